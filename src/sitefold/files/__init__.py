@@ -1,0 +1,1 @@
+"""From a path to a frame, and from results to files."""

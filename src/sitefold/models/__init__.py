@@ -1,0 +1,1 @@
+"""Regression models on arrays and group codes."""

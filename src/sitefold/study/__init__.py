@@ -1,0 +1,1 @@
+"""The roles of the columns, and the checks on them."""

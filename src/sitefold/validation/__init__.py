@@ -1,0 +1,1 @@
+"""Joins a study, a design, models and measures into a result."""
