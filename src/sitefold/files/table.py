@@ -1,0 +1,140 @@
+"""A table of input, whatever it was read from."""
+
+import hashlib
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from sitefold.errors import InputError, choices, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """What a file cannot say about itself. The defaults suit any file that is not ambiguous.
+
+    na: codes for a missing value: "99" for every column, "chol=0" for one.
+    sheet: the name or 1-based number of a workbook's sheet.
+    header_row: the 1-based line or spreadsheet row that holds the column names.
+    encoding: of a text file, such as "cp932".
+    delimiter: of a text file, such as ";" or "tab".
+    decimal: the decimal mark of numbers written as text, "." or ",".
+    date_order: "dmy", "mdy" or "ymd".
+    """
+
+    na: tuple[str, ...] = ()
+    sheet: str | None = None
+    header_row: int | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+
+    def __post_init__(self) -> None:
+        given: object = self.na
+        codes = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        if isinstance(given, Mapping):
+            codes = [f"{name}={code}" for name, some in given.items() for code in ReadOptions(na=some).na]
+        object.__setattr__(self, "na", tuple(str(code) for code in codes if code is not None))
+        if self.sheet is not None:
+            object.__setattr__(self, "sheet", str(self.sheet))
+        self._check_choice("decimal", ".", ",")
+        self._check_choice("date_order", "dmy", "mdy", "ymd")
+
+    def _check_choice(self, name: str, *allowed: str) -> None:
+        if (value := getattr(self, name)) not in (None, *allowed):
+            raise InputError(f"{option(name)} must be {' or '.join(map(repr, allowed))}, not {value!r}.")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Table:
+    """Columns as they are stored. Text stays text until a column's role says how to read it.
+
+    `repeated` holds names that head several columns, and `value_labels` the labels of a statistics
+    package's codes. `decimal` is the mark that the file is known to use, and "?" where it may be either.
+    """
+
+    columns: Mapping[str, pd.Series]
+    n_rows: int
+    path: Path | None = None
+    options: ReadOptions = field(default_factory=ReadOptions)
+    notes: list[str] = field(default_factory=list)
+    repeated: frozenset[str] = frozenset()
+    value_labels: Mapping[str, Mapping[float | str, str]] = field(default_factory=dict)
+    decimal: str | None = None
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def __repr__(self) -> str:
+        return f"Table({self.name!r}, {self.n_rows:,} rows, {len(self.columns):,} columns)"
+
+    @property
+    def name(self) -> str:
+        return self.path.name if self.path else "the data"
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """Every column at once. Prefer `column`, which reads no more of a Parquet file than it needs."""
+        return pd.DataFrame(dict(self.columns), copy=False)
+
+    def __contains__(self, name: str) -> bool:
+        return bool(self._matches(name))
+
+    def _matches(self, name: str) -> list[str]:
+        if name in self.columns:
+            return [name]
+        return [known for known in self.columns if plain(known) == plain(name)]
+
+    def find(self, name: str) -> str:
+        """The table's spelling of a column name, which may differ in spacing and character width."""
+        matches = self._matches(name)
+        if not matches:
+            raise InputError(f"There is no column {name!r} in {self.name}. {choices(name, self.columns)}")
+        if len(matches) > 1 or matches[0] in self.repeated:
+            raise InputError(f"Several columns of {self.name} are called {name!r}. Rename all but one.")
+        return matches[0]
+
+    def column(self, name: str) -> pd.Series:
+        return self.columns[self.find(name)]
+
+    def where(self, name: str) -> str:
+        """The start of a message about a column."""
+        return f"Column {name!r} of {self.name}"
+
+    def missing_codes(self, name: str, *, shared: bool = True) -> list[str]:
+        """The codes declared as missing for this column and, if `shared`, for every column."""
+        codes = []
+        for declared in self.options.na:
+            column, code = split_code(declared)
+            if (shared and column is None) or (column and self.find(column) == self.find(name)):
+                codes.append(code)
+        return codes
+
+    def sha256(self) -> str:
+        """A digest of the file's bytes, or of a frame's names and values."""
+        if self.path:
+            with self.path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        digest = hashlib.sha256()
+        for name, column in self.columns.items():
+            values = column.astype(str) if column.dtype == object else column
+            digest.update(name.encode())
+            digest.update(pd.util.hash_pandas_object(values, index=False).to_numpy().data)
+        return digest.hexdigest()
+
+
+def split_code(declared: str) -> tuple[str | None, str]:
+    """'chol=0' as ('chol', '0'); '99' and '<=5' as codes of no particular column."""
+    column, _, code = declared.rpartition("=")
+    return (column, code) if column.strip("<>= ") else (None, declared)
+
+
+_INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])
+
+
+def plain(text: str) -> str:
+    """Text with single spaces, ordinary character widths and nothing invisible."""
+    return " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).split())

@@ -1,0 +1,178 @@
+"""Numbers as people write them: decimal commas, thousands marks, percentages and words for missing."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sitefold.arrays import Bools, Floats
+from sitefold.errors import InputError, listed, option
+from sitefold.files.table import Table, plain
+from sitefold.study.cells import MISSING_WORDS, Cells, cells_of, flags, missing_note, rows_phrase
+
+TRUE = frozenset({"true", "wahr", "vrai", "verdadero", "vero"})
+FALSE = frozenset({"false", "falsch", "faux", "falso"})
+# Such as "<5" and "63 kg".
+_NUMBER_WITH_TEXT = r"^\D{0,2} ?[-+]?\d[\d.,]* ?\D{0,12}$"
+_MOST_NUMBERED_CATEGORIES = 12
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """A number for each row, NaN where it is missing. `notes` say what was not read at face value."""
+
+    values: Floats
+    notes: tuple[str, ...] = ()
+
+    @property
+    def missing(self) -> Bools:
+        return np.isnan(self.values)
+
+    def take(self, rows: Bools) -> "Numbers":
+        return Numbers(self.values[rows], self.notes)
+
+
+@dataclass(frozen=True)
+class Text:
+    """A column that is not all numbers: `stray` marks the texts that are neither numbers nor missing."""
+
+    cells: Cells
+    numeric: Bools
+    stray: Bools
+
+    @property
+    def mostly_numbers(self) -> bool:
+        """Whether this is a column of numbers with something wrong in it, rather than one of categories."""
+        counts = self.cells.counts
+        if counts[self.numeric].sum() >= counts[self.stray].sum():
+            return True
+        alike = flags(pc.match_substring_regex(self.cells.texts, _NUMBER_WITH_TEXT))
+        lettered = flags(pc.match_substring_regex(self.cells.texts, r"^\pL"))
+        return bool((alike & ~lettered).sum() > max(_MOST_NUMBERED_CATEGORIES, len(counts) / 2))
+
+    def refusal(self, table: Table, name: str, other_remedy: str = "") -> InputError:
+        first = self.cells.texts.filter(self.stray)[0].as_py()
+        return InputError(
+            f"{table.where(name)} should hold numbers, but has {self.cells.located(self.stray)}. "
+            f"Correct the data, or declare a code for missing with {option('na')}, as in "
+            f"--na {f'{name}={first}'!r}.{other_remedy}"
+        )
+
+
+def read_numbers(table: Table, name: str) -> Numbers:
+    """A column that must hold numbers."""
+    found = try_numbers(table, name)
+    if isinstance(found, Text):
+        raise found.refusal(table, name)
+    return found
+
+
+def try_numbers(table: Table, name: str) -> Numbers | Text:
+    """The column as numbers if all of it is numbers or missing."""
+    column = table.column(name)
+    codes = table.missing_codes(name)
+    values = _stored_numbers(column, table)
+    found = Numbers(values) if values is not None else _written_numbers(cells_of(column), table, name, codes)
+    if isinstance(found, Text):
+        return found
+    values, notes = found.values, found.notes
+    labels = table.value_labels.get(table.find(name), {})
+    words = MISSING_WORDS | {plain(code).lower() for code in codes}
+    codes += [str(code) for code, label in labels.items() if plain(label).lower() in words]
+    if declared := [code for code in map(as_number, codes) if code is not None]:
+        coded = np.isin(values, declared)
+        if coded.any():
+            spellings = listed(f"{code:g}" for code in np.unique(values[coded]))
+            notes += (missing_note(name, spellings, int(coded.sum())),)
+            values = np.where(coded, np.nan, values)
+    if (infinite := np.isinf(values)).any():
+        raise InputError(
+            f"{table.where(name)} has an infinite value in {rows_phrase(infinite)}. "
+            f"Correct the data, or declare it missing with {option('na')}, as in --na inf."
+        )
+    return Numbers(values, notes)
+
+
+def as_number(text: str) -> float | None:
+    """A single code or label as a number, if it is one."""
+    if re.fullmatch(r"[-+]?((\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|inf)", text.strip(), re.IGNORECASE):
+        return float(text.replace(",", "."))
+    return None
+
+
+def _stored_numbers(column: pd.Series, table: Table) -> Floats | None:
+    """The quick ways: a numeric type, or text that is all plain numbers."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy(np.float64, na_value=np.nan)
+    if column.dtype.kind == "m":
+        return (column / pd.Timedelta(days=1)).to_numpy(np.float64, na_value=np.nan)
+    if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype):
+        return None
+    texts = pa.array(column)
+    if not pd.api.types.is_string_dtype(column) or (table.decimal in (",", "?") and _has_point(texts)):
+        return None
+    try:
+        pc.cast(texts[:100], pa.float64())  # A cast that fails still works through every row.
+        return np.asarray(pc.cast(texts, pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _has_point(texts: pa.Array) -> bool:
+    return bool(pc.any(pc.match_substring(texts, ".")).as_py())
+
+
+def _written_numbers(cells: Cells, table: Table, name: str, codes: list[str]) -> Numbers | Text:
+    missing = cells.among(MISSING_WORDS | {plain(code).lower() for code in codes})
+    missing |= flags(pc.match_substring_regex(cells.texts, r"^\.[a-zA-Z]$"))  # Stata's and SAS's .a to .z
+    texts = pc.replace_substring(cells.texts, "\N{MINUS SIGN}", "-")
+    percent = flags(pc.ends_with(texts, "%"))
+    all_percent = percent.any() and (percent | missing).all()
+    if all_percent:
+        texts = pc.utf8_rtrim(texts, "% ")
+    with_point, with_comma = _with_mark(texts, ".", ","), _with_mark(texts, ",", ".")
+    with_point[cells.among(TRUE)] = with_comma[cells.among(TRUE)] = 1
+    with_point[cells.among(FALSE)] = with_comma[cells.among(FALSE)] = 0
+    with_point[missing] = with_comma[missing] = np.nan
+    point, comma = ~np.isnan(with_point), ~np.isnan(with_comma)
+    if (stray := ~(point | comma | missing)).any():
+        return Text(cells, point | comma, stray)
+
+    values = np.where(point, with_point, with_comma)
+    notes = []
+    either = point & comma & (with_point != with_comma)
+    seen = [mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()]
+    if either.any():
+        mark = table.options.decimal or (seen[0] if len(seen) == 1 else "?" if seen else table.decimal)
+        if mark is None and not flags(pc.match_substring(texts, ","))[either].any():
+            mark = "."
+        if mark in (None, "?"):
+            raise InputError(
+                f"{table.where(name)} has {cells.located(either)}, where the mark could separate decimals "
+                f"or thousands. Give the decimal mark, '.' or ',', with {option('decimal')}."
+            )
+        if mark == ",":
+            values[either] = with_comma[either]
+        seen.append(str(mark))
+    if "," in seen:
+        notes.append(f"In {name!r}, the comma was read as the decimal mark.")
+    if all_percent:
+        values /= 100
+        notes.append(f"In {name!r}, percentages were read as fractions: 50% is 0.5.")
+    if (spelt := missing & ~cells.among(frozenset({""}))).any():
+        notes.append(missing_note(name, cells.quoted(spelt), int(cells.counts[spelt].sum())))
+    return Numbers(values[cells.codes], tuple(notes))
+
+
+def _with_mark(texts: pa.Array, decimal: str, thousands: str) -> Floats:
+    """Each text's value if `decimal` is the decimal mark, and NaN where it then is no number."""
+    separators = f"{thousands} '\N{RIGHT SINGLE QUOTATION MARK}"
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{separators}]\d{{3}})+)"
+    pattern = rf"^[-+]?(({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?|[iI]nf)$"
+    valid = pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
+    for separator in separators:
+        valid = pc.replace_substring(valid, separator, "")
+    return np.array(pc.cast(pc.replace_substring(valid, decimal, "."), pa.float64()))
