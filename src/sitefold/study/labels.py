@@ -13,7 +13,16 @@ import pyarrow.compute as pc
 from sitefold.arrays import Bools, Ints
 from sitefold.errors import InputError, counted, listed
 from sitefold.files.table import Table, plain
-from sitefold.study.cells import DASHES, MISSING_MARKS, MISSING_WORDS, Cells, cells_of, flags, missing_note
+from sitefold.study.cells import (
+    DASHES,
+    MISSING_MARKS,
+    MISSING_WORDS,
+    Cells,
+    cells_of,
+    flags,
+    missing_note,
+    rows_phrase,
+)
 from sitefold.study.numbers import as_number
 
 MOST_LEVELS = 1_000
@@ -108,6 +117,18 @@ def read_labels(table: Table, name: str, *, levels: Sequence[str] = (), role: Ro
     code_of_text[present] = position[label]
     found = Categories(code_of_text[cells.codes], ordered, tuple(notes))
     return _respelt(found, levels) if levels else found
+
+
+def read_ids(table: Table, name: str, role: Role, needed: Bools | bool = True) -> Categories:
+    """Site or patient ids, which no row that is `needed` may lack."""
+    ids = read_labels(table, name, role=role)
+    if (missing := ids.missing & needed).any():
+        raise InputError(
+            f"{table.where(name)} has a missing {role} id in {rows_phrase(missing)}. A row must belong to a "
+            f"{role}: fill in the id, or remove the row. (An empty cell, NA, None, '-' and the like count as "
+            f"missing; if that is a real {role}'s name, spell it out.)"
+        )
+    return ids
 
 
 def match_label(text: str, known: Sequence[str]) -> str | None:

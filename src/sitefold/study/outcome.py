@@ -49,17 +49,18 @@ def read_outcome(
     *,
     event: str | None = None,
     competing: str | None = None,
-    continuous: bool = False,
-    must_have_event: bool = True,
+    kind: Kind | None = None,
 ) -> Outcome:
-    """Read an outcome of any kind. Without `must_have_event`, as for a site's first few patients, the
-    event's label need not occur."""
+    """Read an outcome, of the kind that its content shows.
+
+    Where `kind` is known, as for a saved model and a site's first few patients, the event need not occur.
+    """
     *time, name = outcome_columns(outcome, table)
     if competing not in (None, *_COMPETING):
         raise InputError(f"{option('competing')} must be 'censor' or 'composite', not {competing!r}.")
     if competing and not time:
         raise InputError(f"{option('competing')} is for a time-to-event outcome, Surv(time, status).")
-    if continuous:
+    if kind == "continuous":
         if time or event is not None:
             raise InputError(f"{option('continuous')} does not go with an event or a time to an event.")
         numbers = read_numbers(table, name)
@@ -69,7 +70,7 @@ def read_outcome(
     binary = isinstance(found, Numbers) and bool((np.isin(found.values, (0, 1)) | found.missing).all())
     if isinstance(found, Numbers) and binary and (event is None or event.lower() in TRUE | {"1"}):
         status = Outcome("binary", found.values, "1", found.notes)
-    elif event is None and not time and _is_measurement(found, table, name):
+    elif kind is None and event is None and not time and _is_measurement(found, table, name):
         assert isinstance(found, Numbers)
         return Outcome("continuous", found.values, notes=found.notes)
     else:
@@ -81,7 +82,7 @@ def read_outcome(
                 f"event; 'censor' counts the one that {option('event')} names and takes the others as "
                 "censoring, which gives the risk if they could not happen."
             )
-        event = _event_level(labels, table, name, event, binary, competing, must_have_event)
+        event = _event_level(labels, table, name, event, binary, competing, must_occur=kind is None)
         status = _status(labels, table, name, event, competing)
     if not time:
         return status
@@ -133,7 +134,7 @@ def _event_level(
     if event is None:
         if competing == "composite":
             return None
-        if len(labels.levels) == 1:
+        if must_occur and len(labels.levels) == 1:
             raise constant_outcome(table, name, values)
         raise InputError(
             f"{table.where(name)} has the values {values}. Say which is the event with {option('event')}."

@@ -16,11 +16,14 @@ from sitefold.files.read import read_table
 from sitefold.study.cells import rows_phrase
 from sitefold.study.columns import read_predictor
 from sitefold.study.durations import Duration
-from sitefold.study.labels import Categories, Ids, Role, read_labels
-from sitefold.study.numbers import Numbers, as_number
-from sitefold.study.outcome import constant_outcome, outcome_columns, read_outcome
+from sitefold.study.labels import Categories, Ids, Role, read_ids, read_labels
+from sitefold.study.numbers import Numbers
+from sitefold.study.outcome import Kind, constant_outcome, outcome_columns, read_outcome
 from sitefold.study.roles import Roles
-from sitefold.study.times import Times, format_date, parse_date, read_times
+from sitefold.study.times import Times, format_time, parse_time, read_times
+
+# In days. Anything longer is more likely a date that a spreadsheet has turned into a number.
+_LONGEST_DELAY = 15_000
 
 
 class Study:
@@ -36,6 +39,7 @@ class Study:
         Columns of ids. One patient id is one patient at any site, unless `ids_restart`.
     time, label_time
         Columns of dates or numbers: when the prediction is made, and when the outcome became known.
+        "+COLUMN" is a delay after `time`, and so are numbers (days) beside a `time` of dates.
     horizon
         How far ahead the outcome lies: "180d", "6mo", or a number in the units of the data.
     event
@@ -70,7 +74,7 @@ class Study:
         ids_restart: bool = False,
         **reading: Any,
     ) -> None:
-        named = [*outcome_columns(outcome), *filter(None, [site, patient, time, label_time])]
+        named = [*outcome_columns(outcome), *filter(None, [site, patient, time])]
         self.table = read_table(data, expected=named, **reading)
         self.roles = Roles(
             outcome=outcome if isinstance(outcome, str) else (named[0], named[1]),
@@ -142,14 +146,10 @@ class Study:
 
     def parse_time(self, value: object) -> float:
         """A time given as an option, such as a cut, on the scale of `time`."""
-        if self.dated:
-            return parse_date(value, self.table.options.date_order or self._date_order)
-        if (number := as_number(str(value))) is None:
-            raise InputError(f"{value!r} is not a number, as the times in {self.roles.time!r} are.")
-        return number
+        return parse_time(value, self.dated, self.table.options.date_order or self._date_order)
 
     def format_time(self, time: float) -> str:
-        return format_date(time) if self.dated and np.isfinite(time) else f"{time:.10g}"
+        return format_time(time, self.dated)
 
     def duration(self, value: str | float | timedelta | Duration, name: str) -> Duration:
         """The duration given as the option `name`, checked against the units of the data."""
@@ -168,9 +168,8 @@ class Study:
         roles, table = self.roles, self.table
         self._outcome_columns = outcome_columns(roles.outcome, table)
         name = self._outcome_columns[-1]
-        outcome = read_outcome(
-            table, roles.outcome, event=roles.event, competing=roles.competing, continuous=roles.continuous
-        )
+        kind: Kind | None = "continuous" if roles.continuous else None
+        outcome = read_outcome(table, roles.outcome, event=roles.event, competing=roles.competing, kind=kind)
         self._kept = ~np.isnan(outcome.y)
         self.kind, self.event_label = outcome.kind, outcome.event_label
         self.outcome_name = name if outcome.follow_up is None else f"Surv({', '.join(self._outcome_columns)})"
@@ -218,13 +217,7 @@ class Study:
 
     def _ids(self, name: str, role: Role) -> tuple[Categories, Categories]:
         """Over every input row, and over the rows kept."""
-        ids = read_labels(self.table, name, role=role)
-        if (missing := ids.missing & self._kept).any():
-            raise InputError(
-                f"{self.table.where(name)} has a missing {role} id in {rows_phrase(missing)}. A row must belong "
-                f"to a {role}: fill in the id, or remove the row. (An empty cell, NA, None, '-' and the like "
-                f"count as missing; if that is a real {role}'s name, spell it out.)"
-            )
+        ids = read_ids(self.table, name, role, self._kept)
         kept = ids.take(self._kept) if self.excluded else ids
         self._record(name, role, counted(len(kept.levels), "id"), 0, ids.notes)
         return ids, kept
@@ -272,13 +265,23 @@ class Study:
             self._check_horizon(self.follow_up)
 
     def _more_times(self, name: str, role: str) -> Floats:
+        """A column of times on the scale of `time`, or of delays after it."""
+        assert self.time is not None
+        delay = name.startswith("+") and name not in self.table
+        name = name[1:] if delay else name
         times = read_times(self.table, name)
         values = self._kept_times(name, role, times)
+        if not times.dated and (delay or (self.dated and np.nanmedian(values) < _LONGEST_DELAY)):
+            unit = "days" if self.dated else "time"
+            self.notes.append(f"{name!r} was read as a delay: the {unit} after {self.roles.time!r}.")
+            return self.time + values
+        if delay:
+            raise InputError(f"{self.table.where(name)} holds dates, not delays. Leave out the '+'.")
         if times.dated != self.dated:
             dates, numbers = (name, self.roles.time) if times.dated else (self.roles.time, name)
             raise InputError(
                 f"In {self.table.name}, {dates!r} holds dates and {numbers!r} holds numbers. "
-                "Both must be times on one scale: if one is a delay, add it to the other."
+                "Write both as dates, or both as numbers."
             )
         return values
 

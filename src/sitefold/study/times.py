@@ -14,9 +14,10 @@ from sitefold.errors import InputError, option
 from sitefold.files.table import Table, plain
 from sitefold.study.cells import MISSING_WORDS, Cells, cells_of, missing_note
 from sitefold.study.dates import ORDERS, date_readings
-from sitefold.study.numbers import Numbers, try_numbers
+from sitefold.study.numbers import Numbers, as_number, try_numbers
 
 _EPOCH = datetime(1970, 1, 1)
+_FIRST_DAY, _LAST_DAY = (datetime.min - _EPOCH).days, (datetime.max - _EPOCH).days
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _CLOCK = (
     r"(?i)^(?P<day>.*?)(?:(?:T|,? |:)(?P<hour>\d{1,2})[:時](?P<minute>\d\d)分?(?::(?P<second>\d\d(?:\.\d+)?))?"
@@ -53,8 +54,12 @@ def read_times(table: Table, name: str) -> Times:
     return _written_dates(cells, table, name, cells.among(MISSING_WORDS | codes))
 
 
-def parse_date(value: object, order: str | None) -> float:
-    """One date given as an option, in days since 1970."""
+def parse_time(value: object, dated: bool, order: str | None = None) -> float:
+    """One time given as an option, such as a cut, on the scale of a column of dates or of numbers."""
+    if not dated:
+        if (number := as_number(str(value))) is None:
+            raise InputError(f"{value!r} is not a number, as the times in the data are.")
+        return number
     text = pa.array([plain(str(value))])
     readings = _readings(text)[0]
     if order and not np.isnan(readings[ORDERS.index(order)]):
@@ -66,8 +71,10 @@ def parse_date(value: object, order: str | None) -> float:
     return float(possible[0])
 
 
-def format_date(days: float) -> str:
-    moment = _EPOCH + timedelta(seconds=round(days * 86_400))
+def format_time(time: float, dated: bool) -> str:
+    if not dated or not _FIRST_DAY <= time <= _LAST_DAY:
+        return f"{time:.10g}"
+    moment = _EPOCH + timedelta(seconds=round(time * 86_400))
     return moment.isoformat(" ").removesuffix(" 00:00:00")
 
 
