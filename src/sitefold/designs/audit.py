@@ -1,0 +1,158 @@
+"""What each fold holds, what lies on both sides of it, and whether testing it is extrapolation."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from sitefold.arrays import Bools, Floats, Ints
+from sitefold.designs.copies import beyond_chance, identical_classes
+from sitefold.designs.extrapolation import Membership, Predictors, Ranges
+from sitefold.designs.findings import audit_notes, is_extrapolation
+from sitefold.designs.folds import Design, Fold
+from sitefold.designs.imported import read_splits
+from sitefold.designs.picture import Picture
+from sitefold.designs.tally import Changes, Tally
+from sitefold.study.numbers import Numbers
+from sitefold.study.study import Study
+
+_MOST_SAMPLED = 100_000
+_EXTRAPOLATION = ["fold", "n_test", "membership_auc", "most_different", "n_outside", "outside", "flagged"]
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """Tables with a row for each fold, counts for a picture of the folds, and findings in words."""
+
+    folds: pd.DataFrame
+    extrapolation: pd.DataFrame
+    picture: pd.DataFrame
+    notes: list[str]
+
+    def __repr__(self) -> str:
+        return "\n".join([self.folds.to_string(index=False, max_rows=20), *self.notes])
+
+
+def audit_splits(
+    study: Study, splits: Iterable[tuple[ArrayLike, ArrayLike]], predictors: Sequence[str] = ()
+) -> Audit:
+    """Audit splits made elsewhere, such as those of a scikit-learn splitter.
+
+    Each split is a pair (train, test) of masks or 0-based positions over the rows of the data given to
+    `study`. If the study has a time, each model is taken to be built at its first test row.
+    """
+    names = [predictors] if isinstance(predictors, str) else predictors
+    events = None if study.kind == "continuous" else study.y == 1
+    return audit(study, read_splits(study, splits), {name: study.predictor(name) for name in names}, events)
+
+
+def audit(
+    study: Study, folds: Design | Sequence[Fold], predictors: Predictors, events: Bools | None
+) -> Audit:
+    """Count from the folds themselves, in one pass that costs little more than making them."""
+    target = folds.target if isinstance(folds, Design) else None
+    by_time = folds.temporal if isinstance(folds, Design) else study.time is not None
+    patient = None if study.patient is None else study.patient.codes
+    sample = np.random.default_rng(0).choice(study.n, min(study.n, _MOST_SAMPLED), replace=False)
+    columns = [each.values if isinstance(each, Numbers) else each.codes for each in predictors.values()]
+    columns += [study.y] if study.follow_up is None else [study.y, study.follow_up]
+
+    sides = _Sides(study, events, identical_classes(columns) if predictors else None)
+    clock = _Clock(study) if by_time else None
+    picture, changes = Picture(study, len(folds), by_time=by_time), Changes(study.n)
+    membership, ranges = Membership(predictors, patient, sample, study.n), Ranges(predictors, sample)
+    records, distances = [], []
+    for index, fold in enumerate(folds):
+        joined, left = changes.move_to(fold.train)
+        for tally in (*sides.tallies.values(), picture.tally):
+            tally.update(joined, left)
+        picture.add(index, fold)
+        record = sides.count(fold, has_predictors=bool(predictors)) | (clock.count(fold) if clock else {})
+        records.append(record | _left_out(fold))
+        if predictors:
+            auc, units, most_different = membership.separation(fold.train, fold.test)
+            n_outside, outside = ranges.outside(fold.train, fold.test)
+            flagged = is_extrapolation(
+                auc, units, n_outside, record["n_train"], len(predictors), len(fold.test)
+            )
+            distances.append((fold.name, len(fold.test), auc, most_different, n_outside, outside, flagged))
+
+    table, extrapolation = pd.DataFrame(records), pd.DataFrame(distances, columns=_EXTRAPOLATION)
+    copies = any(record.get("identical_rows") for record in records) and beyond_chance(
+        [column[sample] for column in columns], None if patient is None else patient[sample]
+    )
+    return Audit(table, extrapolation, picture.table(), audit_notes(table, extrapolation, target, copies))
+
+
+class _Sides:
+    """What each side holds, and what both do."""
+
+    def __init__(self, study: Study, events: Bools | None, classes: Ints | None) -> None:
+        codes = {
+            "events": None if events is None else events.astype(np.intp),
+            "sites": None if study.site is None else study.site.codes,
+            "patients": None if study.patient is None else study.patient.codes,
+            "classes": classes,
+        }
+        self.tallies = {name: Tally(each) for name, each in codes.items() if each is not None}
+
+    def count(self, fold: Fold, *, has_predictors: bool) -> dict[str, Any]:
+        record: dict[str, Any] = {"fold": fold.name, "n_train": int(np.count_nonzero(fold.train))}
+        record |= {"n_test": len(fold.test), "events_train": np.nan, "events_test": np.nan}
+        if events := self.tallies.get("events"):
+            record["events_train"] = record["n_train"] - int(events.training[0])
+            record["events_test"] = int(np.count_nonzero(events.codes[fold.test]))
+        if sites := self.tallies.get("sites"):
+            tested = sites.count(fold.test)
+            record["sites_train"] = int(np.count_nonzero(sites.training))
+            record["sites_test"] = int(np.count_nonzero(tested))
+            record["shared_sites"] = int(np.count_nonzero(sites.training * tested))
+        if patients := self.tallies.get("patients"):
+            shared = patients.codes[fold.test[patients.in_training(fold.test)]]
+            record["shared_patients"] = len(np.unique(shared))
+        record["shared_rows"] = int(np.count_nonzero(fold.train[fold.test]))
+        if classes := self.tallies.get("classes"):
+            record["identical_rows"] = int(np.count_nonzero(classes.in_training(fold.test)))
+        elif has_predictors:
+            record["identical_rows"] = record["shared_rows"]
+        return record
+
+
+class _Clock:
+    """The training rows that a model built at the cut could not have had."""
+
+    def __init__(self, study: Study) -> None:
+        assert study.time is not None
+        self._study, self._time, self._known = study, study.time, _labels_known(study)
+        self._cut = np.nan
+        self._too_late: dict[str, Bools] = {}
+
+    def count(self, fold: Fold) -> dict[str, Any]:
+        cut = fold.cut
+        if cut is None:
+            cut = float(np.fmin.reduce(self._time[fold.test], initial=np.nan))
+        if cut != self._cut:
+            self._cut, self._too_late = cut, {"future_rows": self._time >= cut}
+            # A design's own folds censor follow-up at the cut.
+            if self._known is not None and (fold.cut is None or self._study.follow_up is None):
+                self._too_late["labels_not_known"] = self._known > cut
+        counts = {name: int(np.count_nonzero(rows & fold.train)) for name, rows in self._too_late.items()}
+        return {"cut": "" if np.isnan(cut) else self._study.format_time(cut)} | counts
+
+
+def _labels_known(study: Study) -> Floats | None:
+    assert study.time is not None
+    if study.follow_up is not None:
+        return study.time + study.follow_up
+    if study.horizon is None:
+        return study.label_time
+    at_horizon = study.horizon.after(study.time)
+    return at_horizon if study.label_time is None else np.fmax(at_horizon, study.label_time)
+
+
+def _left_out(fold: Fold) -> dict[str, Any]:
+    reasons = "; ".join(f"{reason}: {count}" for reason, count in fold.left_out.items())
+    return {"n_left_out": sum(fold.left_out.values()), "left_out": reasons}

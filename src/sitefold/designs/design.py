@@ -1,0 +1,172 @@
+"""From a study and the user's options to a design."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from sitefold.arrays import Floats, Ints
+from sitefold.designs.folds import NOTHING_TO_TRAIN, Design, Fold
+from sitefold.designs.maturity import Wait, label_wait
+from sitefold.designs.partitions import Partitions, numbered
+from sitefold.designs.rows import Rows, spanning
+from sitefold.designs.rule import Rule, check_roles, holds_out_groups, holds_out_sites, is_temporal
+from sitefold.designs.timeline import Timeline
+from sitefold.designs.wording import describe, design_notes
+from sitefold.errors import InputError, counted, listed, option
+from sitefold.study.durations import Duration
+from sitefold.study.study import Study
+
+__all__ = ["Design", "Fold", "make_design"]
+
+Length = str | float | Duration | None
+
+
+def make_design(
+    study: Study,
+    strata: Ints,
+    *,
+    target: str | None = None,
+    folds: int | None = None,
+    repeats: int = 1,
+    cuts: object = (),
+    every: Length = None,
+    window: Length = None,
+    gap: Length = None,
+    fold_column: str | None = None,
+    seed: int = 0,
+) -> Design:
+    """The folds that answer `target`, balanced on `strata` (1 marks an event where there are two)."""
+    rows = Rows(
+        strata,
+        site=None if study.site is None else study.site.codes,
+        patient=None if study.patient is None else study.patient.codes,
+        site_names=() if study.site is None else tuple(study.site.levels),
+    )
+    given = None if fold_column is None else _read_fold_column(study, fold_column)
+    notes = []
+    if target is None:
+        target, reason = _default_target(rows, study.time is not None, given)
+        notes.append(f"The target is {target}, as {reason}; {option('target')} chooses another.")
+    check_roles(target, {role for role in ("site", "patient", "time") if getattr(study, role) is not None})
+
+    timeline = None
+    cuts = list(cuts) if isinstance(cuts, Iterable) and not isinstance(cuts, str) else [cuts]
+    lengths = {
+        name: length
+        for name, length in (("every", every), ("gap", gap), ("window", window))
+        if length is not None
+    }
+    if is_temporal(target):
+        wait, known, wait_notes = _wait(study, strata)
+        rows, notes = replace(rows, time=study.time, known=known), notes + wait_notes
+        times = tuple(sorted({study.parse_time(cut) for cut in cuts}))
+        durations = {name: study.duration(length, name) for name, length in lengths.items()}
+        timeline = Timeline(wait, study.dated, times, *map(durations.get, ("every", "gap", "window")))
+    elif cuts or lengths:
+        raise InputError(
+            f"{option(next(iter(lengths), 'cut'))} applies to designs in time, but the target is {target}. "
+            f"Leave it out, or give future, next-visit or new-site-future as the {option('target')}."
+        )
+
+    rule = Rule(target, folds, repeats, seed, timeline)
+    if given is not None:
+        _check_fold_column(given, f"The fold column {fold_column!r}", rows, rule)
+    design = _checked(Design(rows, rule, given=given))
+    design.description = describe(design, fold_column)
+    design.notes = notes + design_notes(design, has_events=study.kind != "continuous")
+    return design
+
+
+def _wait(study: Study, strata: Ints) -> tuple[Wait, Floats, list[str]]:
+    assert study.time is not None
+    if study.follow_up is not None:
+        return Wait(study.horizon, censored=True), study.time, []
+    return label_wait(strata, study.time, study.label_time, study.horizon, dated=study.dated)
+
+
+def _checked(design: Design) -> Design:
+    """The design, if it gives what was asked."""
+    rule, timeline = design.rule, design.timeline
+    if timeline is None:
+        if NOTHING_TO_TRAIN in design.skipped.values():
+            raise _ids_seem_to_restart(design)
+        return design
+
+    time, _ = design.times
+    span = f"The times run from {timeline.format(np.nanmin(time))} to {timeline.format(np.nanmax(time))}."
+    if not timeline.cuts:
+        raise InputError(
+            f"No cut has earlier rows with a known label and later rows to test. {span} Check "
+            f"{option('time')}, shorten {option('horizon')} or {option('gap')}, or choose another target."
+        )
+    if not holds_out_groups(rule.target) and len(timeline.cuts) < (rule.folds or 0):
+        raise InputError(
+            f"{rule.folds} test periods were asked for, but only {counted(len(timeline.cuts), 'time')} can "
+            f"serve as a cut. {span} Give {option('folds')} at most {len(timeline.cuts)}."
+        )
+    if len(design):
+        return design
+    if design.holds_out_sites and design.rows.patient is not None:
+        _checked(
+            Design(design.rows, replace(rule, target="new-site", timeline=None), given=design.partitions)
+        )
+    folds = listed((f"{name} has {reason}" for name, reason in design.skipped.items()), most=3)
+    remedy = f"Give another {option('cut')}"
+    if design.rows.patient is not None and not design.holds_out_sites:
+        tested, other = ("new", "next-visit") if rule.target == "future" else ("returning", "future")
+        remedy += f", or the target {other}: {rule.target} tests {tested} patients only"
+    raise InputError(f"No fold can be used: {folds}. {span} {remedy}.")
+
+
+def _ids_seem_to_restart(design: Design) -> InputError:
+    return InputError(
+        f"Fold {next(iter(design.skipped))} has nothing to train on: every patient id at the other sites "
+        "also occurs at a held-out site, and one id is taken to be one patient. If the ids start again in "
+        f"each site, say so with {option('ids_restart')}. If they are the same patients, no site is new to "
+        "them: use the target new-patient."
+    )
+
+
+def _default_target(rows: Rows, has_time: bool, given: Partitions | None) -> tuple[str, str]:
+    if given is not None:
+        if rows.site is not None and not spanning(rows.site, given.folds[0]).any():
+            return "new-site", "the fold column keeps each site whole"
+        return "new-patient", "the fold column does not hold out whole sites"
+    if rows.site is not None:
+        return "new-site", "a site is declared"
+    if has_time:
+        return "future", "a time is declared and no site"
+    return "new-patient", "no site or time is declared"
+
+
+def _read_fold_column(study: Study, name: str) -> Partitions:
+    column = study.labels(name)
+    if missing := int((column.codes < 0).sum()):
+        raise InputError(f"The fold column {name!r} is empty in {counted(missing, 'row')}. Give each a fold.")
+    if len(column.levels) < 2:
+        raise InputError(f"The fold column {name!r} holds one value only. At least 2 folds are needed.")
+    # Fold names reach the report, and one that stands for a single patient may be an identifier.
+    personal = study.patient is not None and not spanning(column.codes, study.patient.codes).any()
+    personal |= len(column.levels) == study.n
+    return Partitions.given(column.codes, numbered(len(column.levels)) if personal else tuple(column.levels))
+
+
+def _check_fold_column(given: Partitions, subject: str, rows: Rows, rule: Rule) -> None:
+    if not holds_out_groups(rule.target):
+        raise InputError(
+            f"{subject} cannot serve the target {rule.target}, whose folds follow the calendar. Give "
+            f"{option('cut')} in its place."
+        )
+    if rule.folds is not None or rule.repeats > 1:
+        raise InputError(f"{subject} fixes the folds. Leave out {option('folds')} and {option('repeats')}.")
+    if holds_out_sites(rule.target):
+        groups, noun, other = rows.site, "site", "new-patient"
+    else:
+        groups, noun, other = rows.patient, "patient", "random"
+    if rule.target != "random" and groups is not None and (split := spanning(groups, given.folds[0])).any():
+        raise InputError(
+            f"{subject} puts rows of the same {noun} in different folds ({counted(int(split.sum()), noun)}), "
+            f"which leaks under the target {rule.target}. Leave it out to have the folds made for you, or "
+            f"give {other} as the {option('target')} if that split is what you mean."
+        )
