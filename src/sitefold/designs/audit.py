@@ -31,6 +31,8 @@ class Audit:
     extrapolation: pd.DataFrame
     picture: pd.DataFrame
     notes: list[str]
+    copies_suspected: bool
+    """Whether the `identical_rows` of `folds` are more than chance explains."""
 
     def __repr__(self) -> str:
         return "\n".join([self.folds.to_string(index=False, max_rows=20), *self.notes])
@@ -81,10 +83,13 @@ def audit(
             distances.append((fold.name, len(fold.test), auc, most_different, n_outside, outside, flagged))
 
     table, extrapolation = pd.DataFrame(records), pd.DataFrame(distances, columns=_EXTRAPOLATION)
-    copies = any(record.get("identical_rows") for record in records) and beyond_chance(
+    # Under next-visit, a patient's rows are meant to be on both sides.
+    crossing = target != "next-visit" and any(record.get("identical_rows") for record in records)
+    copies = crossing and beyond_chance(
         [column[sample] for column in columns], None if patient is None else patient[sample]
     )
-    return Audit(table, extrapolation, picture.table(), audit_notes(table, extrapolation, target, copies))
+    notes = audit_notes(table, extrapolation, target, copies)
+    return Audit(table, extrapolation, picture.table(), notes, copies)
 
 
 class _Sides:

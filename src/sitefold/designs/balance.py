@@ -62,7 +62,7 @@ def _deal_leading(
         order = rng.permutation(order)
         if loads[:, 0] @ loads[:, 0] > bound:
             _exchange(weights, order, _draw_exchanges(n_folds, rng), fold, loads)
-        if (squares := loads[:, 0] @ loads[:, 0]) < best_squares:
+        if (squares := float(loads[:, 0] @ loads[:, 0])) < best_squares:
             best_squares, best = squares, (fold, loads)
         if squares <= bound:
             break

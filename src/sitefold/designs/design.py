@@ -62,7 +62,8 @@ def make_design(
         rows, notes = replace(rows, time=study.time, known=known), notes + wait_notes
         times = tuple(sorted({study.parse_time(cut) for cut in cuts}))
         durations = {name: study.duration(length, name) for name, length in lengths.items()}
-        timeline = Timeline(wait, study.dated, times, *map(durations.get, ("every", "gap", "window")))
+        every, gap, window = map(durations.get, ("every", "gap", "window"))
+        timeline = Timeline(wait, study.dated, times, every, gap, window)
     elif cuts or lengths:
         raise InputError(
             f"{option(next(iter(lengths), 'cut'))} applies to designs in time, but the target is {target}. "
@@ -72,7 +73,10 @@ def make_design(
     rule = Rule(target, folds, repeats, seed, timeline)
     if given is not None:
         _check_fold_column(given, f"The fold column {fold_column!r}", rows, rule)
-    design = _checked(Design(rows, rule, given=given))
+    design = Design(rows, rule, given=given)
+    _check_ids(design)
+    if design.timeline is not None:
+        _check_periods(design, design.timeline)
     design.description = describe(design, fold_column)
     design.notes = notes + design_notes(design, has_events=study.kind != "continuous")
     return design
@@ -85,47 +89,41 @@ def _wait(study: Study, strata: Ints) -> tuple[Wait, Floats, list[str]]:
     return label_wait(strata, study.time, study.label_time, study.horizon, dated=study.dated)
 
 
-def _checked(design: Design) -> Design:
-    """The design, if it gives what was asked."""
-    rule, timeline = design.rule, design.timeline
-    if timeline is None:
-        if NOTHING_TO_TRAIN in design.skipped.values():
-            raise _ids_seem_to_restart(design)
-        return design
+def _check_ids(design: Design) -> None:
+    """Patient ids that start again in each site show themselves by emptying a training set."""
+    if not design.holds_out_sites or NOTHING_TO_TRAIN not in design.skipped.values():
+        return
+    if design.temporal:
+        design = Design(design.rows, Rule("new-site"), given=design.partitions)
+    if design.skipped:
+        raise InputError(
+            f"Fold {next(iter(design.skipped))} has nothing to train on: every patient id at the other sites "
+            "also occurs at a held-out site, and one id is taken to be one patient. If the ids start again "
+            f"in each site, say so with {option('ids_restart')}. If they are the same patients, no site is "
+            "new to them: use the target new-patient."
+        )
 
-    time, _ = design.times
+
+def _check_periods(design: Design, timeline: Timeline) -> None:
+    (time, _), rule, n_cuts = design.times, design.rule, len(timeline.cuts)
     span = f"The times run from {timeline.format(np.nanmin(time))} to {timeline.format(np.nanmax(time))}."
-    if not timeline.cuts:
-        raise InputError(
-            f"No cut has earlier rows with a known label and later rows to test. {span} Check "
-            f"{option('time')}, shorten {option('horizon')} or {option('gap')}, or choose another target."
-        )
-    if not holds_out_groups(rule.target) and len(timeline.cuts) < (rule.folds or 0):
-        raise InputError(
-            f"{rule.folds} test periods were asked for, but only {counted(len(timeline.cuts), 'time')} can "
-            f"serve as a cut. {span} Give {option('folds')} at most {len(timeline.cuts)}."
-        )
     if len(design):
-        return design
-    if design.holds_out_sites and design.rows.patient is not None:
-        _checked(
-            Design(design.rows, replace(rule, target="new-site", timeline=None), given=design.partitions)
-        )
-    folds = listed((f"{name} has {reason}" for name, reason in design.skipped.items()), most=3)
-    remedy = f"Give another {option('cut')}"
+        if not design.holds_out_sites and n_cuts < (rule.folds or 0):
+            raise InputError(
+                f"{rule.folds} test periods were asked for, but only {counted(n_cuts, 'time')} can serve as "
+                f"a cut. {span} Give {option('folds')} at most {n_cuts}."
+            )
+        return
+
+    cause = "No cut has earlier rows with a known label and later rows to test"
+    remedy = f"Check {option('time')}, shorten the horizon or the gap, or choose another target"
+    if n_cuts:
+        folds = listed((f"{name} has {reason}" for name, reason in design.skipped.items()), most=3)
+        cause, remedy = f"No fold can be used: {folds}", f"Give another {option('cut')}"
     if design.rows.patient is not None and not design.holds_out_sites:
         tested, other = ("new", "next-visit") if rule.target == "future" else ("returning", "future")
-        remedy += f", or the target {other}: {rule.target} tests {tested} patients only"
-    raise InputError(f"No fold can be used: {folds}. {span} {remedy}.")
-
-
-def _ids_seem_to_restart(design: Design) -> InputError:
-    return InputError(
-        f"Fold {next(iter(design.skipped))} has nothing to train on: every patient id at the other sites "
-        "also occurs at a held-out site, and one id is taken to be one patient. If the ids start again in "
-        f"each site, say so with {option('ids_restart')}. If they are the same patients, no site is new to "
-        "them: use the target new-patient."
-    )
+        remedy += f". The target {rule.target} tests {tested} patients only; {other} tests the others"
+    raise InputError(f"{cause}. {span} {remedy}.")
 
 
 def _default_target(rows: Rows, has_time: bool, given: Partitions | None) -> tuple[str, str]:

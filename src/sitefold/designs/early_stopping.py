@@ -1,6 +1,6 @@
 """Histogram gradient boosting that stops early on rows of our choosing."""
 
-from typing import Any, Self
+from typing import Any
 
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.utils import _safe_indexing
@@ -24,7 +24,7 @@ class _StopsOnSplit:
         X_train, X_test, y_train, y_test = (
             _safe_indexing(data, rows) for data in (X, y) for rows in self.split
         )
-        plain = type(self).__bases__[1]
+        plain: Any = type(self).__bases__[1]
         trial = plain(**self.get_params() | {"early_stopping": True})
         trial.fit(X_train, y_train, X_val=X_test, y_val=y_test)
         settings = self.get_params()
@@ -34,8 +34,8 @@ class _StopsOnSplit:
         finally:
             self.set_params(**settings)
 
-    def __sklearn_clone__(self: Any) -> Self:
-        copy: Self = type(self)(**self.get_params())
+    def __sklearn_clone__(self: Any) -> Any:
+        copy = type(self)(**self.get_params())
         copy.split = self.split
         return copy
 

@@ -49,7 +49,7 @@ def audit_notes(
     for column, (leak, meant) in _LEAKS.items():
         if column in folds and target not in meant and (found := folds[column] > 0).any():
             notes.append(f"{in_folds(found)}, {leak}.")
-    if has_copies and target != "next-visit":
+    if has_copies:
         notes.append(
             f"{in_folds(folds['identical_rows'] > 0)}, a training row has the same predictors and outcome as "
             f"a test row ({counted(int(folds['identical_rows'].sum()), 'test row')}), more often than chance "

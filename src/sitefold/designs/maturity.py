@@ -124,10 +124,11 @@ def _delay_of_nearly_all(delay: Floats, strata: Ints) -> float:
 def _describe_delays(delay: Floats, strata: Ints, differing: int, dated: bool) -> str:
     def median(rows: Bools) -> str:
         value = np.median(np.nan_to_num(delay[rows], nan=np.inf, posinf=np.inf))
-        return "mostly missing" if np.isinf(value) else f"a median of {span(float(value), dated)}"
+        return "missing" if np.isinf(value) else span(float(value), dated)
 
     which = "events" if count_codes(strata) == 2 else "one band of outcomes"
-    return f"{median(strata == differing)} for {which}, {median(strata != differing)} for the rest"
+    these, others = median(strata == differing), median(strata != differing)
+    return f"the median delay is {these} for {which} and {others} for the rest"
 
 
 def span(length: float, dated: bool) -> str:

@@ -119,7 +119,7 @@ class _Nester:
                 place = _Place(
                     place.dependent or not only_drops,
                     f"it comes after {type(step).__name__}, which changes the rows",
-                    "Put the sampler inside it, or use the plain estimator and choose its settings with tune=",
+                    "Put the sampler inside it, or use the plain estimator with tune=",
                 )
         return visited
 

@@ -20,8 +20,8 @@ class Picture:
     def __init__(self, study: Study, n_folds: int, *, by_time: bool) -> None:
         if by_time and study.time is not None:
             self._axis = "time"
-            bins, starts = _time_bins(study.time)
-            self._labels = [study.format_time(start) for start in starts]
+            bins, times = _time_bins(study.time)
+            self._labels = [study.format_time(time) for time in times]
         else:
             groups = study.site or study.patient
             self._axis = "site" if study.site else "patient" if study.patient else "row"

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sitefold.arrays import Bools, Floats, Ints
 
@@ -47,7 +48,7 @@ def count_codes(codes: Ints) -> int:
     return int(codes.max(initial=-1)) + 1
 
 
-def spanning(groups: Ints, others: Ints) -> Bools:
+def spanning(groups: Ints, others: NDArray[np.integer]) -> Bools:
     """For each group, whether its rows hold more than one value of `others`."""
     any_one = np.zeros(count_codes(groups), others.dtype)
     any_one[groups] = others

@@ -31,7 +31,7 @@ class Tally:
 
     def in_training(self, rows: Ints) -> Bools:
         """Whether each row's code is also that of a training row."""
-        return self.training[self.codes[rows]] > 0
+        return self.training[self.codes[rows]].astype(bool)
 
     def count(self, rows: Ints) -> Ints:
         return np.bincount(self.codes[rows], minlength=len(self.totals))

@@ -76,9 +76,9 @@ def _waiting(timeline: Timeline) -> list[str]:
         sentences = ["A row is used only if its label time is at or before the cut."]
     elif wait.hold_back > wait.horizon.length:
         sentences = [
-            f"The horizon is {wait.horizon}, but how soon a label is known depends on the outcome. So that no "
-            f"row trains because of its outcome, all wait {span(wait.hold_back, timeline.dated)}, by when "
-            "95% of the labels of each outcome are in; a label that is later still waits until it is known."
+            f"The horizon is {wait.horizon}, but how soon a label is known depends on the outcome. So that "
+            f"no row trains because of its outcome, all wait {span(wait.hold_back, timeline.dated)}, by when "
+            "95% of the labels of each outcome are in, or longer if their own label is later."
         ]
     elif wait.horizon.length or wait.by_label_time:
         conditions = [f"its horizon of {wait.horizon} has passed"] * bool(wait.horizon.length)
