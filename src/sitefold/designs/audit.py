@@ -64,13 +64,10 @@ def audit(
 
     sides = _Sides(study, events, identical_classes(columns) if predictors else None)
     clock = _Clock(study) if by_time else None
-    picture, changes = Picture(study, len(folds), by_time=by_time), Changes(study.n)
+    picture = Picture(study, len(folds), by_time=by_time)
     membership, ranges = Membership(predictors, patient, sample, study.n), Ranges(predictors, sample)
     records, distances = [], []
     for index, fold in enumerate(folds):
-        joined, left = changes.move_to(fold.train)
-        for tally in (*sides.tallies.values(), picture.tally):
-            tally.update(joined, left)
         picture.add(index, fold)
         record = sides.count(fold, has_predictors=bool(predictors)) | (clock.count(fold) if clock else {})
         records.append(record | _left_out(fold))
@@ -102,24 +99,28 @@ class _Sides:
             "patients": None if study.patient is None else study.patient.codes,
             "classes": classes,
         }
-        self.tallies = {name: Tally(each) for name, each in codes.items() if each is not None}
+        self._changes = Changes(study.n)
+        self._tallies = {name: Tally(each) for name, each in codes.items() if each is not None}
 
     def count(self, fold: Fold, *, has_predictors: bool) -> dict[str, Any]:
+        joined, left = self._changes.move_to(fold.train)
+        for tally in self._tallies.values():
+            tally.update(joined, left)
         record: dict[str, Any] = {"fold": fold.name, "n_train": int(np.count_nonzero(fold.train))}
         record |= {"n_test": len(fold.test), "events_train": np.nan, "events_test": np.nan}
-        if events := self.tallies.get("events"):
+        if events := self._tallies.get("events"):
             record["events_train"] = record["n_train"] - int(events.training[0])
             record["events_test"] = int(np.count_nonzero(events.codes[fold.test]))
-        if sites := self.tallies.get("sites"):
+        if sites := self._tallies.get("sites"):
             tested = sites.count(fold.test)
             record["sites_train"] = int(np.count_nonzero(sites.training))
             record["sites_test"] = int(np.count_nonzero(tested))
             record["shared_sites"] = int(np.count_nonzero(sites.training * tested))
-        if patients := self.tallies.get("patients"):
+        if patients := self._tallies.get("patients"):
             shared = patients.codes[fold.test[patients.in_training(fold.test)]]
             record["shared_patients"] = len(np.unique(shared))
         record["shared_rows"] = int(np.count_nonzero(fold.train[fold.test]))
-        if classes := self.tallies.get("classes"):
+        if classes := self._tallies.get("classes"):
             record["identical_rows"] = int(np.count_nonzero(classes.in_training(fold.test)))
         elif has_predictors:
             record["identical_rows"] = record["shared_rows"]

@@ -8,7 +8,7 @@ import pandas as pd
 from sitefold.arrays import Floats, Ints
 from sitefold.designs.folds import Fold
 from sitefold.designs.rows import count_codes
-from sitefold.designs.tally import Tally
+from sitefold.designs.tally import Changes, Tally
 from sitefold.study.study import Study
 
 _MOST_FOLDS = 40
@@ -32,15 +32,15 @@ class Picture:
                 name(start) if start == end else f"{name(start)} to {name(end)}"
                 for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
             ]
-        self.tally = Tally(bins)
+        self._tally, self._changes = Tally(bins), Changes(study.n)
         self._drawn = set(np.linspace(0, n_folds - 1, _MOST_FOLDS).round().astype(int).tolist())
         self._records: list[tuple[Any, ...]] = []
 
     def add(self, index: int, fold: Fold) -> None:
-        """Call it once the tally has reached this fold."""
         if index in self._drawn:
-            train, test = self.tally.training, self.tally.count(fold.test)
-            counts = np.column_stack([train, test, np.maximum(self.tally.totals - train - test, 0)]).tolist()
+            self._tally.update(*self._changes.move_to(fold.train))
+            train, test = self._tally.training, self._tally.count(fold.test)
+            counts = np.column_stack([train, test, np.maximum(self._tally.totals - train - test, 0)]).tolist()
             self._records += [
                 (fold.name, self._axis, position, label, *count)
                 for position, (label, count) in enumerate(zip(self._labels, counts, strict=False))

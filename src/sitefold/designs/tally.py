@@ -31,7 +31,8 @@ class Tally:
 
     def in_training(self, rows: Ints) -> Bools:
         """Whether each row's code is also that of a training row."""
-        return self.training[self.codes[rows]].astype(bool)
+        counts: Ints = self.training[self.codes[rows]]
+        return counts > 0
 
     def count(self, rows: Ints) -> Ints:
         return np.bincount(self.codes[rows], minlength=len(self.totals))
