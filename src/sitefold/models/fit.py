@@ -1,0 +1,97 @@
+"""The result of fitting any of the regression models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from sitefold.arrays import Floats, Ints
+from sitefold.models.sample import Sample
+
+LEVEL = 0.95
+
+
+@dataclass(frozen=True)
+class Optimiser:
+    """How the estimates were reached."""
+
+    method: str
+    converged: bool = True
+    steps: int = 0
+    nodes: int = 0  # the most quadrature nodes that any cluster needed
+    remaining: float = 0.0  # the length of the last step, in standard errors
+
+
+class Parameter(NamedTuple):
+    """An estimate other than a coefficient, with its 95% interval."""
+
+    name: str
+    estimate: float
+    lower: float = np.nan
+    upper: float = np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Coefficients, and the `response` that turns their linear predictor into predictions.
+
+    `covariance` and `degrees` (of freedom, for t intervals; None means normal) cover the intercept and then
+    `coef`. They, the intervals in `extras` and `posterior` are absent from a fit made without inference.
+    """
+
+    intercept: float
+    coef: Floats
+    covariance: Floats | None
+    loglik: float
+    response: Any
+    optimiser: Optimiser
+    aliased: tuple[int, ...] = ()  # columns that earlier ones determine; their coefficient is 0
+    separating: tuple[int, ...] = ()  # columns whose maximum-likelihood coefficient is infinite
+    notes: tuple[str, ...] = ()
+    extras: tuple[Parameter, ...] = ()
+    degrees: Floats | None = None
+    posterior: Floats | None = field(default=None, repr=False)  # of the training clusters' effects
+    sigma_covariance: Floats | None = field(default=None, repr=False)  # with intercept, coef, and itself
+    memory: Any = field(default=None, repr=False)  # what a refit on fewer rows can start from
+
+    def linear_predictor(self, X: Floats) -> Floats:
+        eta = X @ self.coef
+        eta += self.intercept
+        return eta
+
+    def table(self, names: Sequence[str]) -> pd.DataFrame:
+        """The intercept and each coefficient, with standard error and 95% interval."""
+        estimate = np.append(self.intercept, self.coef)
+        se = np.full(len(estimate), np.nan) if self.covariance is None else np.sqrt(np.diag(self.covariance))
+        se[[index + 1 for index in self.aliased]] = np.nan
+        reach = stdtrit(np.inf if self.degrees is None else self.degrees, (1 + LEVEL) / 2) * se
+        bounds = {"lower": estimate - reach, "upper": estimate + reach}
+        return pd.DataFrame({"term": ["Intercept", *names], "estimate": estimate, "se": se, **bounds})
+
+    def parameters(self) -> pd.DataFrame:
+        """Sigma, the ICC and the like, with 95% intervals."""
+        return pd.DataFrame(self.extras, columns=list(Parameter._fields))
+
+
+def uncentred(sample: Sample, active: Ints, theta: Floats, covariance: Floats | None) -> dict[str, Any]:
+    """The fields of a Fit, from estimates for the `active` ones among the sample's centred terms."""
+    estimate = np.zeros(sample.p + 1)
+    estimate[active] = theta[: len(active)]
+    if covariance is not None:
+        change = uncentring(sample, active)
+        covariance = change @ covariance[: len(active), : len(active)] @ change.T
+    aliased = (
+        () if len(active) > sample.p else tuple(sorted(set(range(sample.p)) - set((active - 1).tolist())))
+    )
+    intercept = float(estimate[0] - sample.centre @ estimate[1:])
+    return {"intercept": intercept, "coef": estimate[1:], "covariance": covariance, "aliased": aliased}
+
+
+def uncentring(sample: Sample, active: Ints) -> Floats:
+    """The matrix that takes estimates for the active centred terms to the intercept and all coefficients."""
+    change = np.eye(sample.p + 1)
+    change[0, 1:] = -sample.centre
+    return change[:, active]

@@ -1,0 +1,132 @@
+"""Newton's method for a log-likelihood, and the linear algebra around it."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dposv, dpotrf
+
+from sitefold.arrays import Floats, Ints
+
+# A column is aliased when earlier columns leave less than this share of its sum of squares.
+ALIASED = 1e-11
+# Squared distances from the maximum, in standard errors.
+_CONVERGED = 1e-17
+_ROUNDING = 1e-9
+
+
+class Point(NamedTuple):
+    """A log-likelihood and its derivatives."""
+
+    loglik: float
+    gradient: Floats
+    information: Floats | None
+    misfit: float = 0.0  # how far the worst row's logit lies on the wrong side of zero
+
+
+class Optimum(NamedTuple):
+    theta: Floats
+    loglik: float
+    information: Floats  # at or shortly before theta
+    converged: bool
+    steps: int
+    remaining: float
+    misfit: float
+
+
+Evaluate = Callable[[Floats, bool], Point]
+
+
+def pivots(gram: Floats) -> Floats:
+    """What earlier columns leave of each column's sum of squares; all 0 if the matrix is singular."""
+    factor, failed = dpotrf(gram)
+    return np.zeros(len(gram)) if failed else factor.diagonal() ** 2
+
+
+def independent(gram: Floats) -> Ints:
+    """The columns that are not linear combinations of earlier ones."""
+    if (pivots(gram) > ALIASED * gram.diagonal()).all():
+        return np.arange(len(gram))
+    rest, kept = gram.copy(), []
+    for index in range(len(gram)):
+        if rest[index, index] > ALIASED * gram[index, index]:
+            kept.append(index)
+            rest[index:, index:] -= np.outer(rest[index:, index] / rest[index, index], rest[index, index:])
+    return np.array(kept, np.intp)
+
+
+def solve(information: Floats, right: Floats) -> Floats:
+    """Solve a symmetric system. Where the matrix is not positive definite, a step still goes uphill."""
+    _, solution, failed = dposv(information, right)
+    if not failed:
+        return np.asarray(solution)
+    scale = np.sqrt(np.abs(information.diagonal())) + 1e-100
+    values, vectors = np.linalg.eigh(information / np.outer(scale, scale))
+    vectors /= scale[:, None]
+    return np.asarray(vectors / np.maximum(np.abs(values), 1e-14) @ (vectors.T @ right))
+
+
+def inverse(information: Floats) -> Floats:
+    return solve(information, np.eye(len(information)))
+
+
+def maximise(
+    evaluate: Evaluate,
+    theta: Floats,
+    *,
+    first: Point | None = None,
+    trusted: bool = False,
+    bounds: tuple[float, float] | None = None,
+    most_steps: int = 200,
+) -> Optimum:
+    """Climb from `theta` until the estimates are within about 3e-9 standard errors of a maximum.
+
+    `evaluate(theta, curvature)` gives the information only if asked. `first` is its value at `theta`, if known.
+    From a `trusted` start only gradients are computed, for as long as convergence is fast.
+    `bounds` confine the last parameter, which is a logarithm and so moves by at most 2 a step.
+    """
+    point = first or evaluate(theta, True)
+    previous, information = math.inf, point.information
+    for steps in range(1, most_steps + 1):
+        fresh = point.information is not None
+        information = point.information if fresh else information
+        assert information is not None
+        step = solve(information, point.gradient)
+        if bounds is not None:
+            step = _confined(step, theta[-1], bounds, point.gradient, information)
+        decrement = float(step @ point.gradient)
+        ratio = decrement / previous
+        shrinkage = 1.0 if steps == 1 else max(ratio, 0.0 if fresh else 1e-5)
+        # Slow progress this near the top is rounding error, or a coefficient on its way to infinity.
+        if decrement * shrinkage < _CONVERGED or (fresh and decrement < _ROUNDING and ratio > 0.1):
+            loglik = point.loglik + decrement / 2
+            return Optimum(
+                theta + step, loglik, information, True, steps, math.sqrt(abs(decrement)), point.misfit
+            )
+        reuse = trusted and ratio < 0.01 and decrement < 2
+        slack = 1e-6 + 1e-10 * abs(point.loglik)
+        for _ in range(40):
+            trial = evaluate(theta + step, not reuse)
+            # A step that saturates a few rows can raise the total, yet leave no curvature to return by.
+            if trial.misfit > 2 * point.misfit + 8:
+                step *= min(0.5, (point.misfit + 8) / trial.misfit)
+            elif trial.loglik >= point.loglik - slack:
+                break
+            else:
+                step /= 2
+        else:
+            break
+        theta, point, previous = theta + step, trial, decrement
+    assert information is not None
+    return Optimum(theta, point.loglik, information, False, steps, math.sqrt(abs(decrement)), point.misfit)
+
+
+def _confined(
+    step: Floats, last: float, bounds: tuple[float, float], gradient: Floats, information: Floats
+) -> Floats:
+    move = min(max(step[-1], bounds[0] - last, -2.0), bounds[1] - last, 2.0)
+    if move == step[-1]:
+        return step
+    rest = solve(information[:-1, :-1], gradient[:-1] - information[:-1, -1] * move)
+    return np.append(rest, move)

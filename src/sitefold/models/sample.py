@@ -1,0 +1,185 @@
+"""The data of a fit, arranged once so that many fits on subsets of its rows need no copy."""
+
+import copy
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from sitefold.arrays import Bools, Floats, Ints
+from sitefold.compiled import in_threads
+from sitefold.models.columns import Columns
+from sitefold.models.lanes import WIDTH, column, lane_kernel, padded
+
+_COPY_BLOCK = 2048
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some rows of a sample, in its arranged order."""
+
+    keep: Bools  # padded with False
+    counts: Ints  # rows in each cluster
+    n: int
+    total: float  # sum of the outcome
+    dropped: Ints  # arranged positions of the other rows
+
+    @property
+    def weights(self) -> Floats:
+        return self.keep[:-WIDTH].astype(np.float64)
+
+
+class Sample:
+    """Predictors without an intercept column, an outcome, and optionally cluster codes 0..k-1.
+
+    `X`, `y`, `groups`, `offset` and `follow_up` are as given, and must be finite. The rest is one copy with the
+    rows sorted by cluster: `terms` (a column of ones, then each predictor less `centre`), `outcome` and `shift`
+    (the offset). Cluster j has rows `starts[j]` to `starts[j + 1]`.
+    """
+
+    def __init__(
+        self,
+        X: Floats,
+        y: Floats,
+        groups: Ints | None = None,
+        offset: Floats | None = None,
+        follow_up: Floats | None = None,
+    ) -> None:
+        self._given = X
+        self._replaced: dict[int, Floats] = {}
+        self.y, self.groups, self.offset, self.follow_up = y, groups, offset, follow_up
+        self.n, self.p = X.shape
+        self.sizes = np.array([self.n]) if groups is None else np.bincount(groups)
+        self.starts = np.zeros(len(self.sizes) + 1, np.intp)
+        self.sizes.cumsum(out=self.starts[1:])
+        self._position: Ints | None = None
+        if groups is not None and (groups[1:] < groups[:-1]).any():
+            self._position = np.array(groups, np.intp)
+            _place(self._position, self.starts.copy())
+        # A rough median: unlike a mean, it is not dragged away from the data by an outlier.
+        probe = np.sort(X[:: self.n // 32 + 1], axis=0)
+        self.centre: Floats = probe[len(probe) // 2].astype(np.float64)
+
+        block = padded(self.p + 2, self.n)
+        block[0, : self.n] = 1
+        self.terms = Columns.of(block[:-1], self.n)
+        self._arrange_predictors(block[1:-1, : self.n])
+        self.outcome = self.arrange(y, out=block[-1])
+        self.shift = None if offset is None else self.arrange(offset)
+        keep = np.zeros(self.n + WIDTH, bool)
+        keep[: self.n] = True
+        self.everything = Selection(keep, self.sizes, self.n, float(y.sum()), np.empty(0, np.intp))
+        # Lets a fit recognise its own sample, or a variant of it, even in another process.
+        self.origin = self.version = os.urandom(16)
+
+    @cached_property
+    def X(self) -> Floats:
+        if not self._replaced:
+            return self._given
+        X = self._given.copy(order="F")
+        for index, values in self._replaced.items():
+            X[:, index] = values
+        return X
+
+    def with_columns(self, columns: Mapping[int, Floats]) -> "Sample":
+        """A sample with other values in some predictors, sharing everything else with this one."""
+        if not columns:
+            return self
+        variant = copy.copy(self)
+        variant.__dict__.pop("X", None)
+        variant._replaced = {**self._replaced, **columns}
+        arrays = list(self.terms.arrays)
+        for index, values in columns.items():
+            arrays[index + 1] = self.arrange(values - self.centre[index])
+        variant.terms = Columns(arrays, self.n)
+        variant.version = os.urandom(16)
+        return variant
+
+    def arrange(self, values: Floats, out: Floats | None = None) -> Floats:
+        """One value a row, sorted by cluster and padded."""
+        out = padded(1, self.n)[0] if out is None else out
+        out[slice(self.n) if self._position is None else self._position] = values
+        return out
+
+    def select(self, rows: Bools | None) -> Selection:
+        if rows is None:
+            return self.everything
+        left_out = np.flatnonzero(~rows)
+        dropped = left_out if self._position is None else self._position[left_out]
+        keep = self.everything.keep.copy()
+        keep[dropped] = False
+        lost = (
+            len(dropped) if self.groups is None else np.bincount(self.groups[left_out], None, len(self.sizes))
+        )
+        total = self.everything.total - float(self.outcome[dropped].sum())
+        return Selection(keep, self.sizes - lost, self.n - len(dropped), total, dropped)
+
+    def complement(self, selection: Selection) -> Selection:
+        keep = selection.keep ^ self.everything.keep
+        total = self.everything.total - selection.total
+        return Selection(
+            keep, self.sizes - selection.counts, self.n - selection.n, total, selection.dropped[:0]
+        )
+
+    def between_clusters(self, selection: Selection, active: Ints) -> Bools:
+        """Which of the active terms never vary within a cluster, as the intercept does not."""
+        constant = np.ones(len(active), bool)
+        _mark_varying(self.terms.addresses[active], self.starts, selection.keep, constant)
+        return constant
+
+    def with_offset(self, active: Ints, coef: Floats) -> tuple[Columns, Floats]:
+        """The active terms and their coefficients, followed by any offset with coefficient 1."""
+        terms = self.terms.take(active)
+        return (terms, coef) if self.shift is None else (terms.joined(self.shift), np.append(coef, 1.0))
+
+    def _arrange_predictors(self, out: Floats) -> None:
+        """Read X in the order in which it is stored."""
+        X, position = self._given, self._position
+        parts = list(pairwise(self.terms.parts()))
+        if position is not None and X.flags.f_contiguous:
+
+            def scatter(rows: tuple[int, int]) -> None:
+                part = slice(*rows)
+                for index in range(self.p):
+                    out[index][position[part]] = X[part, index] - self.centre[index]
+
+            return in_threads(scatter, parts)
+
+        order = None
+        if position is not None:
+            order = np.empty_like(position)
+            order[position] = np.arange(self.n)
+
+        def gather(rows: tuple[int, int]) -> None:
+            for start in range(*rows, _COPY_BLOCK):
+                block = slice(start, min(start + _COPY_BLOCK, rows[1]))
+                values = X[block] if order is None else X.take(order[block], axis=0)
+                np.subtract(values.T, self.centre[:, None], out=out[:, block])
+
+        return in_threads(gather, parts)
+
+
+@lane_kernel
+def _place(codes: Ints, free: Ints) -> None:
+    """A counting sort: replace each code by the next free position of its cluster."""
+    for row in range(len(codes)):
+        cluster = codes[row]
+        codes[row] = free[cluster]
+        free[cluster] += 1
+
+
+@lane_kernel
+def _mark_varying(addresses: Ints, starts: Ints, keep: Bools, constant: Bools) -> None:
+    for term in range(1, len(addresses)):
+        values, cluster, previous = column(addresses, term), 0, -1
+        for row in range(starts[-1]):
+            while row >= starts[cluster + 1]:
+                cluster += 1
+            if keep[row]:
+                if previous >= starts[cluster] and values[row] != values[previous]:
+                    constant[term] = False
+                    break
+                previous = row
