@@ -1,0 +1,221 @@
+"""One factor of a formula: which expressions are allowed, and their values.
+
+Nothing here calls `eval`. An expression is parsed, checked against the lists below, and walked.
+"""
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sitefold.arrays import Floats
+from sitefold.errors import InputError, listed
+
+WORD = r"[^\W\d][\w.]*"
+STRING = r"""'[^']*'|"[^"]*\""""
+ARITHMETIC: dict[type, Callable[..., Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.FloorDiv: np.floor_divide,
+    ast.Mod: np.mod,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+}
+COMPARISONS: dict[type, Callable[..., Any]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+FUNCTIONS: dict[str, np.ufunc] = {
+    "I": np.positive,
+    "abs": np.abs,
+    "exp": np.exp,
+    "log": np.log,
+    "log10": np.log10,
+    "log1p": np.log1p,
+    "log2": np.log2,
+    "maximum": np.maximum,
+    "minimum": np.minimum,
+    "sqrt": np.sqrt,
+}
+# Transforms that learn from the training rows, with the settings that each takes after the column.
+TRANSFORMS: dict[str, tuple[str, ...]] = {
+    "bs": ("df", "knots", "degree"),
+    "center": (),
+    "cr": ("df", "knots", "constraints"),
+    "ns": ("df", "knots"),
+    "poly": ("degree",),
+    "rcs": ("knots",),
+    "scale": (),
+}
+CATEGORY = ("C", "factor")
+ALLOWED = (
+    "A formula may use column names, numbers, arithmetic, comparisons and the functions "
+    f"{listed(sorted([*CATEGORY, *FUNCTIONS, *TRANSFORMS], key=str.lower), most=99)}."
+)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+
+
+@dataclass(frozen=True)
+class IsLevel:
+    """1 where a categorical column has this level."""
+
+    name: str
+    level: str
+
+
+@dataclass(frozen=True)
+class Apply:
+    function: Callable[..., Any]
+    arguments: tuple["Expression", ...]
+
+
+Expression = float | Column | IsLevel | Apply
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A column, `C(column)`, an expression, or a learnt transform of an expression."""
+
+    label: str
+    expression: Expression
+    argument: str = ""  # the expression as text
+    transform: str | None = None
+    settings: tuple[tuple[str, Any], ...] = ()
+
+
+def quoted(name: str) -> str:
+    """A column's name as a formula spells it."""
+    return name if re.fullmatch(WORD, name) else f"`{name}`"
+
+
+def parse_factor(code: str, names: Mapping[str, str]) -> Factor:
+    """Check `code`, in which the keys of `names` stand for columns, and return it as plain data."""
+
+    def spelt(text: str) -> str:
+        spelling = re.sub(rf"{STRING}|\w+", lambda m: quoted(names[m[0]]) if m[0] in names else m[0], text)
+        return names.get(text, spelling)
+
+    label = spelt(code)
+    try:
+        node = ast.parse(code, mode="eval").body
+        function = _called(node)
+        if not isinstance(node, ast.Name | ast.Call):
+            label = f"I({label})"
+        if isinstance(node, ast.Call) and function in CATEGORY:
+            return _category(node, names, label)
+        if isinstance(node, ast.Call) and function in TRANSFORMS:
+            known = TRANSFORMS[function]
+            given = {
+                **dict(zip(known, node.args[1:], strict=False)),
+                **{k.arg: k.value for k in node.keywords},
+            }
+            if not node.args or len(node.args) > len(known) + 1 or not set(given) <= set(known):
+                raise InputError(
+                    f"In the formula, {label} should read {function}({', '.join(['x', *known])})."
+                )
+            settings = tuple((str(key), _setting(value)) for key, value in given.items())
+            argument = node.args[0]
+            return Factor(
+                label, _expression(argument, names), spelt(ast.unparse(argument)), function, settings
+            )
+        expression = _expression(node, names)
+        shown = node.args[0] if isinstance(node, ast.Call) and function == "I" else node
+        return Factor(label, expression, spelt(ast.unparse(shown)))
+    except InputError:
+        raise
+    except (SyntaxError, ValueError, TypeError, OverflowError, RecursionError):
+        hint = "" if not any(f"{name}(" in code for name in (*CATEGORY, *TRANSFORMS)) else _OUTERMOST
+        raise InputError(f"The formula term {label} is not allowed. {ALLOWED}{hint}") from None
+
+
+_OUTERMOST = f" {listed([*CATEGORY, *TRANSFORMS], most=99)} cannot stand inside another function."
+
+
+def _called(node: ast.expr) -> str:
+    match node:
+        case ast.Call(func=ast.Name(id=name)):
+            return name
+        case ast.Call(func=ast.Attribute(value=ast.Name(id="np"), attr=name)) if name in FUNCTIONS:
+            return name
+    return ""
+
+
+def _setting(node: ast.expr) -> Any:
+    value = ast.literal_eval(node)
+    return tuple(float(number) for number in value) if isinstance(value, list | tuple) else value
+
+
+def _category(node: ast.Call, names: Mapping[str, str], label: str) -> Factor:
+    """`C(x)`, with the reference level given as `C(x, "a")` or `C(x, contr.treatment("a"))`."""
+    match [*node.args, *(keyword.value for keyword in node.keywords)]:
+        case [ast.Name(id=name)]:
+            return Factor(label, Column(names[name]), transform="C")
+        case [ast.Name(id=name), ast.Constant(value=level)]:
+            return Factor(label, Column(names[name]), transform="C", settings=(("reference", str(level)),))
+        case [ast.Name() as column, ast.Call(func=ast.Attribute(attr="treatment")) as contrast]:
+            return _category(ast.Call(node.func, [column, *contrast.args], contrast.keywords), names, label)
+    raise InputError(f"In the formula, {label} should read C(column) or C(column, 'reference level').")
+
+
+def _expression(node: ast.expr, names: Mapping[str, str]) -> Expression:
+    def apply(function: Callable[..., Any], *arguments: ast.expr) -> Apply:
+        return Apply(function, tuple(_expression(argument, names) for argument in arguments))
+
+    match node:
+        case ast.Name(id=name) if name in names:
+            return Column(names[name])
+        case ast.Constant(value=int() | float() as number):
+            return float(number)
+        case ast.BinOp(left, sign, right) if type(sign) in ARITHMETIC:
+            return apply(ARITHMETIC[type(sign)], left, right)
+        case ast.UnaryOp(sign, operand) if type(sign) in ARITHMETIC:
+            return apply(ARITHMETIC[type(sign)], operand)
+        case ast.Compare(ast.Name(id=name), [ast.Eq() | ast.NotEq() as test], [ast.Constant(str() as level)]):
+            is_level = IsLevel(names[name], level)
+            return is_level if isinstance(test, ast.Eq) else Apply(np.subtract, (1.0, is_level))
+        case ast.Compare(left, [test], [right]) if type(test) in COMPARISONS:
+            return apply(COMPARISONS[type(test)], left, right)
+        case ast.Call(ast.Name(id="I"), [argument], []):
+            return _expression(argument, names)
+        case ast.Call(args=arguments, keywords=[]) if _called(node) in FUNCTIONS:
+            if len(arguments) == FUNCTIONS[_called(node)].nin:
+                return apply(FUNCTIONS[_called(node)], *arguments)
+    raise ValueError("not on the list")
+
+
+def leaves(expression: Expression) -> Iterator[Column | IsLevel]:
+    """The columns that an expression reads."""
+    if isinstance(expression, Apply):
+        for argument in expression.arguments:
+            yield from leaves(argument)
+    elif not isinstance(expression, float):
+        yield expression
+
+
+def evaluate(expression: Expression, read: Callable[[Column | IsLevel], Floats]) -> Floats:
+    """The expression's value in each row; NaN where a column that it reads is missing."""
+    if isinstance(expression, float):
+        return np.array(expression)
+    if not isinstance(expression, Apply):
+        return read(expression)
+    arguments = [evaluate(argument, read) for argument in expression.arguments]
+    with np.errstate(all="ignore"):
+        values: Floats = expression.function(*arguments)
+        if expression.function in COMPARISONS.values():
+            return np.where(np.isnan(arguments[0]) | np.isnan(arguments[1]), np.nan, values)
+    return values

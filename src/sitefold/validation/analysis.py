@@ -1,0 +1,289 @@
+"""From a study and the user's choices to an analysis that is checked and ready to run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sitefold.arrays import Ints
+from sitefold.designs.audit import Audit, audit
+from sitefold.designs.design import Design, make_design
+from sitefold.designs.rule import is_temporal
+from sitefold.errors import InputError, choices, option
+from sitefold.measures.kinds import KINDS
+from sitefold.measures.outcome import OutcomeKind
+from sitefold.study.formula import Formula, parse_formula, quoted, split_formula
+from sitefold.study.outcome import outcome_columns
+from sitefold.study.study import Study
+from sitefold.validation.catalogue import make_learners, named_models
+from sitefold.validation.cluster_facts import cluster_facts
+from sitefold.validation.learners import Best, Learner, Oversampled
+from sitefold.validation.plan import Plan
+from sitefold.validation.predictors import Predictors, read_predictors
+from sitefold.validation.stored import versions
+from sitefold.validation.training import Cases, Rules
+
+_FIXED_BY_THE_DATA = ("format", "data", "data_sha256", "formula", "study", "estimators", "versions")
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs. The first learner is the one whose final model is kept."""
+
+    plan: Plan
+    cases: Cases
+    rules: Rules
+    learners: dict[str, Learner]
+    site: Ints | None
+    site_labels: tuple[str, ...]
+    patient: Ints | None
+
+    def needs_processes(self, trainings: int) -> bool:
+        """Whether there is enough work under the GIL to repay starting worker processes."""
+        fits = trainings * sum(learner.python_fits for learner in self.learners.values())
+        return fits >= 40 or fits * len(self.cases.y) >= 500_000
+
+
+@dataclass(frozen=True)
+class Analysis:
+    study: Study
+    job: Job
+    site_facts: pd.DataFrame | None
+
+    @property
+    def plan(self) -> Plan:
+        return self.job.plan
+
+    @property
+    def design(self) -> Design:
+        return self.job.rules.design
+
+    @cached_property
+    def audit(self) -> Audit:
+        predictors = self.job.cases.predictors.columns()
+        return audit(self.study, self.design, predictors, self.job.rules.kind.events(self.study.y))
+
+    def for_target(self, target: str) -> "Analysis":
+        """The first model under another target, with that target's own folds."""
+        plan = self.plan.model_copy(update={"target": target, "local_patients": (), "bootstrap": None})
+        design = _design(
+            self.study, plan.model_copy(update={"folds": None, "repeats": 1, "fold_column": None})
+        )
+        name, learner = next(iter(self.job.learners.items()))
+        if learner.splits_again:
+            design.check_inner()
+        job = replace(
+            self.job, plan=plan, rules=replace(self.job.rules, design=design), learners={name: learner}
+        )
+        return replace(self, job=job)
+
+    @cached_property
+    def other_targets(self) -> list["Analysis"]:
+        targets = [*self.plan.compare_target, *["random"] * self.plan.compare_random]
+        return [self.for_target(target) for target in dict.fromkeys(targets) if target != self.design.target]
+
+
+def draft_plan(study: Study, options: Mapping[str, Any], **fixed: Any) -> Plan:
+    """The user's options, checked, with the study and the primary metric filled in."""
+    if not isinstance(study, Study):
+        raise InputError(
+            f"Expected a Study, not a {type(study).__name__}. Make one with Study(data, outcome=...)."
+        )
+    for name in options:
+        if name in _FIXED_BY_THE_DATA or name in vars(study.roles):
+            raise InputError(f"{name}= is not an option here. What describes the data is given to Study.")
+    kind = KINDS[study.kind]
+    primary = options.get("primary") or kind.primary
+    if primary not in kind.metrics:
+        raise InputError(
+            f"{option('primary')} is {primary!r}, not a metric of a {kind.name} outcome. "
+            f"{choices(primary, kind.metrics)}"
+        )
+    path = study.table.path
+    data = {"data": path and str(path.absolute()), "data_sha256": study.table.sha256(), "study": study.roles}
+    given = {name: value for name, value in options.items() if value is not None}
+    return Plan.checked(given | data | fixed | {"primary": primary, "versions": versions()})
+
+
+def prepare(
+    study: Study, predictors: str | Sequence[str], model: Any = None, tune: Any = None, **options: Any
+) -> Analysis:
+    """Make every check that needs no fit, and settle every default."""
+    plan = draft_plan(study, options)
+    kind = KINDS[study.kind]
+    formula = _formula(study, predictors)
+    study.check_available(formula.columns)
+    design = _design(study, plan)
+    _check_options(study, plan, formula, design, kind)
+    role = _cluster_role(study, plan, design)
+    cluster = None if role is None else getattr(study, role).codes
+
+    columns = read_predictors(formula, study.predictor, study.rows)
+    fitted, site_facts = formula, None
+    if plan.add_size or plan.add_means:
+        fitted, site_facts = _add_cluster_facts(study, plan, design, formula, columns, role)
+    cases = Cases(fitted, columns, study.y, study.follow_up, study.time, cluster, np.arange(study.n))
+
+    assert plan.primary is not None
+    horizon = study.horizon.length if study.horizon and study.follow_up is not None else None
+    copies = plan.oversample or plan.bootstrap is not None
+    rules = Rules(kind, design, plan.primary, horizon, plan.impute == "iterative", copies, plan.seed)
+    models = named_models(model)
+    learners = make_learners(models, tune, rules, clustered=role is not None)
+    objects = {name: one for name, one in models.items() if not isinstance(one, str)}
+    settled = {
+        "formula": f"{_outcome_text(study)} ~ {formula.text}",
+        "target": design.target,
+        "cluster": role,
+        "model": tuple(one if isinstance(one, str) else name for name, one in models.items())
+        or tuple(learners),
+        "estimators": {name: " ".join(repr(one).split()) for name, one in objects.items()},
+        "tune": _plain_grid(tune),
+    }
+    learners = _wrapped(learners, plan)
+    if any(learner.splits_again for learner in learners.values()):
+        design.check_inner()
+    site, patient = study.site, study.patient
+    job = Job(
+        plan.model_copy(update=settled),
+        cases,
+        rules,
+        learners,
+        None if site is None else site.codes,
+        () if site is None else tuple(site.levels),
+        None if patient is None else patient.codes,
+    )
+    return Analysis(study, job, site_facts)
+
+
+def _outcome_text(study: Study) -> str:
+    names = [quoted(name) for name in outcome_columns(study.roles.outcome, study.table)]
+    return names[0] if len(names) == 1 else f"Surv({', '.join(names)})"
+
+
+def _formula(study: Study, predictors: str | Sequence[str]) -> Formula:
+    table, roles = study.table, study.roles
+    outcomes = [table.find(name) for name in outcome_columns(roles.outcome, table)]
+    if not isinstance(predictors, str):
+        predictors = " + ".join(f"`{table.find(str(name))}`" for name in predictors) or "1"
+    outcome, right = split_formula(predictors)
+    if outcome is not None and [table.find(name) for name in outcome_columns(outcome, table)] != outcomes:
+        raise InputError(
+            f"The formula predicts {outcome!r}, but the study's outcome is {study.outcome_name!r}. "
+            "Make them agree, or leave out the formula's left-hand side."
+        )
+    times = [roles.time, roles.label_time and roles.label_time.removeprefix("+"), *roles.available.values()]
+    used = {
+        *outcomes,
+        *(table.find(name) for name in [roles.site, roles.patient, *times] if name and name in table),
+    }
+    formula = parse_formula(right, table, [name for name in table.columns if name not in used])
+    if times[1] and times[1] in table and times[1] != roles.time and table.find(times[1]) in formula.columns:
+        raise InputError(
+            f"{times[1]!r} says when the outcome became known, so it cannot be a predictor. Leave it out."
+        )
+    return formula
+
+
+def _design(study: Study, plan: Plan) -> Design:
+    timing: dict[str, Any] = {"cuts": plan.cut, "every": plan.every, "window": plan.window, "gap": plan.gap}
+    # The time options may be meant for a target that this one is compared with.
+    if plan.target == "random" or plan.compare_target:
+        target = plan.target or ("future" if study.site is None and study.time is not None else "")
+        timing = timing if is_temporal(target) else {}
+    return make_design(
+        study,
+        KINDS[study.kind].strata(study.y),
+        target=plan.target,
+        folds=plan.folds,
+        repeats=plan.repeats,
+        fold_column=plan.fold_column,
+        seed=plan.seed,
+        **timing,
+    )
+
+
+def _check_options(study: Study, plan: Plan, formula: Formula, design: Design, kind: OutcomeKind) -> None:
+    site = study.roles.site
+    if site and design.holds_out_sites and study.table.find(site) in formula.columns:
+        raise InputError(
+            f"The site {site!r} is a predictor, but a new site has no coefficient. Leave it out of the "
+            "formula; the model random-intercept gives each site an effect."
+        )
+    if plan.oversample and kind.name != "binary":
+        raise InputError(f"{option('oversample')} is for a binary outcome, and this one is {kind.name}.")
+    if plan.bootstrap and design.temporal:
+        raise InputError(
+            f"Resampling says nothing of later patients, so {option('bootstrap')} cannot serve the target "
+            f"{design.target}. Leave it out, or choose new-patient or new-site as the {option('target')}."
+        )
+    if plan.local_patients:
+        if design.target != "new-site" or study.site is None:
+            raise InputError(f"{option('local_patients')} needs the target new-site, not {design.target}.")
+        people = np.arange(study.n) if study.patient is None else study.patient.codes
+        largest = int(pd.Series(people).groupby(study.site.codes).nunique().max())
+        if max(plan.local_patients) >= largest:
+            raise InputError(
+                f"{option('local_patients')} is {max(plan.local_patients)}, and the largest site has {largest} "
+                "patients, so none would be left to score. Give a smaller number."
+            )
+    if plan.prediction or plan.baseline:
+        raise InputError(
+            "prediction and baseline are for scoring predictions made elsewhere. Leave them out."
+        )
+
+
+def _cluster_role(study: Study, plan: Plan, design: Design) -> str | None:
+    if plan.cluster is not None:
+        if getattr(study, plan.cluster) is None:
+            raise InputError(f"{option('cluster')} is {plan.cluster}, so {option(plan.cluster)} is needed.")
+        return plan.cluster
+    if study.site is not None and design.target != "next-visit":
+        return "site"
+    return None if study.patient is None else "patient"
+
+
+def _add_cluster_facts(
+    study: Study, plan: Plan, design: Design, formula: Formula, predictors: Predictors, role: str | None
+) -> tuple[Formula, pd.DataFrame | None]:
+    """Adds the columns to `predictors`. Returns the longer formula and, for sites, the values."""
+    if role is None:
+        raise InputError(f"Cluster sizes and means need {option('site')} or {option('patient')}.")
+    known = np.ones(study.n, dtype=bool)
+    if design.temporal and study.time is not None:
+        known = study.time < min(fold.cut for fold in design if fold.cut is not None)
+    clusters = getattr(study, role)
+    facts = cluster_facts(predictors, clusters.codes, role, known, size=plan.add_size, means=plan.add_means)
+    for name, values in facts.items():
+        if name in formula.columns:
+            raise InputError(
+                f"The predictor {name!r} has the name of a column that would be derived. Rename it."
+            )
+        predictors.numbers[name] = values[clusters.codes]
+    terms = [f"log({name})" if name == f"{role}_size" else quoted(name) for name in facts]
+    table = pd.DataFrame({"site": list(clusters.levels), **facts}) if role == "site" else None
+    return parse_formula(" + ".join([formula.text, *terms])), table
+
+
+def _wrapped(learners: dict[str, Learner], plan: Plan) -> dict[str, Learner]:
+    asked = learners
+    if plan.oversample:
+        asked = {f"{name}+oversample": Oversampled(learner) for name, learner in learners.items()}
+    if plan.choose_best and len(asked) < 2:
+        raise InputError(f"{option('choose_best')} needs two or more models to choose from.")
+    best: dict[str, Learner] = {"best": Best(asked)} if plan.choose_best else {}
+    return best | asked | learners
+
+
+def _plain_grid(tune: Any) -> dict[str, list[Any]]:
+    plain: dict[str, list[Any]] = {}
+    for grid in [tune] if isinstance(tune, Mapping) else tune or []:
+        for name, values in grid.items():
+            values = [value.item() if isinstance(value, np.generic) else value for value in values]
+            plain.setdefault(name, []).extend(
+                v if isinstance(v, int | float | str) else repr(v) for v in values
+            )
+    return plain

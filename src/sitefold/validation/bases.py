@@ -1,0 +1,162 @@
+"""Splines and other transforms whose constants are learnt from the training rows and then frozen."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sitefold.arrays import Floats, Ints
+from sitefold.errors import InputError
+from sitefold.study.formula_terms import Factor
+
+MAX_KNOTS = 30
+MAX_DEGREE = 10
+# Harrell's outer quantiles for 3 knots, for 4 to 6, and for more.
+_OUTER_QUANTILE = {3: 0.1, 4: 0.05, 5: 0.05, 6: 0.05}
+
+
+class Spread:
+    """A column's observed values, ranked once, so that leaving rows out needs no new sort."""
+
+    def __init__(self, values: Floats) -> None:
+        self.values = values
+
+    @cached_property
+    def _ranked(self) -> tuple[Floats, Ints]:
+        order = np.argsort(self.values)
+        ranks = np.empty_like(order)
+        ranks[order] = np.arange(len(order))
+        return self.values[order[: np.count_nonzero(~np.isnan(self.values))]], ranks
+
+    def observed(self, without: Ints) -> Floats:
+        values = np.delete(self.values, without)
+        return values[~np.isnan(values)]
+
+    def quantiles(self, shares: Sequence[float] | Floats, without: Ints) -> Floats:
+        """Linearly interpolated quantiles of the other rows; 0 where none has a value."""
+        if len(without) == 0 and len(observed := self.observed(without)):
+            return np.asarray(np.quantile(observed, shares))
+        ordered, ranks = self._ranked
+        gone = np.sort(ranks[without])
+        gone = gone[gone < len(ordered)]
+        if len(gone) == len(ordered):
+            return np.zeros(len(shares))
+        place = np.asarray(shares) * (len(ordered) - len(gone) - 1)
+        sides = np.stack([np.floor(place), np.ceil(place)]).astype(np.intp)
+        below, above = ordered[sides + np.searchsorted(gone - np.arange(len(gone)), sides, side="right")]
+        return np.asarray(below + (above - below) * (place - sides[0]))
+
+
+def learn_constants(factor: Factor, spread: Spread, without: Ints) -> tuple[float, ...]:
+    """A spline's knots, boundaries included; or the mean and SD that other transforms standardise by."""
+    if factor.transform in ("center", "scale", "poly"):
+        values = spread.observed(without)
+        if len(values) < 2:
+            return 0.0, 1.0
+        return float(values.mean()), 1.0 if factor.transform == "center" else float(values.std(ddof=1)) or 1.0
+    given = dict(factor.settings).get("knots")
+    if isinstance(given, tuple):
+        boundaries = [] if factor.transform == "rcs" else spread.quantiles([0, 1], without).tolist()
+        _whole(factor, "number of knots", len(set(given)), 1 if boundaries else 3, MAX_KNOTS)
+        return tuple(sorted({*given, *boundaries}))
+    shares = _knot_shares(factor)
+    knots = np.unique(spread.quantiles(shares, without))
+    if factor.transform == "cr" or len(knots) < len(shares):
+        # Heavy ties would stack the knots, so spread them over the distinct values.
+        distinct = np.unique(spread.observed(without))
+        knots = np.quantile(distinct, shares) if len(distinct) > len(shares) else distinct
+    return tuple(knots.tolist())
+
+
+def _knot_shares(factor: Factor) -> Floats:
+    settings = dict(factor.settings)
+    if factor.transform == "rcs":
+        knots = _whole(factor, "number of knots", settings.get("knots", 5), 3, MAX_KNOTS)
+        outer = _OUTER_QUANTILE.get(knots, 0.025)
+        return np.linspace(outer, 1 - outer, knots)
+    if factor.transform == "bs":
+        degree = _degree(factor)
+        return np.linspace(
+            0, 1, _whole(factor, "df", settings.get("df", degree), degree, MAX_KNOTS) - degree + 2
+        )
+    counts_intercept = factor.transform == "cr" and settings.get("constraints") is None
+    df = _whole(factor, "df", settings.get("df"), 1 + counts_intercept, MAX_KNOTS)
+    return np.linspace(0, 1, df if counts_intercept else df + 1)
+
+
+def _degree(factor: Factor) -> int:
+    default = 3 if factor.transform == "bs" else 1
+    return _whole(factor, "degree", dict(factor.settings).get("degree", default), 1, MAX_DEGREE)
+
+
+def _whole(factor: Factor, name: str, value: Any, least: int, most: int) -> int:
+    if not isinstance(value, int) or not least <= value <= most:
+        raise InputError(f"In {factor.label}, the {name} must be a whole number from {least} to {most}.")
+    return value
+
+
+def basis(factor: Factor, constants: tuple[float, ...], x: Floats) -> list[Floats]:
+    """The transform's columns. `describe_basis` gives the same ones in words."""
+    if factor.transform in ("center", "scale", "poly"):
+        mean, scale = constants
+        return [((x - mean) / scale) ** power for power in range(1, _degree(factor) + 1)]
+    if factor.transform == "bs" and len(constants) > 1:
+        low, *inner, high = constants
+        position = (x - low) / (high - low)
+        inside = np.clip(position, 0, 1)
+        columns = []
+        for knot, power in _truncated_powers(factor, [(knot - low) / (high - low) for knot in inner]):
+            past = np.maximum(inside - knot, 0)
+            slope = power * past ** (power - 1) * (inside >= knot)
+            columns.append(past**power + slope * (position - inside))
+        return columns
+    if len(constants) < 3:
+        return [x]
+    first, *_, penultimate, last = constants
+
+    def cube(knot: float) -> Floats:
+        past = np.maximum(x - knot, 0)
+        return past * past * past / (last - first) ** 2
+
+    near, far, width = cube(penultimate), cube(last), last - penultimate
+    return [
+        x,
+        *(cube(k) - near * ((last - k) / width) + far * ((penultimate - k) / width) for k in constants[:-2]),
+    ]
+
+
+def _truncated_powers(factor: Factor, inner: list[float]) -> list[tuple[float, int]]:
+    degree = _degree(factor)
+    return [(0.0, power) for power in range(1, degree + 1)] + [(knot, degree) for knot in inner]
+
+
+def describe_basis(factor: Factor, constants: tuple[float, ...], x: str) -> list[str]:
+    """Each column as arithmetic on `x` that a reader can work by hand."""
+
+    def less(value: float, of: str = x) -> str:
+        return f"{of} {'-' if value >= 0 else '+'} {abs(value):.8g}"
+
+    if factor.transform in ("center", "scale", "poly"):
+        mean, scale = constants
+        standard = f"({less(mean)}) / {scale:.8g}"
+        return [standard, *(f"({standard})^{power}" for power in range(2, _degree(factor) + 1))]
+    if factor.transform == "bs" and len(constants) > 1:
+        low, *inner, high = constants
+        inside = f"min(max({x}, {low:.8g}), {high:.8g})"
+        columns = []
+        for knot, power in _truncated_powers(factor, inner):
+            start = knot if knot in inner and len(columns) >= _degree(factor) else low
+            past = f"(max({less(start, inside)}, 0) / {high - low:.8g})"
+            tail = f"{power} * {past}^{power - 1} * ({inside} >= {start:.8g})"
+            columns.append(f"{past}^{power} + {tail} * ({x} - {inside}) / {high - low:.8g}")
+        return columns
+    if len(constants) < 3:
+        return [x]
+    first, *_, penultimate, last = constants
+    width = last - penultimate
+    return [x] + [
+        f"(max({less(k)}, 0)^3 - {(last - k) / width:.8g} * max({less(penultimate)}, 0)^3"
+        f" + {(penultimate - k) / width:.8g} * max({less(last)}, 0)^3) / {(last - first) ** 2:.8g}"
+        for k in constants[:-2]
+    ]

@@ -1,0 +1,236 @@
+"""Any scikit-learn estimator or pipeline as a learner, tuned on inner folds."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from sitefold.arrays import Floats, Ints
+from sitefold.designs.nesting import check_nestable, with_inner_folds
+from sitefold.errors import InputError, choices, listed
+from sitefold.study.formula_terms import Column
+from sitefold.validation.encoding import Encoding
+from sitefold.validation.equation import Predicted
+from sitefold.validation.learners import Learner, Trained
+from sitefold.validation.predictors import Predictors
+from sitefold.validation.training import Rules, Training, rows_of
+from sitefold.validation.tuning import choose
+
+Grid = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]]
+_READS_TEXT = ("ColumnTransformer", "OneHotEncoder", "OrdinalEncoder", "TargetEncoder")
+_INNER_FOLDS = 5
+
+
+def _survival_risk(estimator: Any, inputs: Any, horizon: float, **groups: Ints) -> Floats:
+    if hasattr(estimator, "predict_risk"):
+        return np.asarray(estimator.predict_risk(inputs, horizon, **groups))
+    if hasattr(estimator, "predict_survival_function"):
+        return 1 - np.array([curve(horizon) for curve in estimator.predict_survival_function(inputs)])
+    return -np.expm1(
+        -np.array([curve(horizon) for curve in estimator.predict_cumulative_hazard_function(inputs)])
+    )
+
+
+@dataclass(frozen=True)
+class Interface:
+    """How estimators take one kind of outcome, and how they give its predictions."""
+
+    methods: tuple[str, ...]
+    target: Callable[[Floats, Any], Any]
+    predict: Callable[..., Any]
+
+
+INTERFACES = {
+    "binary": Interface(
+        ("predict_proba",),
+        lambda y, _: y.astype(np.intp),
+        lambda estimator, inputs, _, **groups: estimator.predict_proba(inputs, **groups)[:, 1],
+    ),
+    "continuous": Interface(
+        ("predict",),
+        lambda y, _: y,
+        lambda estimator, inputs, _, **groups: estimator.predict(inputs, **groups),
+    ),
+    "time-to-event": Interface(
+        ("predict_survival_function", "predict_cumulative_hazard_function", "predict_risk"),
+        lambda y, time: np.rec.fromarrays([y.astype(bool), time], names=["event", "time"]).view(np.ndarray),
+        _survival_risk,
+    ),
+}
+
+
+def _parts(estimator: Any) -> Iterator[Any]:
+    yield estimator
+    yield from (part for part in estimator.get_params(deep=True).values() if hasattr(part, "get_params"))
+
+
+def _last_step(estimator: Any) -> tuple[str, Any]:
+    """The step that predicts, and the prefix of its parameters."""
+    if not isinstance(estimator, Pipeline):
+        return "", estimator
+    name, step = estimator.steps[-1]
+    prefix, last = _last_step(step)
+    return f"{name}__{prefix}", last
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What an estimator is handed. Gaps and categories are left to a pipeline that has a step for them."""
+
+    named: bool = False
+    keeps_gaps: bool = False
+    keeps_text: bool = False
+
+    @classmethod
+    def suiting(cls, estimator: Any) -> "Inputs":
+        steps = [type(part) for part in _parts(estimator)]
+        return cls(
+            named=any(hasattr(step, "transform") and _may_use_names(step) for step in steps),
+            keeps_gaps=any("Imputer" in step.__name__ for step in steps),
+            keeps_text=any(step.__name__ in _READS_TEXT for step in steps),
+        )
+
+    def build(self, encoding: Encoding, predictors: Predictors) -> "Floats | pd.DataFrame":
+        if not (self.named or self.keeps_gaps or self.keeps_text):
+            return encoding.matrix(predictors)
+        columns: dict[str, Any] = {}
+        for term in encoding.parsed.terms:
+            bare = term[0].expression if len(term) == 1 and term[0].transform in (None, "C") else None
+            name = bare.name if isinstance(bare, Column) else None
+            if name and self.keeps_text and encoding.category(term[0]):
+                made = {name: np.array(encoding.levels[name], dtype=object)[encoding.codes(name, predictors)]}
+            else:
+                made = dict(zip(encoding.term_names(term), encoding.columns(term, predictors), strict=True))
+            if name and self.keeps_gaps:
+                made = {
+                    label: np.where(predictors.missing(name), np.nan, values)
+                    for label, values in made.items()
+                }
+            columns |= made
+        return pd.DataFrame(columns)
+
+
+def _may_use_names(step: type) -> bool:
+    return step.__name__ == "FunctionTransformer" or not step.__module__.startswith(("sklearn.", "imblearn."))
+
+
+@dataclass(frozen=True)
+class FittedEstimator:
+    estimator: Any
+    inputs: Inputs
+    kind: str
+    horizon: float | None
+    uses_clusters: bool
+
+    def predict(self, encoding: Encoding, predictors: Predictors, cluster: Ints | None) -> Predicted:
+        return self.predict_inputs(self.inputs.build(encoding, predictors), cluster)
+
+    def predict_inputs(self, inputs: Any, cluster: Ints | None) -> Predicted:
+        groups = {"groups": cluster} if self.uses_clusters and cluster is not None else {}
+        values = INTERFACES[self.kind].predict(self.estimator, inputs, self.horizon, **groups)
+        predicted = Predicted.of(np.array(values, dtype=np.float64).reshape(len(inputs)), "marginal")
+        if groups:
+            known = np.flatnonzero(groups["groups"] >= 0)
+            predicted.replace_rows(known, predicted.values[known], "conditional")
+        return predicted
+
+
+class EstimatorLearner:
+    """`fallback` trains in the estimator's place where all training rows have the same outcome."""
+
+    def __init__(self, estimator: Any, tune: Grid | None, rules: Rules, fallback: Learner) -> None:
+        self.name = type(_last_step(estimator)[1]).__name__
+        self.fallback = fallback
+        methods = INTERFACES[rules.kind.name].methods
+        wrong_kind = rules.kind.name == "continuous" and hasattr(estimator, "predict_proba")
+        if wrong_kind or not any(hasattr(estimator, method) for method in methods):
+            raise InputError(
+                f"{self.name} does not suit a {rules.kind.name} outcome, which needs an estimator for that kind "
+                f"of outcome with the method {methods[0]}. Choose another estimator."
+            )
+        self.settings = _settings(estimator, tune)
+        self.candidates = [_seeded(clone(estimator).set_params(**one), rules.seed) for one in self.settings]
+        checks = (check_nestable(one, rules.design, copies=rules.copies_rows) for one in self.candidates)
+        self.notes = tuple(dict.fromkeys(note for notes in checks for note in notes))
+        self.splits_again = len(self.candidates) > 1
+        self.python_fits = 1 + self.splits_again * _INNER_FOLDS * len(self.candidates)
+
+    def train(self, training: Training) -> Trained:
+        if np.ptp(training.outcomes[0][training.rows]) == 0 and training.cases.follow_up is None:
+            note = f"All training rows have the same outcome, so a regression stood in for {self.name}."
+            return replace(self.fallback.train(training), notes=(note,))
+        best = choose(training, self._predict_all) if self.splits_again else 0
+        fitted = next(self._fit(training, [self.candidates[best]]))
+        settings = {name: str(value) for name, value in self.settings[best].items()}
+        return Trained(training, fitted, settings=settings, notes=self.notes)
+
+    def _predict_all(self, inner: Training, test: Ints) -> list[Floats]:
+        if np.ptp(inner.outcomes[0][inner.rows]) == 0:
+            return [np.full(len(test), np.nan)] * len(self.candidates)
+        predictors, built = inner.encoder.predictors.take(test), {}
+        predictions = []
+        for fitted in self._fit(inner, self.candidates):
+            if fitted.inputs not in built:
+                built[fitted.inputs] = fitted.inputs.build(inner.encoding, predictors)
+            cluster = inner.known_clusters(test) if fitted.uses_clusters else None
+            predictions.append(fitted.predict_inputs(built[fitted.inputs].copy(), cluster).values)
+        return predictions
+
+    def _fit(self, training: Training, candidates: Sequence[Any]) -> Iterator[FittedEstimator]:
+        rules, rows, (y, follow_up) = training.rules, training.fitted_rows, training.outcomes
+        predictors, built = training.encoder.predictors.take(rows), {}
+        target = INTERFACES[rules.kind.name].target(y[rows], rows_of(follow_up, rows))
+        for candidate in candidates:
+            inputs = Inputs.suiting(candidate)
+            if inputs not in built:
+                built[inputs] = inputs.build(training.encoding, predictors)
+            estimator = with_inner_folds(candidate, rules.design, training.cases.origin[rows], training.cut)
+            prefix, last = _last_step(estimator)
+            clustered = training.cases.cluster is not None and has_fit_parameter(last, "groups")
+            groups = {f"{prefix}groups": rows_of(training.cases.cluster, rows)} if clustered else {}
+            try:
+                estimator.fit(built[inputs].copy(), target, **groups)
+            except ValueError as error:
+                raise InputError(f"{self.name} could not be fitted to a training set: {error}") from error
+            yield FittedEstimator(
+                estimator, inputs, rules.kind.name, rules.horizon, clustered and _predicts_by_group(last)
+            )
+
+
+def _predicts_by_group(estimator: Any) -> bool:
+    return "groups" in inspect.signature(estimator.predict).parameters
+
+
+def _settings(estimator: Any, tune: Grid | None) -> list[dict[str, Any]]:
+    """Each combination, with short names such as 'C' spelt out for the one pipeline step that has them."""
+    known = list(estimator.get_params(deep=True))
+
+    def full_name(name: str) -> str:
+        found = [name] if name in known else [key for key in known if key.endswith(f"__{name}")]
+        if len(found) > 1:
+            raise InputError(f"tune= names {name!r}, which could be {listed(found)}. Give the full name.")
+        if not found:
+            raise InputError(
+                f"tune= names {name!r}, which the estimator does not have. {choices(name, known)}"
+            )
+        return found[0]
+
+    try:
+        grid = ParameterGrid(tune or {})
+    except (TypeError, ValueError) as error:
+        raise InputError(f"tune= must map each setting to a list of values to try. {error}") from None
+    return [{full_name(name): value for name, value in one.items()} for one in grid]
+
+
+def _seeded(estimator: Any, seed: int) -> Any:
+    settings = estimator.get_params(deep=True)
+    return estimator.set_params(
+        **{k: seed for k, v in settings.items() if k.endswith("random_state") and v is None}
+    )

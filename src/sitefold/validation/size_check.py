@@ -1,0 +1,34 @@
+"""Whether the smallest training set reaches Riley's minimum sample size."""
+
+from typing import Any
+
+import pandas as pd
+
+from sitefold.errors import InputError
+from sitefold.measures.sample_size import sample_size
+from sitefold.study.study import Study
+
+
+def size_check(study: Study, parameters: int, folds: pd.DataFrame) -> dict[str, Any] | None:
+    """None where the criteria do not apply, as for a model without predictors."""
+    smallest = folds.loc[folds["n_train"].idxmin()]
+    mean = float(study.y.mean())
+    outcome: dict[str, Any] = {"prevalence": mean}
+    if study.follow_up is not None and study.horizon is not None:
+        follow_up = float(study.follow_up.mean())
+        outcome = {"rate": mean / follow_up, "follow_up": follow_up, "horizon": study.horizon.length}
+    elif study.kind == "continuous":
+        outcome = {}
+    try:
+        needed = sample_size(parameters=parameters, **outcome)
+    except InputError:
+        return None
+    return {
+        "parameters": parameters,
+        "needed_rows": needed.rows,
+        "needed_events": needed.events,
+        "note": needed.note,
+        "smallest_fold": smallest["fold"],
+        "rows": smallest["n_train"],
+        "events": smallest["events_train"],
+    }
