@@ -158,6 +158,14 @@ class TestExtrapolation:
         assert found.membership_auc.mean() == pytest.approx(0.5, abs=0.02 if n_sites > 10 else 0.08)
         assert found.flagged.mean() <= 0.005
 
+    @pytest.mark.parametrize(("n_predictors", "visits"), [(300, 1), (20, 6)])
+    def test_many_predictors_for_few_patients_are_no_alarm(self, design_of, n_predictors, visits):
+        frame, names = self.sites([20] * 6, n_predictors)
+        frame = frame.copy().loc[frame.index.repeat(visits)].reset_index(names="patient")
+        found = audit_of(design_of(frame), names).extrapolation
+        assert found.membership_auc.mean() == pytest.approx(0.5, abs=0.15)
+        assert not found.flagged.any()
+
     def test_a_predictor_missing_at_one_site(self, design_of):
         frame, names = self.sites([100] * 4, 3)
         found = audit_of(design_of(frame.assign(x2=frame.x2.where(frame.site > 0))), names)

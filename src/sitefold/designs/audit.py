@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.designs.copies import beyond_chance, identical_classes
-from sitefold.designs.extrapolation import Membership, Predictors, Ranges
+from sitefold.designs.extrapolation import MOST_SAMPLED_CELLS, Membership, Predictors, Ranges
 from sitefold.designs.findings import audit_notes, is_extrapolation
 from sitefold.designs.folds import Design, Fold
 from sitefold.designs.imported import read_splits
@@ -72,16 +72,18 @@ def audit(
         record = sides.count(fold, has_predictors=bool(predictors)) | (clock.count(fold) if clock else {})
         records.append(record | _left_out(fold))
         if predictors:
-            auc, units, most_different = membership.separation(fold.train, fold.test)
+            apart = membership.separation(fold.train, fold.test)
             n_outside, outside = ranges.outside(fold.train, fold.test)
-            flagged = is_extrapolation(
-                auc, units, n_outside, record["n_train"], len(predictors), len(fold.test)
+            n_train, n_test = record["n_train"], record["n_test"]
+            flagged = is_extrapolation(apart, n_outside, n_train, n_test, len(predictors))
+            distances.append(
+                (fold.name, n_test, apart.auc, apart.most_different, n_outside, outside, flagged)
             )
-            distances.append((fold.name, len(fold.test), auc, most_different, n_outside, outside, flagged))
 
     table, extrapolation = pd.DataFrame(records), pd.DataFrame(distances, columns=_EXTRAPOLATION)
     # Under next-visit, a patient's rows are meant to be on both sides.
     crossing = target != "next-visit" and any(record.get("identical_rows") for record in records)
+    sample = sample[: MOST_SAMPLED_CELLS // len(columns)]
     copies = crossing and beyond_chance(
         [column[sample] for column in columns], None if patient is None else patient[sample]
     )

@@ -42,6 +42,7 @@ def make_design(
         site=None if study.site is None else study.site.codes,
         patient=None if study.patient is None else study.patient.codes,
         site_names=() if study.site is None else tuple(study.site.levels),
+        strata_leak=study.kind == "continuous",  # the bands depend on all outcomes
     )
     given = None if fold_column is None else _read_fold_column(study, fold_column)
     notes = []
@@ -59,7 +60,9 @@ def make_design(
     }
     if is_temporal(target):
         wait, known, wait_notes = _wait(study, strata)
-        rows, notes = replace(rows, time=study.time, known=known), notes + wait_notes
+        notes += wait_notes
+        # A status can tell of an event after the cut.
+        rows = replace(rows, time=study.time, known=known, strata_leak=rows.strata_leak or wait.censored)
         times = tuple(sorted({study.parse_time(cut) for cut in cuts}))
         durations = {name: study.duration(length, name) for name, length in lengths.items()}
         every, gap, window = map(durations.get, ("every", "gap", "window"))

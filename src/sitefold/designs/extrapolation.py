@@ -16,7 +16,7 @@ from sitefold.study.numbers import Numbers
 
 Predictors = Mapping[str, Numbers | Categories]
 
-_MOST_SAMPLED_CELLS = 4_000_000
+MOST_SAMPLED_CELLS = 4_000_000
 _MOST_SCORED = 1000
 _MOST_LEVELS = 40
 _RIDGE = 0.01
@@ -25,9 +25,8 @@ _WITNESSES = 64
 
 class Separation(NamedTuple):
     auc: float
-    units: int
-    """The independent rows or patients behind `auc`."""
     most_different: str
+    rows_per_patient: float = 1.0
 
 
 class Membership:
@@ -49,7 +48,7 @@ class Membership:
             for name, predictor in predictors.items()
             for _ in range(len(self._levels[name]) + isinstance(predictor, Numbers))
         ]
-        self._sample = np.sort(sample[: _MOST_SAMPLED_CELLS // max(len(owners), 1)])
+        self._sample = np.sort(sample[: MOST_SAMPLED_CELLS // max(len(owners), 1)])
         self._is_whole = len(self._sample) == n_rows
 
         raw = self._columns(self._sample)
@@ -68,7 +67,7 @@ class Membership:
         self._moments += joining.T @ joining - leaving.T @ leaving
         n_train, width = self._moments[0, 0], len(self._owners)
         if n_train < 2 or not width or not len(test):
-            return Separation(np.nan, 0, "")
+            return Separation(np.nan, "")
 
         test = test[:: -(-len(test) // _MOST_SCORED)]
         if self._is_whole:
@@ -88,12 +87,14 @@ class Membership:
             np.add.at(sums, patient, whitened)
             own, n_others, units = sums[patient], len(test) - sizes[patient], len(sizes)
         if units < 2:
-            return Separation(np.nan, units, "")
-        direction = whitened.sum(axis=0) - own
+            return Separation(np.nan, "", len(test))
+        total = whitened.sum(axis=0)
+        direction = total - own
         # All test rows share the error of the training mean, which would pass for a shift.
-        scores = np.vecdot(direction, whitened) - n_others * min(width / n_train, 1)
-        ranks = ndtr(scores / np.sqrt(np.vecdot(direction, direction) + 1e-12 * n_others**2 + _RIDGE))
-        return Separation(float(ranks.sum() / len(ranks)), units, most_different)
+        variance = (np.vdot(whitened, whitened) - total @ total / len(test)) / (units - 1)
+        scores = np.vecdot(direction, whitened) - n_others * variance / n_train
+        ranks = ndtr(scores / np.sqrt(np.vecdot(direction, direction) + _RIDGE))
+        return Separation(float(ranks.sum() / len(ranks)), most_different, len(test) / units)
 
     def _columns(self, rows: Ints) -> Floats:
         columns = []

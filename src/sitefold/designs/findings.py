@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from sitefold.designs.extrapolation import Separation
 from sitefold.errors import counted, listed
 
 _HIGH_AUC = 0.8
@@ -25,14 +26,18 @@ _LEAKS = {
 
 
 def is_extrapolation(
-    auc: float, units: int, n_outside: int, n_train: int, n_predictors: int, n_test: int
+    separation: Separation, n_outside: int, n_train: int, n_test: int, n_predictors: int
 ) -> bool:
     """Whether the test rows stand apart by more than chance would make a fold of that size."""
-    # Among like rows the AUC has a standard deviation of about 0.4 / sqrt(units) ...
-    apart = units > 0 and auc >= max(_HIGH_AUC, 0.5 + 1.2 / np.sqrt(units))
-    # ... and a test row sets a new record in some column at about this rate.
-    by_chance = 2 * n_predictors / (n_train + 1)
-    return bool(apart or n_outside >= max(5, (_MANY_OUTSIDE + 3 * by_chance) * n_test))
+    if not n_train or not n_test:
+        return False
+    outside, train, test = (count / separation.rows_per_patient for count in (n_outside, n_train, n_test))
+    # In simulations of like rows, this is about the AUC's standard deviation ...
+    auc_by_chance = 0.5 * np.sqrt(1 / test + 3 / train)
+    # ... and at this rate a test row sets a new record in some column.
+    outside_by_chance = 2 * n_predictors / (train + 1)
+    apart = separation.auc >= max(_HIGH_AUC, 0.5 + 3 * auc_by_chance)
+    return bool(apart or outside >= max(5, (_MANY_OUTSIDE + 3 * outside_by_chance) * test))
 
 
 def audit_notes(

@@ -1,7 +1,7 @@
 """The folds of a design, made on demand from a rule and a few arrays."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -130,13 +130,9 @@ class Design:
         Rows may repeat, as in a bootstrap sample; copies stay together. There are `folds` folds, or
         fewer if the rows do not allow that many.
         """
-        subset, timeline = self.rows.subset(rows), self.timeline
-        if timeline is not None:
-            if timeline.wait.censored:
-                # A status can tell of an event after the cut.
-                subset = replace(subset, strata=np.zeros_like(subset.strata))
-            timeline = timeline.within(cut)
-        design = Design(subset, Rule(self.target, folds, 1, self.rule.seed, timeline), is_inner=True)
+        timeline = None if self.timeline is None else self.timeline.within(cut)
+        rule = Rule(self.target, folds, 1, self.rule.seed, timeline)
+        design = Design(self.rows.subset(rows), rule, is_inner=True)
         if not len(design):
             raise self._too_few_for_inner("no inner fold has rows both to train and to test on")
         return design

@@ -21,6 +21,8 @@ class Rows:
     original: Ints | None = None
     """Shared by the copies of a row, in a resample."""
     site_names: tuple[str, ...] = ()
+    strata_leak: bool = False
+    """Whether the strata tell of more than a fold's training rows know, so that subsets must do without."""
 
     def __len__(self) -> int:
         return len(self.strata)
@@ -35,7 +37,8 @@ class Rows:
         if original is None and np.bincount(positions).max(initial=0) > 1:
             original = renumbered(positions)
         time, known = (None if times is None else times[positions] for times in (self.time, self.known))
-        return Rows(self.strata[positions], recoded(self.site), recoded(self.patient), time, known, original)
+        strata = np.zeros_like(positions) if self.strata_leak else self.strata[positions]
+        return Rows(strata, recoded(self.site), recoded(self.patient), time, known, original)
 
 
 def renumbered(codes: Ints) -> Ints:
