@@ -1,0 +1,162 @@
+"""The Cox model with a gamma frailty that the rows of a cluster share."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from sitefold.arrays import Bools, Floats
+from sitefold.models.cox import (
+    MOST_STEPS,
+    Solution,
+    Training,
+    cox_fit,
+    hazard_fit,
+    reference_time,
+    solve_cox,
+    with_intercept,
+)
+from sitefold.models.fit import Fit, Parameter
+from sitefold.models.frailty_likelihood import Clusters, MarginalLikelihood, Settled
+from sitefold.models.newton import Optimum, maximise, solve
+from sitefold.models.sample import Sample
+from sitefold.models.spread import critical_roots, profile_limit
+
+_LOWEST, _HIGHEST = math.log(1e-7), math.log(100.0)  # of the log variance; the lowest is taken for zero
+_NO_VARIANCE = (
+    "The clusters differ no more than chance explains: the frailty variance is 0, as in a Cox model."
+)
+
+
+def fit_frailty(
+    sample: Sample,
+    *,
+    rows: Bools | None = None,
+    start: Fit | None = None,
+    inference: bool = True,
+    horizon: float | None = None,
+) -> Fit:
+    """Maximum marginal likelihood for hazard = frailty * baseline(t) * exp(X coef), with Efron's rule for ties.
+
+    Frailties are gamma with mean 1, independent of the predictors and of censoring. The estimates, standard
+    errors and log-likelihood (`c.loglik`) are those of R's coxph with frailty(sparse = FALSE) when tightly
+    converged; like those, the standard errors take the variance as known. Its own interval is from the profile
+    likelihood. The intercept and the handling of hard fits are as in `fit_cox`.
+    """
+    training = Training(sample, rows, start, horizon)
+    if not training.events:
+        return training.without_events()
+    clusters, start = Clusters(training), training.usable(start)
+    if (
+        start
+        and start.memory.log_frailties is not None
+        and len(start.memory.log_frailties) == len(sample.sizes)
+    ):
+        at_risk = clusters.total(training.sets.slot > 0) > 0
+        parameters = np.append(start.coef[training.active[1:] - 1], np.log(start.response.variance))
+        marginal = MarginalLikelihood(training, clusters, parameters, start.memory.log_frailties * at_risk)
+        if (found := _climb(marginal, parameters)) and _ordinary(training, found[0], found[2]):
+            return _frailty_fit(marginal, *found[:2], inference)
+
+    cox = solve_cox(training, start)
+    expected = clusters.total(cox.likelihood.expected())
+    # With unequal clusters the likelihood can fall from zero variance and then rise higher, so look throughout.
+    grid = np.exp(np.linspace(_LOWEST, _HIGHEST, 30))
+    gains = [clusters.marginal_gain(variance, expected) for variance in grid]
+    variance = grid[np.argmax(gains)]
+    parameters = np.append(cox.optimum.theta, np.log(variance))
+    log_frailties = np.log1p(variance * clusters.events) - np.log1p(variance * expected)
+    marginal = MarginalLikelihood(training, clusters, parameters, log_frailties)
+    if max(gains) > 0 and (found := _climb(marginal, parameters)) and found[0].theta[-1] > _LOWEST + 0.1:
+        return _frailty_fit(marginal, *found[:2], inference)
+
+    fit = cox_fit(training, cox, inference)
+    upper = np.nan
+    if inference:
+        reached = grid[np.argmax(np.less(gains, -1))] if min(gains) < -1 else grid[-1]
+        best = np.append(cox.optimum.theta, _LOWEST)
+        upper = _limit(marginal, best, cox.optimum.loglik, np.log(reached), _HIGHEST)
+    return replace(
+        fit,
+        notes=(*fit.notes, _NO_VARIANCE),
+        extras=_extras(0.0, 0.0 if inference else np.nan, upper),
+        posterior=np.column_stack([clusters.events, expected]),
+    )
+
+
+def _climb(marginal: MarginalLikelihood, parameters: Floats) -> tuple[Optimum, Settled, Floats] | None:
+    """The maximum, and the frailties and gradient there. None if the likelihood underflows."""
+    first = marginal.evaluate(parameters, True)
+    if first.information is None:
+        return None
+    optimum = maximise(
+        marginal.evaluate,
+        parameters,
+        first=first,
+        trusted=True,
+        bounds=(_LOWEST, _HIGHEST),
+        most_steps=MOST_STEPS,
+    )
+    gradient, settled = marginal.evaluate(optimum.theta, False).gradient, marginal.latest
+    assert settled is not None
+    return optimum._replace(converged=optimum.converged and settled.converged), settled, gradient
+
+
+def _ordinary(training: Training, optimum: Optimum, gradient: Floats) -> bool:
+    """Whether a maximum is inside the range of the variance, with every coefficient finite."""
+    inside = _LOWEST + 0.1 < optimum.theta[-1] < _HIGHEST - 0.1
+    return optimum.converged and inside and not training.running_off(optimum, gradient).any()
+
+
+def _frailty_fit(marginal: MarginalLikelihood, optimum: Optimum, settled: Settled, inference: bool) -> Fit:
+    training, clusters, likelihood = marginal.training, marginal.clusters, settled.likelihood
+    variance, w = float(np.exp(optimum.theta[-1])), settled.log_frailties
+    log_hazard, own_variance, gradient = likelihood.log_hazard(reference_time(training))
+    posterior = np.column_stack([clusters.events, clusters.total(likelihood.expected()) / np.exp(w)])
+    covariance, limits = None, [np.nan, np.nan]
+    if inference:
+        information, tangent = marginal.information(settled, refinements=2)
+        by_cluster = clusters.total(gradient)
+        own_variance += float(by_cluster @ marginal.solve(settled, by_cluster[:, None], 2)[:, 0])
+        by_column = training.columns.dot(gradient) - by_cluster @ tangent[:, :-1]
+        covariance = with_intercept(information[:-1, :-1], by_column, own_variance)
+        reach = min(2 / np.sqrt(abs(information[-1, -1]) + 1e-100), 3.0)
+        limits = [
+            _limit(marginal, optimum.theta, optimum.loglik, optimum.theta[-1] + move, bound)
+            for move, bound in ((-reach, _LOWEST), (reach, _HIGHEST))
+        ]
+    fit = hazard_fit(training, Solution(optimum, likelihood), log_hazard, covariance, variance, w)
+    return replace(fit, extras=_extras(variance, *limits), posterior=posterior)
+
+
+def _limit(marginal: MarginalLikelihood, best: Floats, peak: float, guess: float, bound: float) -> float:
+    """The profile-likelihood limit for the variance that lies towards `bound`."""
+    upward, count = bound == _HIGHEST, int(np.count_nonzero(marginal.training.rows.counts))
+    parameters, information = best.copy(), None
+
+    def profile(log_variance: float) -> tuple[float, float, bool]:
+        nonlocal information
+        parameters[-1] = log_variance
+        point = marginal.evaluate(parameters.copy(), information is None)
+        information = point.information if information is None else information
+        if information is None or np.isinf(point.loglik):
+            return np.inf, 0.0, True
+        step = solve(information[:-1, :-1], point.gradient[:-1]) if len(best) > 1 else np.empty(0)
+        gain, slope = step @ point.gradient[:-1] / 2, point.gradient[-1] - information[-1, :-1] @ step
+        parameters[:-1] += step / max(1.0, np.sqrt(abs(gain)) / 10)
+        if gain > 0.05:
+            information = None
+        return peak - point.loglik - gain, float(slope), gain < 1e-4
+
+    limit = bound
+    if count > 1:
+        limit = profile_limit(profile, best[-1], bound, critical_roots(count, count - 1)[upward], guess, 0.01)
+    return float(np.exp(limit)) if limit != bound else np.inf if upward else 0.0
+
+
+def _extras(variance: float, lower: float, upper: float) -> tuple[Parameter, ...]:
+    """Kendall's tau is the rank correlation of two event times in one cluster, other things being equal."""
+    values = variance, lower, upper
+    return Parameter("frailty_variance", *values), Parameter(
+        "kendall_tau", *(1 - 2 / (2 + v) for v in values)
+    )
