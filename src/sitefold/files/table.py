@@ -40,6 +40,8 @@ class ReadOptions:
         object.__setattr__(self, "na", tuple(str(code) for code in codes if code is not None))
         if self.sheet is not None:
             object.__setattr__(self, "sheet", str(self.sheet))
+        if self.header_row is not None and self.header_row < 1:
+            raise InputError(f"{option('header_row')} counts from 1, so it cannot be {self.header_row}.")
         self._check_choice("decimal", ".", ",")
         self._check_choice("date_order", "dmy", "mdy", "ymd")
 
@@ -86,10 +88,10 @@ class Table:
     def _matches(self, name: str) -> list[str]:
         if name in self.columns:
             return [name]
-        return [known for known in self.columns if plain(known) == plain(name)]
+        return [known for known in self.columns if name_key(known) == name_key(name)]
 
     def find(self, name: str) -> str:
-        """The table's spelling of a column name, which may differ in spacing and character width."""
+        """The table's spelling of a column name, which may differ in case, spacing and character width."""
         matches = self._matches(name)
         if not matches:
             raise InputError(f"There is no column {name!r} in {self.name}. {choices(name, self.columns)}")
@@ -116,14 +118,18 @@ class Table:
     def sha256(self) -> str:
         """A digest of the file's bytes, or of a frame's names and values."""
         if self.path:
-            with self.path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
+            return file_sha256(self.path)
         digest = hashlib.sha256()
         for name, column in self.columns.items():
             values = column.astype(str) if column.dtype == object else column
             digest.update(name.encode())
             digest.update(pd.util.hash_pandas_object(values, index=False).to_numpy().data)
         return digest.hexdigest()
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def split_code(declared: str) -> tuple[str | None, str]:
@@ -138,3 +144,8 @@ _INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])
 def plain(text: str) -> str:
     """Text with single spaces, ordinary character widths and nothing invisible."""
     return " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).split())
+
+
+def name_key(name: str) -> str:
+    """What all spellings of a column name have in common: 'ECG date' is ecg_date."""
+    return plain(name.replace("_", " ")).casefold()
