@@ -20,7 +20,7 @@ from sitefold.errors import InputError, counted, option
 from sitefold.files.layout import SAMPLE_ROWS, Grid, RaggedRowError, Row, build_grid, find_header
 from sitefold.files.table import ReadOptions
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp932"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp932"]
 _DIALECT_SAMPLE_CHARACTERS = 10_000
 _MOST_RAGGED_ROWS = 1_000
 
@@ -61,16 +61,20 @@ def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     )
     if name is None:
         raise InputError(
-            "it is not text. If it is a workbook or a statistics package's file, give it its usual extension; "
+            "it is not text. If it is a workbook or a statistics package's file, give it its extension; "
             f"if it is text, name its encoding with {option('encoding')}"
         )
     try:
-        utf8 = data if name == "utf-8" else data.decode(name).removeprefix("\ufeff").encode()
+        utf8 = (
+            data
+            if not encoding and name in ("ascii", "utf-8")
+            else data.decode(name).removeprefix("\ufeff").encode()
+        )
     except (UnicodeError, LookupError) as error:
         raise InputError(
             f"it is not text in {name} ({error}). Name its encoding with {option('encoding')}"
         ) from None
-    if encoding or name.lower().startswith("utf"):
+    if encoding or name.lower().startswith(("ascii", "utf")):
         return utf8, []
     return utf8, [f"The text was read as {name}. If names look garbled, give {option('encoding')}."]
 

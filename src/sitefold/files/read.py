@@ -71,7 +71,8 @@ def _read_file(path: Path, expected: Sequence[str], options: ReadOptions) -> Tab
     else:
         from sitefold.files.delimited import read_delimited as read_grid
     grid = read_grid(path, expected, options)
-    return replace(_table(grid.names, grid.columns), notes=grid.notes, decimal=grid.decimal)
+    comma = ["The comma was read as the decimal mark."] if grid.decimal == "," and not options.decimal else []
+    return replace(_table(grid.names, grid.columns), notes=grid.notes + comma, decimal=grid.decimal)
 
 
 def _from_frame(frame: Any) -> Table:

@@ -1,6 +1,7 @@
 """A table of input, whatever it was read from."""
 
 import hashlib
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -138,14 +139,17 @@ def split_code(declared: str) -> tuple[str | None, str]:
     return (column, code) if column.strip("<>= ") else (None, declared)
 
 
-_INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])
+_INVISIBLE = dict.fromkeys([0, 0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])
+_OTHER_WIDTHS = re.compile("[\uff01-\uffef]+")
 
 
 def plain(text: str) -> str:
-    """Text with single spaces, ordinary character widths and nothing invisible."""
-    return " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).split())
+    """Text with single spaces, composed accents, ordinary character widths and nothing invisible."""
+    # NFKC throughout would also turn a 12 with a raised footnote mark into 121.
+    text = _OTHER_WIDTHS.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
+    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
 
 
 def name_key(name: str) -> str:
     """What all spellings of a column name have in common: 'ECG date' is ecg_date."""
-    return plain(name.replace("_", " ")).casefold()
+    return plain(unicodedata.normalize("NFKC", name).replace("_", " ")).casefold()

@@ -170,6 +170,6 @@ def _explained(folder: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(
-            f"Cannot write in {folder}: {error.strerror or error}. Earlier outputs are as they were. Free some "
-            "space, close any program that has an output open, or choose another output."
+            f"Cannot write in {folder}: {error.strerror or error}. Earlier outputs are as they were. Free "
+            "some space, close any program that has an output open, or choose another output."
         ) from error

@@ -40,7 +40,8 @@ class SampleSize:
 
     def __str__(self) -> str:
         events = "" if self.events is None else f" with {counted(self.events, 'event')}"
-        return f"At least {counted(self.rows, 'row')}{events}, for {counted(self.parameters, 'parameter')}. {self.note}"
+        parameters = counted(self.parameters, "parameter")
+        return f"At least {counted(self.rows, 'row')}{events}, for {parameters}. {self.note}"
 
 
 def sample_size(
@@ -101,8 +102,8 @@ def sample_size(
         _refuse_unused(kind, auc=auc, mean=mean, sd=sd)
         if event_share > 1 + 1e-9:
             raise InputError(
-                f"{option('rate')} times {option('follow_up')} is {event_share:g} events a person, and cannot "
-                "be above 1. Give both in the same unit of time, and the mean follow-up, not the longest."
+                f"{option('rate')} times {option('follow_up')} is {event_share:g} events a person, which is "
+                "more than 1. Give both in the same unit of time, and the mean follow-up, not the longest."
             )
         most = 1 - math.exp(2 * event_share * (math.log(event_share) - 1))
         r2 = r2 or DEFAULT_EXPLAINED * most

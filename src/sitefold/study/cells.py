@@ -28,10 +28,11 @@ MISSING_WORDS = (
 
 @dataclass(frozen=True)
 class Cells:
-    """Row i holds `texts[codes[i]]`. An empty cell is the empty text."""
+    """Row i holds `written[codes[i]]`, whose plain form is in `texts`. An empty cell is the empty text."""
 
     codes: Ints
     texts: pa.Array
+    written: pa.Array
 
     @property
     def counts(self) -> Ints:
@@ -48,6 +49,11 @@ class Cells:
         """For a message: the chosen texts, and the rows that hold them."""
         return f"{self.quoted(chosen)} in {rows_phrase(chosen[self.codes])}"
 
+    def missing_notes(self, name: str, missing: Bools) -> list[str]:
+        """What was read as missing although something was written there."""
+        spelt = missing & flags(pc.not_equal(self.texts, ""))
+        return [missing_note(name, self.quoted(spelt), int(self.counts[spelt].sum()))] if spelt.any() else []
+
 
 def cells_of(column: pd.Series) -> Cells:
     """The distinct texts of a column of any type, tidied. Two may be equal once tidied."""
@@ -55,7 +61,10 @@ def cells_of(column: pd.Series) -> Cells:
         # True equals 1 to a hash table, and lists cannot go in one.
         column = column.astype("str")
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    return Cells(codes, _tidy(_as_text(pd.Series(distinct))))
+    written = pc.utf8_trim_whitespace(_as_text(pd.Series(distinct)))
+    odd = pc.or_(pc.invert(pc.ascii_is_printable(written)), pc.match_substring(written, "  "))
+    tidied = pa.array(map(plain, written.filter(odd).to_pylist()), pa.string())
+    return Cells(codes, pc.replace_with_mask(written, odd, tidied), written)
 
 
 def _as_text(values: pd.Series) -> pa.Array:
@@ -72,13 +81,6 @@ def _as_text(values: pd.Series) -> pa.Array:
     elif not (pa.types.is_integer(array.type) or pd.api.types.is_string_dtype(values)):
         array = pa.array(values.astype("str"), from_pandas=True)
     return pc.cast(array, pa.string()).fill_null("")
-
-
-def _tidy(texts: pa.Array) -> pa.Array:
-    texts = pc.ascii_trim_whitespace(texts)
-    odd = pc.or_(pc.invert(pc.ascii_is_printable(texts)), pc.match_substring(texts, "  "))
-    tidied = pa.array([plain(text) for text in texts.filter(odd).to_pylist()], pa.string())
-    return pc.replace_with_mask(texts, odd, tidied)
 
 
 def flags(array: pa.Array) -> Bools:

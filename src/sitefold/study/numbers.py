@@ -1,7 +1,10 @@
 """Numbers as people write them: decimal commas, thousands marks, percentages and words for missing."""
 
 import re
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -18,6 +21,7 @@ FALSE = frozenset({"false", "falsch", "faux", "falso"})
 # Such as "<5" and "63 kg".
 _NUMBER_WITH_TEXT = r"^\D{0,2} ?[-+]?\d[\d.,]* ?\D{0,12}$"
 _MOST_NUMBERED_CATEGORIES = 12
+_BATCH_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -74,13 +78,14 @@ def try_numbers(table: Table, name: str) -> Numbers | Text:
     """The column as numbers if all of it is numbers or missing."""
     column = table.column(name)
     codes = table.missing_codes(name)
-    values = _stored_numbers(column, table)
-    found = Numbers(values) if values is not None else _written_numbers(cells_of(column), table, name, codes)
+    words = MISSING_WORDS | {plain(code).lower() for code in codes}
+    found = _quick_numbers(column, table, name, words) or _written_numbers(
+        cells_of(column), table, name, words
+    )
     if isinstance(found, Text):
         return found
     values, notes = found.values, found.notes
     labels = table.value_labels.get(table.find(name), {})
-    words = MISSING_WORDS | {plain(code).lower() for code in codes}
     codes += [str(code) for code, label in labels.items() if plain(label).lower() in words]
     if declared := [code for code in map(as_number, codes) if code is not None]:
         coded = np.isin(values, declared)
@@ -103,30 +108,47 @@ def as_number(text: str) -> float | None:
     return None
 
 
-def _stored_numbers(column: pd.Series, table: Table) -> Floats | None:
-    """The quick ways: a numeric type, or text that is all plain numbers."""
+def _quick_numbers(column: pd.Series, table: Table, name: str, missing: frozenset[str]) -> Numbers | None:
+    """A numeric type, or text that Arrow can convert once the words for missing are out."""
     if pd.api.types.is_numeric_dtype(column):
-        return column.to_numpy(np.float64, na_value=np.nan)
+        return Numbers(column.to_numpy(np.float64, na_value=np.nan))
     if column.dtype.kind == "m":
-        return (column / pd.Timedelta(days=1)).to_numpy(np.float64, na_value=np.nan)
-    if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype):
+        return Numbers((column / pd.Timedelta(days=1)).to_numpy(np.float64, na_value=np.nan))
+    if not isinstance(column.array, pd.arrays.ArrowExtensionArray) or column.dtype.kind not in "OU":
         return None
     texts = pa.array(column)
-    if not pd.api.types.is_string_dtype(column) or (table.decimal in (",", "?") and _has_point(texts)):
-        return None
+    convert = partial(_converted, decimal=table.decimal, missing=missing)
     try:
-        pc.cast(texts[:100], pa.float64())  # A cast that fails still works through every row.
-        return np.asarray(pc.cast(texts, pa.float64()))
-    except pa.ArrowInvalid:
+        convert(texts[:100])  # A cast that fails still works through all its rows.
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            batches = (texts[start : start + _BATCH_ROWS] for start in range(0, len(texts), _BATCH_ROWS))
+            values, words = zip(*pool.map(convert, batches), strict=True)
+    except (ValueError, pa.ArrowNotImplementedError):
         return None
+    uses: Counter[str] = sum(words, Counter())
+    notes = (missing_note(name, listed(map(repr, sorted(uses))), uses.total()),) if uses else ()
+    return Numbers(np.concatenate(values), notes)
 
 
-def _has_point(texts: pa.Array) -> bool:
-    return bool(pc.any(pc.match_substring(texts, ".")).as_py())
+def _converted(texts: pa.Array, decimal: str | None, missing: frozenset[str]) -> tuple[Floats, Counter[str]]:
+    """Plain numbers, and the words for missing among them. Anything else is a ValueError."""
+    worded = pc.or_(pc.greater(texts, ":"), pc.or_(pc.equal(texts, "."), pc.equal(texts, "-")))
+    words = Counter(
+        {use["values"]: use["counts"] for use in pc.value_counts(texts.filter(worded)).to_pylist()}
+    )
+    if not missing.issuperset(map(str.lower, words)):
+        raise ValueError("a word")
+    if words:
+        texts = pc.if_else(worded, None, texts)
+    if decimal in (",", "?") and pc.any(pc.match_substring(texts, ".")).as_py():
+        raise ValueError("a point that may separate thousands")
+    if decimal == ",":
+        texts = pc.replace_substring(texts, ",", ".")
+    return np.asarray(pc.cast(texts, pa.float64())), words
 
 
-def _written_numbers(cells: Cells, table: Table, name: str, codes: list[str]) -> Numbers | Text:
-    missing = cells.among(MISSING_WORDS | {plain(code).lower() for code in codes})
+def _written_numbers(cells: Cells, table: Table, name: str, words: frozenset[str]) -> Numbers | Text:
+    missing = cells.among(words)
     missing |= flags(pc.match_substring_regex(cells.texts, r"^\.[a-zA-Z]$"))  # Stata's and SAS's .a to .z
     texts = pc.replace_substring(cells.texts, "\N{MINUS SIGN}", "-")
     percent = flags(pc.ends_with(texts, "%"))
@@ -157,13 +179,12 @@ def _written_numbers(cells: Cells, table: Table, name: str, codes: list[str]) ->
         if mark == ",":
             values[either] = with_comma[either]
         seen.append(str(mark))
-    if "," in seen:
+    if "," in seen and table.decimal != ",":
         notes.append(f"In {name!r}, the comma was read as the decimal mark.")
     if all_percent:
         values /= 100
         notes.append(f"In {name!r}, percentages were read as fractions: 50% is 0.5.")
-    if (spelt := missing & ~cells.among(frozenset({""}))).any():
-        notes.append(missing_note(name, cells.quoted(spelt), int(cells.counts[spelt].sum())))
+    notes += cells.missing_notes(name, missing)
     return Numbers(values[cells.codes], tuple(notes))
 
 
@@ -171,7 +192,7 @@ def _with_mark(texts: pa.Array, decimal: str, thousands: str) -> Floats:
     """Each text's value if `decimal` is the decimal mark, and NaN where it then is no number."""
     separators = f"{thousands} '\N{RIGHT SINGLE QUOTATION MARK}"
     whole = rf"(\d+|[1-9]\d{{0,2}}([{separators}]\d{{3}})+)"
-    pattern = rf"^[-+]?(({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?|[iI]nf)$"
+    pattern = rf"^[-+]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?$"
     valid = pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
     for separator in separators:
         valid = pc.replace_substring(valid, separator, "")

@@ -11,8 +11,10 @@ from sitefold.arrays import Bools, Floats
 from sitefold.errors import InputError, listed, option
 from sitefold.files.table import Table
 from sitefold.study.cells import rows_phrase
-from sitefold.study.labels import Categories, match_label, read_labels
+from sitefold.study.columns import all_labelled
+from sitefold.study.labels import Categories, read_labels
 from sitefold.study.numbers import FALSE, TRUE, Numbers, Text, as_number, read_numbers, try_numbers
+from sitefold.study.spellings import match_labels
 
 Kind = Literal["binary", "continuous", "time-to-event"]
 _COMPETING = ("censor", "composite")
@@ -74,7 +76,7 @@ def read_outcome(
         assert isinstance(found, Numbers)
         return Outcome("continuous", found.values, notes=found.notes)
     else:
-        labels = read_labels(table, name, role="outcome")
+        labels = read_labels(table, name, levels=[event] if kind and event else [], role="outcome")
         if time and competing is None and len(labels.levels) > 2:
             raise InputError(
                 f"{table.where(name)} has the values {listed(map(repr, labels.levels))}, so there may be a "
@@ -91,7 +93,7 @@ def read_outcome(
     if (negative := follow_up.values < 0).any():
         raise InputError(
             f"{table.where(time[0])} has a negative follow-up time in {rows_phrase(negative)}, such as "
-            f"{follow_up.values[negative][0]:g}. Correct it, or declare a code for missing with {option('na')}."
+            f"{follow_up.values[negative][0]:g}. Correct it, or declare it missing with {option('na')}."
         )
     y = np.where(follow_up.missing, np.nan, status.y)
     return Outcome("time-to-event", y, status.event_label, status.notes + follow_up.notes, follow_up.values)
@@ -103,19 +105,23 @@ def _is_measurement(found: Numbers | Text, table: Table, name: str) -> bool:
         if found.numeric.any() and found.mostly_numbers:
             raise found.refusal(table, name)
         return False
+    if all_labelled(table, name, found):
+        return False
     known = found.values[~found.missing]
-    if len(pd.unique(known[:1000])) > _FEW_VALUES or len(values := np.unique(known)) > _FEW_VALUES:
+    nearly_binary = ((known == 0) | (known == 1)).mean() > 0.9
+    if not nearly_binary and len(pd.unique(known[:1000])) > _FEW_VALUES:
         return True
+    values = np.unique(known)
     if len(values) <= 2:
         return False
     # 0, 1 and 9, or 0, 1 and 2, is far more often a coded outcome than a measurement.
     ordinary = values[(values >= 0) & (values < 7)]
-    coded = 1 in values and (values % 1 == 0).all() and (len(values) == 3 or len(ordinary) == 2)
-    if coded and len(known) > 2 * len(values):
+    coded = nearly_binary or len(values) == 3 or (len(values) <= _FEW_VALUES and len(ordinary) == 2)
+    if coded and 1 in values and (values % 1 == 0).all() and len(known) > 2 * len(values):
         raise InputError(
-            f"{table.where(name)} has the values {listed(f'{value:g}' for value in values)}. If one is a code "
-            f"for missing, declare it with {option('na')}. To predict one value against the rest, name it "
-            f"with {option('event')}. If it is a measurement, say so with {option('continuous')}."
+            f"{table.where(name)} has the values {listed(f'{value:g}' for value in values)}. Declare any "
+            f"code for missing with {option('na')}. To predict one value against the rest, name it with "
+            f"{option('event')}. If it is a measurement, say so with {option('continuous')}."
         )
     return True
 
@@ -143,9 +149,8 @@ def _event_level(
     spellings = [event, *(label for code, label in value_labels.items() if code in (event, as_number(event)))]
     if binary and event.lower() in FALSE | {"0"}:
         spellings += ["0", *FALSE]
-    for spelling in spellings:
-        if (level := match_label(spelling, labels.levels)) is not None:
-            return level
+    if level := next(filter(None, match_labels(spellings, labels.levels)), None):
+        return level
     if not must_occur and len(labels.levels) <= 1:
         return event
     raise InputError(

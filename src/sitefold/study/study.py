@@ -239,8 +239,9 @@ class Study:
             )
         elif crossing:
             self.notes.append(
-                f"{crossing:,} of {counted(len(patient.levels), 'patient id')} occur at more than one site, and "
-                f"each is taken as one patient. If ids restart in each site, say so with {option('ids_restart')}."
+                f"{crossing:,} of {counted(len(patient.levels), 'patient id')} occur at more than one site, "
+                "and each is taken as one patient. If ids restart in each site, say so with "
+                f"{option('ids_restart')}."
             )
 
     def _read_times(self) -> None:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from sitefold.arrays import Bools, Floats
 from sitefold.errors import InputError, option
 from sitefold.files.table import Table, plain
-from sitefold.study.cells import MISSING_WORDS, Cells, cells_of, missing_note
+from sitefold.study.cells import MISSING_WORDS, Cells, cells_of
 from sitefold.study.dates import ORDERS, date_readings
 from sitefold.study.numbers import Numbers, as_number, try_numbers
 
@@ -20,7 +20,8 @@ _EPOCH = datetime(1970, 1, 1)
 _FIRST_DAY, _LAST_DAY = (datetime.min - _EPOCH).days, (datetime.max - _EPOCH).days
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _CLOCK = (
-    r"(?i)^(?P<day>.*?)(?:(?:T|,? |:)(?P<hour>\d{1,2})[:時](?P<minute>\d\d)分?(?::(?P<second>\d\d(?:\.\d+)?))?"
+    r"(?i)^(?P<day>.*?)(?:(?:T|,? |:)(?P<hour>\d{1,2})[:時](?P<minute>\d\d)分?"
+    r"(?::(?P<second>\d\d(?:\.\d+)?))?"
     r" ?(?P<half>[ap])?(?:\.?m\.?)? ?(?:Z|UTC|GMT|JST|[-+]\d\d(?::?\d\d)?)?)?$"
 )
 
@@ -45,7 +46,7 @@ def read_times(table: Table, name: str) -> Times:
     found = try_numbers(table, name)
     if isinstance(found, Numbers):
         if not _are_compact_dates(found.values):
-            return Times(found.values, dated=False, notes=found.notes)
+            return Times(found.values, dated=False, notes=found.notes + _serial_notes(found, name))
         cells = cells_of(pd.Series(found.values))
     elif found.mostly_numbers and not looks_dated(found.cells):
         raise found.refusal(table, name)
@@ -80,7 +81,7 @@ def format_time(time: float, dated: bool) -> str:
 
 def looks_dated(cells: Cells) -> bool:
     """Whether most of a sample of the texts are dates. '1-2' and '2.5' are not."""
-    sample = cells.texts[:50].filter(~Cells(cells.codes, cells.texts[:50]).among(MISSING_WORDS))
+    sample = cells.texts.filter(~cells.among(MISSING_WORDS))[:50]
     dated = ~np.isnan(_readings(sample)).all(axis=1)
     short = np.array([bool(re.fullmatch(r"\d+\D\d+", text)) for text in sample.to_pylist()], dtype=bool)
     return bool((dated & ~short).sum() > len(sample) / 2)
@@ -110,6 +111,15 @@ def _are_compact_dates(values: Floats) -> bool:
     return bool((known % 1 == 0).all() and (known // 100 % 100 <= 12).all() and (known % 100 <= 31).all())
 
 
+def _serial_notes(numbers: Numbers, name: str) -> tuple[str, ...]:
+    known = numbers.values[~numbers.missing]
+    if len(known) and 25_000 < np.median(known[:1000]) < 55_000 and known.max() < 55_000:
+        return (
+            f"{name!r} was read as plain numbers. If they are a spreadsheet's dates, format them as dates.",
+        )
+    return ()
+
+
 def _readings(texts: pa.Array) -> Floats:
     """Each text's time under each of ORDERS; NaN where it has none. Each distinct day is parsed once."""
     parts = pc.extract_regex(texts, _CLOCK)
@@ -135,9 +145,7 @@ def _written_dates(cells: Cells, table: Table, name: str, missing: Bools) -> Tim
             f"{table.where(name)} should hold dates or numbers, but has {cells.located(never)}. Write dates "
             f"as year-month-day, such as 2021-03-01, or declare a code for missing with {option('na')}."
         )
-    notes = []
-    if (spelt := missing & ~cells.among(frozenset({""}))).any():
-        notes.append(missing_note(name, cells.quoted(spelt), int(cells.counts[spelt].sum())))
+    notes = cells.missing_notes(name, missing)
     if np.array_equal(readings.min(axis=1), readings.max(axis=1), equal_nan=True) and not unread.any():
         return Times(readings[cells.codes, 0], True, tuple(notes))
     order = _date_order(readings, unread, cells, table, name)
@@ -150,10 +158,10 @@ def _date_order(readings: Floats, unread: Bools, cells: Cells, table: Table, nam
     given = table.options.date_order
     nearest = ORDERS.index(given) if given else int(unread.sum(axis=0).argmin())
     if unread[:, nearest].any():
+        reason = f"{option('date_order')} asks" if given else "the rest can"
         raise InputError(
             f"{table.where(name)} has {cells.located(unread[:, nearest])}, which cannot be read with the "
-            f"{_ORDER_NAMES[ORDERS[nearest]]}, as {option('date_order') + ' asks' if given else 'the rest can'}. "
-            "Write all its dates in one way."
+            f"{_ORDER_NAMES[ORDERS[nearest]]}, as {reason}. Write all its dates in one way."
         )
     if given:
         return given
