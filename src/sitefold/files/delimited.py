@@ -21,6 +21,7 @@ from sitefold.files.layout import SAMPLE_ROWS, Grid, RaggedRowError, Row, build_
 from sitefold.files.table import ReadOptions
 
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp932"]
+_ENCODING_SAMPLE_BYTES = 1 << 24
 _DIALECT_SAMPLE_CHARACTERS = 10_000
 _MOST_RAGGED_ROWS = 1_000
 
@@ -56,7 +57,7 @@ def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     name = (
         encoding
         or chardet.detect(
-            data, include_encodings=_ENCODINGS, no_match_encoding="cp932", max_bytes=len(data) + 1
+            data, include_encodings=_ENCODINGS, no_match_encoding="cp932", max_bytes=_ENCODING_SAMPLE_BYTES
         )["encoding"]
     )
     if name is None:

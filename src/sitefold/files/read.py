@@ -155,5 +155,5 @@ def _explained(path: Path) -> Iterator[None]:
     except Exception as error:  # Each library has errors of its own for a damaged file.
         raise InputError(
             f"Cannot read {path}: {str(error).rstrip('.')}. It may be damaged, or not of the format that its "
-            "extension says: save it again."
+            f"extension says: save it again. If its text is at fault, give {option('encoding')}."
         ) from error

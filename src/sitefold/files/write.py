@@ -21,12 +21,18 @@ Content = bytes | Callable[[Path], None]
 _FOLDER_MANIFEST = ".sitefold"
 
 
-def write_folder(folder: str | Path, contents: Mapping[str, Content], *, inputs: Sequence[Path] = ()) -> None:
+def write_folder(
+    folder: str | Path,
+    contents: Mapping[str, Content],
+    *,
+    inputs: Sequence[Path] = (),
+    keep_others: bool = False,
+) -> None:
     """Replace the folder's earlier outputs by `contents`: bytes, or a function that writes to a path.
 
-    Earlier outputs that are not written again are removed, unless they are among the `inputs`.
+    Earlier outputs that are not written again are removed, unless they are `inputs` or `keep_others`.
     """
-    _write(Path(folder), contents, inputs, _FOLDER_MANIFEST)
+    _write(Path(folder), contents, inputs, _FOLDER_MANIFEST, keep_others)
 
 
 def write_file(path: str | Path, content: Content, *, inputs: Sequence[Path] = ()) -> None:
@@ -98,7 +104,13 @@ def _our_files(folder: Path, manifest: str) -> dict[str, str]:
     }
 
 
-def _write(folder: Path, contents: Mapping[str, Content], inputs: Sequence[Path], manifest: str) -> None:
+def _write(
+    folder: Path,
+    contents: Mapping[str, Content],
+    inputs: Sequence[Path],
+    manifest: str,
+    keep_others: bool = False,
+) -> None:
     with _explained(folder):
         _check(folder, contents, inputs, manifest)
         created = [path for path in (folder, *folder.parents) if not path.exists()]
@@ -109,7 +121,8 @@ def _write(folder: Path, contents: Mapping[str, Content], inputs: Sequence[Path]
                 digests = {name: _stage(new / name, content) for name, content in contents.items()}
                 # Again, as the folder may have changed while a large table was written.
                 ours = _check(folder, contents, inputs, manifest)
-                digests |= {name: ours[name] for name in ours if _is_input(folder / name, inputs)}
+                staying = [name for name in ours if keep_others or _is_input(folder / name, inputs)]
+                digests = {name: ours[name] for name in staying} | digests
                 _stage(new / manifest, json.dumps(digests, indent=1).encode())
                 stale = [name for name in ours if name not in digests]
                 leaving = [name for name in (*stale, *contents, manifest) if (folder / name).exists()]

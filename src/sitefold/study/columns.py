@@ -28,16 +28,15 @@ def read_predictor(
         return read_labels(table, name, levels=levels, role="predictor")
     found = try_numbers(table, name)
     if isinstance(found, Numbers):
-        if not all_labelled(table, name, found):
-            return found
-    elif looks_dated(found.cells):
+        return read_labels(table, name, role="predictor") if all_labelled(table, name, found) else found
+    if looks_dated(found.cells):
         raise InputError(
             f"{table.where(name)} holds dates, which cannot be a predictor as they are. Derive a number "
             f"from them, such as an age, or write C({name}) to make each date a category."
         )
-    elif found.mostly_numbers:
+    if found.mostly_numbers:
         raise found.refusal(table, name, f" If it holds categories, write C({name}) in the formula.")
-    return read_labels(table, name, role="predictor")
+    return read_labels(table, name, role="predictor", stored=found.cells)
 
 
 def all_labelled(table: Table, name: str, numbers: Numbers) -> bool:

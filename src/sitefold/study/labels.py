@@ -67,13 +67,16 @@ class Categories:
         return Categories(renumbered, tuple(self.levels[i] for i in np.flatnonzero(used)), self.notes)
 
 
-def read_labels(table: Table, name: str, *, levels: Sequence[str] = (), role: Role = "site") -> Categories:
+def read_labels(
+    table: Table, name: str, *, levels: Sequence[str] = (), role: Role = "site", stored: Cells | None = None
+) -> Categories:
     """A column as labels. Spellings that differ only in case or spaces are one label, spelt as is commonest.
 
     `levels` are labels met before, such as a saved model's. Their spelling is used where the data mean them.
+    `stored` are the column's cells, if they are at hand.
     """
     column = table.column(name)
-    stored = cells_of(column)
+    stored = stored or cells_of(column)
     cells = _with_value_labels(stored, table, name, levels)
     missing = _missing(cells, table, name, role, levels) | _declared(stored, table, name, role)
     notes = [] if role == "patient" else cells.missing_notes(name, missing)
@@ -131,7 +134,7 @@ def read_ids(table: Table, name: str, role: Role, needed: Bools | bool = True) -
     if pc.any(pc.starts_with(texts, "0")).as_py():
         alike = len(texts) - len(pc.unique(pc.ascii_ltrim(texts, "0")))
         if alike:
-            note = f"In {name!r}, ids equal but for leading zeros were kept apart: {counted(alike, 'id')}."
+            note = f"In {name!r}, ids such as 7 and 007 were kept apart: {counted(alike, 'case')}."
             return replace(ids, notes=(*ids.notes, note))
     return ids
 
