@@ -1,0 +1,58 @@
+"""The area under the ROC curve, with DeLong's standard error, in one sweep for all groups."""
+
+import numpy as np
+
+from sitefold.arrays import Floats, Ints
+from sitefold.compiled import kernel
+from sitefold.measures.metric import Estimates, Metric, one_class, reasons
+from sitefold.measures.scales import LOGIT
+from sitefold.measures.scored import Groups, Scored, divide
+
+
+@kernel
+def _others_below(
+    order: Ints, prediction: Floats, y: Floats, codes: Ints, seen: Floats, below: Floats
+) -> None:
+    """For each row, how many rows of its group and the other class rank below it. Ties count half."""
+    start = 0
+    while start < len(order):
+        end = start + 1
+        while end < len(order) and prediction[order[end]] == prediction[order[start]]:
+            end += 1
+        for row in order[start:end]:
+            below[row] = seen[2 * codes[row] + 1 - int(y[row])]
+        for row in order[start:end]:
+            seen[2 * codes[row] + int(y[row])] += 1
+        for row in order[start:end]:
+            below[row] = (below[row] + seen[2 * codes[row] + 1 - int(y[row])]) / 2
+        start = end
+
+
+def _auc(scored: Scored, groups: Groups) -> Estimates:
+    y, counts, below = scored.y, np.zeros(2 * groups.count), np.empty(len(scored))
+    _others_below(scored.order, scored.prediction, y, groups.codes, counts, below)
+    others, events = counts[0::2], counts[1::2]
+    pairs = events * others
+    auc = divide(groups.total(below * y), pairs)
+
+    # An event wins against the non-events below it; a non-event, against the events above it.
+    classes = Groups(2 * groups.codes + y.astype(np.intp), 2 * groups.count)
+    influence = below
+    influence -= classes.each_row(np.column_stack([events * (1 - auc), others * auc]).ravel())
+    influence *= classes.each_row(np.outer(divide(1, pairs), [-1, 1]).ravel())
+    variance = classes.total(influence**2) * divide(counts, counts - 1)
+    return Estimates(
+        auc,
+        influence,
+        size=divide(pairs, groups.sizes),
+        leverage=classes.each_row(np.column_stack([divide(events, others), divide(others, events)]).ravel()),
+        se=np.sqrt(variance[0::2] + variance[1::2]),
+        pairs=pairs,
+        note=reasons(
+            *one_class(events, groups.sizes),
+            (np.minimum(events, others) == 1, "a standard error needs two events and two non-events"),
+        ),
+    )
+
+
+AUC = Metric("auc", "AUC", "higher", (0, 1), _auc, LOGIT, LOGIT)

@@ -1,0 +1,84 @@
+"""Calibration-in-the-large and the calibration slope, for risks and for continuous predictions."""
+
+import numpy as np
+from scipy.special import expit
+
+from sitefold.arrays import Floats
+from sitefold.measures.losses import mean_of
+from sitefold.measures.metric import Estimates, Metric, SiteEffects, one_class, reasons
+from sitefold.measures.regression import fit_groups
+from sitefold.measures.scored import Groups, Scored, divide
+from sitefold.measures.within import average_sites
+
+_CONSTANT = "the predictions do not vary"
+
+
+def _risk_citl(scored: Scored, groups: Groups) -> Estimates:
+    y, eta = scored.y, scored.logit
+    note = reasons(*one_class(groups.total(y), groups.sizes))
+    fits = fit_groups(np.empty((0, len(y))), y, groups, np.zeros(1), note == "", offset=eta)
+    citl, variance = fits.coef[:, 0], fits.inverse[:, 0, 0]
+    risk = expit(eta + groups.each_row(citl))
+    influence = (y - risk) * groups.each_row(variance)
+    return Estimates(citl, influence, 1 / variance, risk * (1 - risk), np.sqrt(variance), note=note)
+
+
+def risk_lines(scored: Scored, groups: Groups) -> tuple[Floats, Estimates]:
+    """The intercept and slope of logit P(event) = a + b logit(prediction) in each group."""
+    y, eta = scored.y, scored.logit
+    least, greatest = Groups(2 * groups.codes + y.astype(np.intp), 2 * groups.count).span(eta)
+    least, greatest = least.reshape(-1, 2), greatest.reshape(-1, 2)
+    note = reasons(
+        *one_class(groups.total(y), groups.sizes),
+        (greatest.max(axis=1) - least.min(axis=1) < 1e-9, _CONSTANT),
+        ((greatest <= least[:, ::-1]).any(axis=1), "the predictions separate events from non-events"),
+    )
+    centre = groups.mean(eta)
+    x = eta - groups.each_row(centre)
+    fits = fit_groups(x[None], y, groups, np.column_stack([centre, np.ones(groups.count)]), note == "")
+    (level, slope), variance = fits.coef.T, fits.inverse[:, 1, 1]
+    note[(note == "") & np.isnan(slope)] = "the fit did not converge"
+
+    risk = expit(groups.each_row(level) + groups.each_row(slope) * x)
+    x += groups.each_row(fits.inverse[:, 0, 1] / variance)
+    influence = x * (y - risk) * groups.each_row(variance)
+    slopes = Estimates(slope, influence, 1 / variance, risk * (1 - risk) * x**2, np.sqrt(variance), note=note)
+    return level - slope * centre, slopes
+
+
+def _risk_slope(scored: Scored, groups: Groups) -> Estimates:
+    return risk_lines(scored, groups)[1]
+
+
+def _mean_error(scored: Scored, groups: Groups) -> Estimates:
+    return mean_of(scored.y - scored.prediction, groups)
+
+
+def _linear_slope(scored: Scored, groups: Groups) -> Estimates:
+    rows, centre = groups.sizes, groups.mean(scored.prediction)
+    x = scored.prediction - groups.each_row(centre)
+    y = scored.y - groups.each_row(groups.mean(scored.y))
+    spread = groups.total(x**2)
+    spread[spread <= 1e-24 * rows * centre**2] = 0
+    slope = divide(groups.total(x * y), spread)
+    residual = y - groups.each_row(slope) * x
+    return Estimates(
+        slope,
+        x * residual * groups.each_row(divide(1, spread)),
+        spread,
+        x**2,
+        se=np.sqrt(divide(groups.total(residual**2), spread * (rows - 2))),
+        note=reasons((spread == 0, _CONSTANT), (rows == 2, "a standard error needs three rows")),
+    )
+
+
+def _linear_slope_within(scored: Scored) -> SiteEffects | None:
+    return average_sites(scored, _linear_slope(scored, scored.sites))
+
+
+_LINE = (-np.inf, np.inf)
+_CITL, _SLOPE = "Calibration-in-the-large", "Calibration slope"
+CITL = Metric("citl", _CITL, "ideal", _LINE, _risk_citl, ideal=0)
+SLOPE = Metric("slope", _SLOPE, "ideal", _LINE, _risk_slope, ideal=1)
+LINEAR_CITL = Metric("citl", _CITL, "ideal", _LINE, _mean_error, ideal=0)
+LINEAR_SLOPE = Metric("slope", _SLOPE, "ideal", _LINE, _linear_slope, ideal=1, within=_linear_slope_within)

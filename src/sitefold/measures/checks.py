@@ -1,0 +1,35 @@
+"""Checks on what users hand to the measures."""
+
+import numpy as np
+
+from sitefold.arrays import Bools, Floats
+from sitefold.errors import InputError, counted, option
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"{option('level')} is {level}. Give a number between 0 and 1, such as 0.95.")
+
+
+def check_finite(values: Floats, name: str) -> None:
+    if (bad := ~np.isfinite(values)).any():
+        raise InputError(
+            f"{name!r} is missing or infinite in {_where(bad)}. Fill in those values, or remove the rows."
+        )
+
+
+def check_risks(values: Floats, name: str) -> None:
+    check_finite(values, name)
+    if (bad := (values < 0) | (values > 1)).any():
+        percentages = values.min() >= 0 and values.max() <= 100
+        remedy = (
+            "If these are percentages, divide by 100." if percentages else "Convert scores to risks first."
+        )
+        raise InputError(
+            f"{name!r} must hold risks from 0 to 1, but is outside that range in {_where(bad)}, "
+            f"for example {values[bad][0]:g}. {remedy}"
+        )
+
+
+def _where(bad: Bools) -> str:
+    return f"{counted(int(bad.sum()), 'row')} of {len(bad):,}"

@@ -1,0 +1,162 @@
+"""Outcomes beside their predictions, and the ways in which the rows are grouped."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from sitefold.arrays import Bools, Floats, Ints
+
+RISK_BOUND = 1e-15
+
+_NUMBERS = ("y", "prediction", "baseline", "follow_up")
+_CODES = ("site", "patient", "fold", "row")
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """A code from 0 to `count` - 1 for each row. A group may have no rows."""
+
+    codes: Ints
+    count: int
+
+    @cached_property
+    def sizes(self) -> Floats:
+        if self.count == 1:
+            return np.array([float(len(self.codes))])
+        return np.bincount(self.codes, minlength=self.count).astype(np.float64)
+
+    def total(self, values: Floats | Bools) -> Floats:
+        if self.count == 1:
+            return np.array([values.sum()], dtype=np.float64)
+        return np.bincount(self.codes, values, self.count).astype(np.float64, copy=False)
+
+    def mean(self, values: Floats) -> Floats:
+        return divide(self.total(values), self.sizes)
+
+    def each_row(self, values: Floats) -> Floats:
+        """Each row's copy of its group's value (0 if undefined), in a shape that broadcasts over rows."""
+        values = np.where(np.isfinite(values), values, 0.0)
+        return values if self.count == 1 else values[self.codes]
+
+    def span(self, values: Floats) -> tuple[Floats, Floats]:
+        """The least and the greatest value in each group; +inf and -inf for an empty one."""
+        least, greatest = np.full(self.count, np.inf), np.full(self.count, -np.inf)
+        np.minimum.at(least, self.codes, values)
+        np.maximum.at(greatest, self.codes, values)
+        return least, greatest
+
+
+def divide(numerator: Floats | float, denominator: Floats) -> Floats:
+    """The quotient, or NaN where the denominator is not positive."""
+    return numerator / np.where(denominator > 0, denominator, np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """All that the measures need to know of one model's predictions.
+
+    `baseline` is each row's prediction from a model without predictors. `row` says which input row each
+    entry is, where repeated cross-validation scores a row several times. With `new_sites`, sites are the
+    independent unit of `overall` intervals; otherwise patients are, or else rows. `fitted` marks
+    cross-validated predictions, and `training_noise` comes from `intervals.training_noise`.
+    """
+
+    y: Floats
+    prediction: Floats
+    baseline: Floats
+    site: Ints | None = None
+    site_labels: Sequence[str] = ()
+    patient: Ints | None = None
+    fold: Ints | None = None
+    row: Ints | None = None
+    new_sites: bool = True
+    fitted: bool = False
+    follow_up: Floats | None = None
+    horizon: float | None = None
+    training_noise: float = 0.0
+
+    def __post_init__(self) -> None:
+        # One array type for each field, so that each kernel compiles once.
+        for names, dtype in ((_NUMBERS, np.float64), (_CODES, np.intp)):
+            for name in names:
+                if (values := getattr(self, name)) is not None:
+                    object.__setattr__(self, name, np.require(values, dtype, ["C", "W", "E"]))
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: Ints | Bools) -> "Scored":
+        arrays = {name: getattr(self, name) for name in _NUMBERS + _CODES}
+        return replace(self, **{name: values[rows] for name, values in arrays.items() if values is not None})
+
+    @cached_property
+    def order(self) -> Ints:
+        """The rows from the lowest prediction to the highest."""
+        return np.argsort(self.prediction)
+
+    @cached_property
+    def logit(self) -> Floats:
+        """The log odds of predictions that are risks, kept finite by `RISK_BOUND`."""
+        return logit(np.clip(self.prediction, RISK_BOUND, 1 - RISK_BOUND))
+
+    @cached_property
+    def whole(self) -> Groups:
+        return Groups(np.zeros(len(self), np.intp), 1)
+
+    @cached_property
+    def sites(self) -> Groups:
+        """The sites; all rows are one site if none is declared."""
+        if self.site is None:
+            return self.whole
+        return Groups(self.site, len(self.site_labels) or int(self.site.max()) + 1)
+
+    @cached_property
+    def site_count(self) -> int:
+        """How many sites have rows."""
+        return int(np.count_nonzero(self.sites.sizes))
+
+    @cached_property
+    def people(self) -> Groups | None:
+        """Patients, or the copies of a row. None if every entry is a person of its own."""
+        codes = self.row if self.patient is None else self.patient
+        if codes is None:
+            return None
+        present = np.bincount(codes) > 0
+        count = int(present.sum())
+        return Groups((np.cumsum(present) - 1)[codes], count) if count < len(self) else None
+
+    @cached_property
+    def people_in_sites(self) -> tuple[Groups, Groups] | None:
+        """Rows grouped by person and site together, and those pairs grouped by site."""
+        if (people := self.people) is None:
+            return None
+        sites = self.sites
+        home = np.empty(people.count, np.intp)
+        home[people.codes] = sites.codes
+        if np.array_equal(home[people.codes], sites.codes):
+            return people, Groups(home, sites.count)
+        codes, pairs = pd.factorize(people.codes * sites.count + sites.codes)
+        return Groups(codes, len(pairs)), Groups(pairs % sites.count, sites.count)
+
+    @cached_property
+    def _one_copy(self) -> "Scored | None":
+        if self.row is None or np.bincount(self.row).max() == 1:
+            return None
+        return self.take(~pd.Series(self.row).duplicated().to_numpy())
+
+    @property
+    def once(self) -> "Scored":
+        """The first copy of each row."""
+        return self if self._one_copy is None else self._one_copy
+
+    @property
+    def unit(self) -> Literal["site", "patient", "row"]:
+        """The independent unit of `overall` intervals."""
+        if self.new_sites and self.site_count > 1:
+            return "site"
+        return "row" if self.patient is None else "patient"

@@ -1,0 +1,109 @@
+"""The `within_site` scope: a one-stage mean over sites, their spread, and the range for the next site."""
+
+import numpy as np
+from scipy.special import chdtri, ndtr, ndtri
+
+from sitefold.arrays import Floats
+from sitefold.measures.intervals import Uncertainty, by_sites
+from sitefold.measures.meta import Summary, i_squared, reml_tau2
+from sitefold.measures.metric import Estimates, Metric, SiteEffects
+from sitefold.measures.scored import Scored, divide
+from sitefold.measures.sites import pooled_variance, site_errors
+
+_MIDPOINTS = (np.arange(400) + 0.5) / 400
+
+
+def site_effects(
+    metric: Metric, scored: Scored, overall: Estimates, by_site: Estimates
+) -> SiteEffects | None:
+    if metric.within is not None:
+        return metric.within(scored)
+    if by_site.pairs is not None:
+        return average_sites(scored, by_site)
+    return average_sites(scored, _linearised(scored, overall))
+
+
+def _linearised(scored: Scored, overall: Estimates) -> Estimates:
+    """Each site's value by one linear step from the overall value.
+
+    For a mean or O:E this is the site's own value. For a root or a ratio of errors it avoids the bias that
+    the site's own value has when the site is small.
+    """
+    sites, leverage = scored.sites, overall.leverage
+    share = np.full(1, 1 / len(scored)) if leverage is None else leverage / leverage.sum()
+    size = sites.sizes / len(scored) if leverage is None else sites.total(share)
+    step = divide(sites.total(overall.influence), size)
+    influence = (overall.influence - share * sites.each_row(step)) * sites.each_row(divide(1, size))
+    return Estimates(overall.value + step, influence, size, leverage)
+
+
+def average_sites(scored: Scored, by_site: Estimates) -> SiteEffects | None:
+    """A random-effects mean with the within-site variance pooled; a concordance is weighted by its pairs."""
+    kept = np.isfinite(by_site.value) & (by_site.size > 0)
+    if not kept.any():
+        return None
+    value, size = by_site.value[kept], by_site.size[kept]
+    variance = pooled_variance(site_errors(scored, by_site).se, by_site.size)[kept]
+    if not (variance > 0).all():
+        # Nothing is seen to vary within a site, so all the scatter is put down to differences between them.
+        variance = (np.var(value) * 1e-12 + 1e-100) * size.mean() / size
+    tau2 = reml_tau2(value, variance)
+    weight = 1 / (variance + tau2) if by_site.pairs is None else by_site.pairs[kept]
+    return SiteEffects(float(weight @ value / weight.sum()), tau2, value, variance, weight)
+
+
+def mean_uncertainty(effects: SiteEffects, training_noise: float = 0.0) -> Uncertainty:
+    """By the jackknife over sites, and never less than sampling within the sites implies."""
+    share = effects.weight / effects.weight.sum()
+    floor = float(share**2 @ effects.variance)
+    sites = by_sites(share * (effects.value - share @ effects.value), share, floor)
+    return Uncertainty((sites, (floor, np.inf))).plus(training_noise * floor)
+
+
+def next_site_reach(effects: SiteEffects, level: float, training_noise: float = 0.0) -> float:
+    """Half the width of the prediction interval for the true value at a new site.
+
+    The usual interval treats the estimate of tau2 as known, and collapses whenever that is zero. This one
+    averages over its confidence distribution: (estimate + v) / (tau2 + v) is taken as a scaled chi-square,
+    where v is a typical sampling variance. With large sites it becomes the exact t interval on k - 1 df.
+    """
+    precision = 1 / (effects.variance + effects.tau2)
+    precision /= precision.sum()
+    typical = precision**2 @ effects.variance / (precision @ precision)
+    df = max(1 / (precision @ precision) - 1, 1.0)
+    tau2 = np.maximum((effects.tau2 + typical) * df / chdtri(df, _MIDPOINTS) - typical, 0)
+    share = effects.weight / effects.weight.sum()
+    sampling = share**2 @ effects.variance * (1 + training_noise)
+    return _mixture_reach(np.sqrt(tau2 * (1 + share @ share) + sampling), level)
+
+
+def _mixture_reach(sd: Floats, level: float) -> float:
+    """The upper limit of the central interval of an equal mixture of normals with mean 0."""
+    tail = (1 + level) / 2
+    # The distribution function is concave here, so Newton's steps rise to the root without passing it.
+    reach = float(sd.min() * ndtri(tail))
+    for _ in range(100):
+        z = reach / sd
+        step = (tail - ndtr(z).mean()) / (np.exp(-(z**2) / 2) / sd).mean() * np.sqrt(2 * np.pi)
+        reach += float(step)
+        if step < 1e-9 * reach:
+            break
+    return reach
+
+
+def summarise(metric: Metric, effects: SiteEffects | None, level: float, training_noise: float) -> Summary:
+    if effects is None:
+        return Summary(k=0, note="no site has the information that it needs")
+    centre, k = float(np.clip(effects.centre, *metric.range)), len(effects.value)
+    if k < 2:
+        return Summary(centre, k=k, note="an interval needs two sites")
+    lower, upper = metric.scale.limits(centre, mean_uncertainty(effects, training_noise).reach(level))
+    if np.isnan(lower):
+        return Summary(centre, k=k, note="no interval, as the estimate is at the edge of its range")
+    pi_lower, pi_upper, note = np.nan, np.nan, "a prediction interval needs three sites"
+    if k > 2:
+        pi_lower, pi_upper = metric.scale.limits(centre, next_site_reach(effects, level, training_noise))
+        pi_lower, pi_upper, note = min(pi_lower, lower), max(pi_upper, upper), ""
+    tau2 = float(effects.tau2 * metric.pooling_scale.derivative(centre) ** 2)
+    i2 = i_squared(effects.tau2, effects.variance)
+    return Summary(centre, float(lower), float(upper), float(pi_lower), float(pi_upper), tau2, i2, k, note)
