@@ -87,6 +87,12 @@ class Columns:
         _cluster_sums(self.addresses, weights, starts, sums)
         return sums
 
+    def squared_lengths(self, triangle: Floats) -> Floats:
+        """For each row x, the squared length of `triangle` @ x, where the matrix is lower triangular."""
+        out, triangle = padded(1, self.n)[0], np.ascontiguousarray(triangle)
+        in_threads(lambda rows: _lengths(self.addresses, triangle, *rows, out), list(pairwise(self.parts())))
+        return out[: self.n]
+
     def _summed(self, add: Callable[..., None], values: Floats, *shape: int) -> Floats:
         parts = self.parts()
         sums = np.zeros((len(parts) - 1, *shape))
@@ -202,8 +208,18 @@ def _times(addresses: Ints, coef: Floats, start: int, stop: int, out: Floats) ->
         store(out, row, linear(addresses, coef, row))
 
 
+@lane_kernel
+def _lengths(addresses: Ints, triangle: Floats, start: int, stop: int, out: Floats) -> None:
+    for row in range(start, stop, WIDTH):
+        squares = filled(0.0)
+        for term in range(len(triangle)):
+            value = linear(addresses, triangle[term, : term + 1], row)
+            squares += value * value
+        store(out, row, squares)
+
+
 @lane_helper
-def _copy_block(values: Floats, start: int, count: int, block: Floats) -> bool:
+def copy_block(values: Floats, start: int, count: int, block: Floats) -> bool:
     """Whether any value is not zero."""
     nonzero = 0
     for row in range(count):
@@ -217,7 +233,7 @@ def _copy_block(values: Floats, start: int, count: int, block: Floats) -> bool:
 def _dot(addresses: Ints, values: Floats, start: int, stop: int, block: Floats, out: Floats) -> None:
     for first in range(start, stop, BLOCK):
         count = min(BLOCK, stop - first)
-        if _copy_block(values, first, count, block):
+        if copy_block(values, first, count, block):
             add_dot(addresses, len(addresses), first, count, pointer(block), out)
 
 
@@ -225,7 +241,7 @@ def _dot(addresses: Ints, values: Floats, start: int, stop: int, block: Floats, 
 def _gram(addresses: Ints, weights: Floats, start: int, stop: int, block: Floats, out: Floats) -> None:
     for first in range(start, stop, BLOCK):
         count = min(BLOCK, stop - first)
-        if _copy_block(weights, first, count, block):
+        if copy_block(weights, first, count, block):
             add_gram(addresses, len(addresses), first, count, pointer(block), out)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from sitefold.arrays import Bools, Ints
 from sitefold.models.bernoulli import Bernoulli
 from sitefold.models.fit import Fit, Optimiser, uncentred
-from sitefold.models.newton import Optimum, independent, inverse, maximise, pivots
+from sitefold.models.newton import independent, inverse, maximise, pivots
 from sitefold.models.refit import COLLAPSE, Solution, penalised, refit
 from sitefold.models.response import LogisticResponse
 from sitefold.models.sample import Sample, Selection
@@ -24,6 +24,14 @@ class Plain(Solution):
 
     separating: Ints
     alone: bool  # each separating term separates by itself, and so does in any subset of the rows
+
+    @property
+    def separating_columns(self) -> tuple[int, ...]:
+        return tuple(term - 1 for term in self.separating.tolist())
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (SEPARATION_NOTE,) if len(self.separating) else ()
 
 
 def fit_logistic(
@@ -43,9 +51,9 @@ def fit_logistic(
         **uncentred(sample, plain.active, optimum.theta, inverse(optimum.information) if inference else None),
         loglik=plain.loglik,
         response=LogisticResponse(0.0),
-        optimiser=record(optimum, "Newton"),
-        separating=separating_columns(plain.separating),
-        notes=fit_notes(plain.separating, optimum.converged),
+        optimiser=optimum.record("Newton"),
+        separating=plain.separating_columns,
+        notes=plain.notes + optimum.notes,
         memory=plain,
     )
 
@@ -66,19 +74,6 @@ def constant_fit(sample: Sample, rows: Selection) -> Fit:
     return Fit(
         intercept, np.zeros(sample.p), None, loglik, LogisticResponse(0.0), Optimiser("none"), notes=(note,)
     )
-
-
-def record(optimum: Optimum, method: str, nodes: int = 0) -> Optimiser:
-    return Optimiser(method, optimum.converged, optimum.steps, nodes, optimum.remaining)
-
-
-def separating_columns(terms: Ints) -> tuple[int, ...]:
-    return tuple(term - 1 for term in terms.tolist())
-
-
-def fit_notes(separating_terms: Ints, converged: bool) -> tuple[str, ...]:
-    notes = [SEPARATION_NOTE] if len(separating_terms) else []
-    return tuple(notes if converged else [*notes, "The optimiser stopped before it had converged."])
 
 
 def solve_plain(sample: Sample, rows: Selection, start: object = None) -> Plain:

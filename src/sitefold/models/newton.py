@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg.lapack import dposv, dpotrf
 
 from sitefold.arrays import Floats, Ints
+from sitefold.models.fit import Optimiser
 
 # A column is aliased when earlier columns leave less than this share of its sum of squares.
 ALIASED = 1e-11
@@ -34,6 +35,13 @@ class Optimum(NamedTuple):
     remaining: float
     misfit: float
 
+    def record(self, method: str, nodes: int = 0) -> Optimiser:
+        return Optimiser(method, self.converged, self.steps, nodes, self.remaining)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return () if self.converged else ("The optimiser stopped before it had converged.",)
+
 
 Evaluate = Callable[[Floats, bool], Point]
 
@@ -58,6 +66,8 @@ def independent(gram: Floats) -> Ints:
 
 def solve(information: Floats, right: Floats) -> Floats:
     """Solve a symmetric system. Where the matrix is not positive definite, a step still goes uphill."""
+    if not len(right):
+        return right.copy()
     _, solution, failed = dposv(information, right)
     if not failed:
         return np.asarray(solution)
@@ -77,6 +87,7 @@ def maximise(
     *,
     first: Point | None = None,
     trusted: bool = False,
+    exact: bool = True,
     bounds: tuple[float, float] | None = None,
     most_steps: int = 200,
 ) -> Optimum:
@@ -84,6 +95,7 @@ def maximise(
 
     `evaluate(theta, curvature)` gives the information only if asked. `first` is its value at `theta`, if known.
     From a `trusted` start only gradients are computed, for as long as convergence is fast.
+    Information that is not `exact` converges slowly, which is then no reason to stop.
     `bounds` confine the last parameter, which is a logarithm and so moves by at most 2 a step.
     """
     point = first or evaluate(theta, True)
@@ -99,7 +111,7 @@ def maximise(
         ratio = decrement / previous
         shrinkage = 1.0 if steps == 1 else max(ratio, 0.0 if fresh else 1e-5)
         # Slow progress this near the top is rounding error, or a coefficient on its way to infinity.
-        if decrement * shrinkage < _CONVERGED or (fresh and decrement < _ROUNDING and ratio > 0.1):
+        if decrement * shrinkage < _CONVERGED or (exact and fresh and decrement < _ROUNDING and ratio > 0.1):
             loglik = point.loglik + decrement / 2
             return Optimum(
                 theta + step, loglik, information, True, steps, math.sqrt(abs(decrement)), point.misfit

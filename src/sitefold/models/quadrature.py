@@ -51,8 +51,11 @@ from sitefold.models.sample import Sample, Selection
 
 LARGEST_SIGMA = 20.0
 _MOST_HERMITE = 32
-_MOST_NODES = 704  # What evenly spaced nodes need at the largest sigma.
-_NEGLIGIBLE = 23.0  # A fall in the log of the integrand after which its tail is ignored.
+_MOST_NODES = 640  # What evenly spaced nodes need at the largest sigma.
+# For evenly spaced nodes: the fall in the log of the integrand at which its tails are cut, and the squared
+# density of nodes needed per posterior SD and per unit of logit. The errors are about 1e-9, and 1e-6 in tables.
+_LIKELIHOOD_ACCURACY = (23.0, 1.3, 4.0)
+_TABLE_ACCURACY = (14.0, 0.8, 2.0)
 _PENDING = 256  # Node scores that gather before their Gram matrix is taken.
 _RISKS = 2048  # Room for the risks of some rows at all nodes.
 _NO_POSTERIOR = np.empty((0, 0))
@@ -99,7 +102,7 @@ class Integral:
         curvature: bool,
         posterior: Floats = _NO_POSTERIOR,
     ) -> Point:
-        """Also writes each cluster's nodes and weights to the two halves of `posterior`, as far as they fit."""
+        """Given a `posterior`, it only fills that in, for the clusters whose nodes fit."""
         sample, size = self._sample, self._size + 1
         self._coef[: self._size] = coef
         sums = np.zeros((len(self._work), tiled(size) + 2, tiled(size)))
@@ -119,30 +122,26 @@ class Integral:
         return Point(float(summed[-1, 0]), summed[-2, :size], symmetric(summed, size) if curvature else None)
 
     def posterior(self, rows: Selection, coef: Floats, variance: float, clusters: int) -> Floats:
-        """For each cluster, quadrature nodes for its effect and then their posterior weights."""
-        width = self.nodes or 2 * WIDTH
+        """For each cluster: the first of some evenly spaced effects, their spacing, and their probabilities."""
+        prior = normal_rule(math.sqrt(variance)) if np.count_nonzero(rows.counts) < clusters else np.zeros(0)
+        width = max(2 + 2 * WIDTH, len(prior))
         while True:
-            table = np.zeros((clusters, 2 * width))
+            table = np.zeros((clusters, width))
             self.evaluate(rows, coef, variance, False, table)
-            if self.nodes <= width:
+            if 2 + self.nodes <= width:
                 break
-            width = self.nodes
-        unseen = np.flatnonzero(np.append(rows.counts, np.zeros(clusters - len(rows.counts))) == 0)
-        if len(unseen):
-            nodes, weights = normal_rule(math.sqrt(variance))
-            if (extra := len(nodes) - width) > 0:
-                table = np.pad(table.reshape(clusters, 2, width), [(0, 0), (0, 0), (0, extra)])
-            table.reshape(clusters, 2, -1)[unseen, :, : len(nodes)] = nodes, weights
-        return table.reshape(clusters, -1)
+            width = 2 + self.nodes
+            del table
+        table[table[:, 1] == 0, : len(prior)] = prior
+        return table
 
 
-def normal_rule(sigma: float) -> tuple[Floats, Floats]:
-    """Evenly spaced nodes and weights that average a logistic curve over N(0, sigma^2), to within 1e-9."""
+def normal_rule(sigma: float) -> Floats:
+    """N(0, sigma^2) as a row of a posterior. It averages a logistic curve to within 1e-9."""
     spacing = 0.85 / math.hypot(1, sigma)
-    reach = math.ceil(6.5 / spacing)
-    scores = spacing * np.arange(-reach, reach + 1)
-    weights = np.exp(-(scores**2) / 2)
-    return sigma * scores, weights / weights.sum()
+    reach = math.ceil(6.5 / spacing) if sigma else 0
+    weights = np.exp(-((spacing * np.arange(-reach, reach + 1)) ** 2) / 2)
+    return np.append([-reach * spacing * sigma, spacing * sigma], weights / weights.sum())
 
 
 @lane_helper
@@ -187,7 +186,7 @@ def _find_mode(
 
 @lane_helper
 def _place_nodes(
-    step: float, information: float, variance: float, moves: Pointer, log_weights: Pointer
+    step: float, information: float, variance: float, table: bool, moves: Pointer, log_weights: Pointer
 ) -> tuple[int, float, float]:
     """Nodes as moves from the centre. Returns their number, the furthest move, and the weights' common factor.
 
@@ -195,24 +194,27 @@ def _place_nodes(
     from normal, as in a cluster without events, evenly spaced nodes reach the same accuracy much sooner.
     """
     spread = math.sqrt(variance / (1 + information * variance))
-    roughness = spread * (0.3 + 0.7 * math.sqrt(information) * spread)
-    count = 8 if roughness < 0.08 else 16 if roughness < 0.3 else 24 if roughness < 0.4 else 32
-    if roughness < 0.5:
+    # The cube of spread * (the data's share of the precision)^(1/3). The limits give errors below 1e-7.
+    roughness = information * spread**5
+    count = 8 if roughness < 0.055**3 else 16 if roughness < 0.26**3 else 24 if roughness < 0.42**3 else 32
+    if roughness < 0.52**3 and spread < 1.5 and not table:
         rule = count // WIDTH * 2 * _MOST_HERMITE
         for node in range(0, count, WIDTH):
             store(moves, node, step + spread * load(_RULES, rule + node))
             store(log_weights, node, load(_RULES, rule + _MOST_HERMITE + node))
         return count, abs(step) + spread * 11, spread
-    # The information falls no faster than exp(-d), so the integrand has fallen by at least
-    # information * (d - 1) + d^2 / (2 variance) at distance d.
-    fall = _NEGLIGIBLE + information
-    reach = 2 * fall / (information + math.sqrt(information**2 + 2 * fall / variance))
-    spacing = 1 / math.sqrt(2 / spread**2 + 5)
-    count = min(int(2 * reach / spacing) + WIDTH & -WIDTH, _MOST_NODES)
+    # At distance d the information is at least exp(-d) of its value at the mode, so the log of the integrand
+    # has fallen by at least d^2 (information / (2 + d) + 1 / (2 variance)).
+    fall, per_spread, per_logit = _TABLE_ACCURACY if table else _LIKELIHOOD_ACCURACY
+    reach = min(math.sqrt(2 * fall * variance), 2 + fall / information)
+    for _ in range(2):
+        reach = math.sqrt(fall / (information / (2 + reach) + 0.5 / variance))
+    count = min(int(2 * reach * math.sqrt(per_spread / spread**2 + per_logit)) + WIDTH & -WIDTH, _MOST_NODES)
+    spacing = 2 * reach / count
     for node in range(0, count, WIDTH):
         store(moves, node, step + spacing * counting(node - (count - 1) / 2))
         store(log_weights, node, 0.0)
-    return count, abs(step) + spacing * count / 2, spacing
+    return count, abs(step) + reach, spacing
 
 
 @lane_helper
@@ -291,6 +293,7 @@ def _integrate(
     variance_score, score_weight = column(scores, size), column(scores, len(scores) - 1)
     gradient, half_precision = sums[-2], 0.5 / variance
     most_nodes = pending = 0
+    table = len(posterior) > 0
     while first < last:
         if counts[first] == 0:
             first += 1
@@ -330,7 +333,9 @@ def _integrate(
         for cluster in range(first, end):
             start, stop, slot = starts[cluster] - base, starts[cluster + 1] - base, cluster - first
             centre, events = centres[slot], event_counts[slot]
-            count, furthest, scale = _place_nodes(steps[slot], informations[slot], variance, moves, weights)
+            count, furthest, scale = _place_nodes(
+                steps[slot], informations[slot], variance, table, moves, weights
+            )
             most_nodes = max(most_nodes, count)
             run = int(600 / max(furthest, 0.1)) if furthest < 600 else 1
             mass = squares = filled(0.0)
@@ -350,11 +355,12 @@ def _integrate(
             loglik += math.log(integral * scale) + centre * (events - centre * half_precision)
             gradient[size] += mean_square - 0.5
             sums[size, size] += mean_square
-            if 2 * count <= posterior.shape[1]:
-                for node in range(0, count, WIDTH):
-                    place = cluster * posterior.shape[1] + node
-                    store(posterior, place, centre + load(moves, node))
-                    store(posterior, place + posterior.shape[1] // 2, load(weights, node) * share)
+            if table:
+                if 2 + count <= posterior.shape[1]:
+                    posterior[cluster, 0], posterior[cluster, 1] = centre + moves[0], scale
+                    for node in range(0, count, WIDTH):
+                        store(posterior[cluster], 2 + node, load(weights, node) * share)
+                continue
 
             if not curvature:
                 for row in range(start, stop):

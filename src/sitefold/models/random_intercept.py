@@ -12,15 +12,12 @@ from sitefold.models.fit import Fit, Parameter, uncentred, uncentring
 from sitefold.models.logistic import (
     Plain,
     constant_fit,
-    fit_notes,
     is_constant,
-    record,
-    separating_columns,
     solve_plain,
     still_separating,
 )
 from sitefold.models.newton import Evaluate, Optimum, Point, inverse, maximise, solve
-from sitefold.models.quadrature import LARGEST_SIGMA, Integral
+from sitefold.models.quadrature import LARGEST_SIGMA, Integral, normal_rule
 from sitefold.models.refit import Solution, penalised, refit
 from sitefold.models.response import ZEGER, LogisticResponse
 from sitefold.models.sample import Sample, Selection
@@ -28,6 +25,7 @@ from sitefold.models.separation import weak_prior
 from sitefold.models.spread import (
     SINGLETON_NOTE,
     ZERO_NOTE,
+    Scale,
     critical_roots,
     degrees_of_freedom,
     identifiable,
@@ -41,34 +39,10 @@ _CLEAR_GAIN = (
 )
 
 
-@dataclass(frozen=True)
-class _Scale:
-    """Sigma as the optimiser sees it: log(sigma^2 + noise), with `noise` the sampling variance of an effect.
-
-    In equal normal clusters the log-likelihood is concave on this scale, and sigma = 0 is an ordinary bound.
-    """
-
-    noise: float
-    least_variance: float
-
-    def position(self, variance: float) -> float:
-        return math.log(variance + self.noise)
-
-    def variance(self, position: float) -> float:
-        return max(math.exp(position) - self.noise, self.least_variance)
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        return self.position(self.least_variance), self.position(LARGEST_SIGMA**2)
-
-    def sigma(self, position: float) -> float:
-        return math.sqrt(self.variance(position)) if position > self.bounds[0] + 1e-12 else 0.0
-
-
 class _Likelihood:
     """The integral as a function of the coefficients followed by sigma's position on its scale."""
 
-    def __init__(self, sample: Sample, active: Ints, scale: _Scale, modes: Floats) -> None:
+    def __init__(self, sample: Sample, active: Ints, scale: Scale, modes: Floats) -> None:
         self.integral, self.scale = Integral(sample, active, modes), scale
 
     def __call__(self, rows: Selection, theta: Floats, curvature: bool) -> Point:
@@ -86,7 +60,7 @@ class _Likelihood:
 @dataclass(frozen=True, eq=False)
 class _Mixed(Solution):
     plain: Plain
-    scale: _Scale
+    scale: Scale
     modes: Floats
     clear: bool  # sigma is clearly above 0 and below its cap
 
@@ -109,7 +83,7 @@ def fit_random_intercept(
 
     optimum, plain = solution.optimum, solution.plain
     sigma = solution.scale.sigma(optimum.theta[-1])
-    notes = fit_notes(plain.separating, optimum.converged)
+    notes = plain.notes + optimum.notes
     if sigma == 0:
         notes += (ZERO_NOTE if identifiable(selection.counts) else SINGLETON_NOTE,)
     elif sigma > LARGEST_SIGMA - 1e-6:
@@ -122,8 +96,8 @@ def fit_random_intercept(
         **uncentred(sample, solution.active, optimum.theta, fields.pop("covariance", None)),
         loglik=solution.loglik,
         response=response,
-        optimiser=record(optimum, _METHOD, fields.pop("nodes", likelihood.integral.nodes)),
-        separating=separating_columns(plain.separating),
+        optimiser=optimum.record(_METHOD, fields.pop("nodes", likelihood.integral.nodes)),
+        separating=plain.separating_columns,
         notes=notes,
         memory=solution,
         **fields,
@@ -152,7 +126,9 @@ def _solve_cold(sample: Sample, rows: Selection, start: _Mixed | None) -> tuple[
     excess, weight = Bernoulli(sample, plain.active).cluster_scores(rows, plain.optimum.theta)
     total_weight = float(weight.sum()) + 1e-100
     noise = min(np.count_nonzero(rows.counts) / total_weight, 3.0)
-    scale = _Scale(noise, 1e-5 * min(total_weight / (float(weight @ weight) + 1e-100), noise))
+    scale = Scale(
+        noise, 1e-5 * min(total_weight / (float(weight @ weight) + 1e-100), noise), LARGEST_SIGMA**2
+    )
 
     # A moment estimate, treating each cluster's score as normal with variance weight + sigma^2 weight^2.
     trust = (1 + weight / 2) ** -2
@@ -184,13 +160,12 @@ def _inference(
         with_sigma = uncentring(sample, active) @ covariance[:-1, -1]
         fields["sigma_covariance"] = slope * np.append(with_sigma, slope * covariance[-1, -1])
     else:
-        fields["posterior"] = np.tile([0.0, 1.0], (len(rows.counts), 1))
+        fields["posterior"] = np.tile(normal_rule(0.0), (len(rows.counts), 1))
     if not identifiable(rows.counts):
         return fields
 
     clusters = int(np.count_nonzero(rows.counts))
-    fields["degrees"] = degrees = np.full(sample.p + 1, np.inf)
-    degrees[active] = degrees_of_freedom(sample.between_clusters(rows, active), clusters)
+    fields["degrees"] = degrees = degrees_of_freedom(sample, rows, active)
     evaluate = penalised(likelihood, rows, solution.prior)
     gain = optimum.loglik - solution.plain.optimum.loglik
     lower_root, upper_root = critical_roots(clusters, int(degrees[0]))
@@ -213,6 +188,8 @@ def _limit(evaluate: Evaluate, optimum: Optimum, covariance: Floats, bound: floa
     if len(covariance) == len(theta):
         tangent = covariance[:-1, -1] / covariance[-1, -1]
         reach = math.copysign(min(root * math.sqrt(covariance[-1, -1]), 2.0), reach)
+    if abs(reach) < _NEARLY_NORMAL and abs(reach) < abs(bound - top) / 2:
+        return top + reach
     step = np.zeros(len(tangent))
 
     def profile(position: float) -> tuple[float, float, bool]:

@@ -21,7 +21,8 @@ _LEAST_RISK = float(np.finfo(np.float64).eps)
 class LogisticResponse:
     """Risk = expit(eta + u), where a cluster's effect u is N(0, sigma^2).
 
-    A posterior has one row a cluster: values of u, then their probabilities.
+    A posterior has one row a cluster: the first of some evenly spaced values of u, their spacing, and then
+    their probabilities.
     """
 
     sigma: float = 0.0
@@ -38,11 +39,11 @@ class LogisticResponse:
 
     def marginal(self, eta: Floats) -> Floats:
         """The mean risk over clusters, to within 1e-9. lme4 has no equivalent."""
-        return _mean_risk(eta, *normal_rule(self.sigma)) if self.clustered else self.at_zero(eta)
+        return _mean_risk(eta, normal_rule(self.sigma))
 
     def at_zero(self, eta: Floats) -> Floats:
         """The risk in the median cluster, as lme4 gives with `re.form=NA`. Too extreme for a new cluster."""
-        return _mean_risk(eta, np.zeros(1), np.ones(1))
+        return _mean_risk(eta, normal_rule(0.0))
 
     def zeger(self, eta: Floats) -> Floats:
         """Zeger's approximation to the marginal risk: expit(eta / sqrt(1 + c^2 sigma^2))."""
@@ -51,10 +52,8 @@ class LogisticResponse:
     def posterior(
         self, eta: Floats, y: Floats, groups: Ints, n_groups: int, follow_up: Floats | None = None
     ) -> Floats:
-        if not self.clustered:
-            return np.tile([0.0, 1.0], (n_groups, 1))
-        if not len(y):
-            return np.tile(np.concatenate(normal_rule(self.sigma)), (n_groups, 1))
+        if not (self.clustered and len(y)):
+            return np.tile(normal_rule(self.sigma), (n_groups, 1))
         sample = Sample(np.empty((len(y), 0)), y, groups, eta)
         return Integral(sample, np.arange(1)).posterior(
             sample.everything, np.zeros(1), self.sigma**2, n_groups
@@ -62,18 +61,18 @@ class LogisticResponse:
 
     def conditional(self, eta: Floats, posterior: Floats, groups: Ints) -> Floats:
         """The posterior mean of the risk. lme4 plugs in the mode of u, which overstates what is known."""
-        nodes, weights = np.hsplit(np.asarray(posterior, np.float64), 2)
-        table = np.hstack([np.exp(-np.clip(nodes, -LARGEST_LOGIT, LARGEST_LOGIT)), weights])
-        risks = np.exp(-np.clip(eta, -LARGEST_LOGIT, LARGEST_LOGIT), dtype=np.float64)
+        table, values = np.array(posterior, np.float64, order="C", ndmin=2), _padded_copy(eta)
         # Indexing checks the codes, which the kernel does not.
-        _average_by_cluster(risks, table, np.arange(len(table))[groups])
-        return np.clip(risks, _LEAST_RISK, 1 - _LEAST_RISK, out=risks)
+        _average_by_cluster(values, table, np.arange(len(table))[groups])
+        return _inside(values[: len(eta)])
 
     def effects(self, posterior: Floats) -> tuple[Floats, Floats]:
         """The posterior mean and SD of each cluster's effect."""
-        nodes, weights = np.hsplit(np.asarray(posterior, np.float64), 2)
-        mean = np.einsum("ij,ij->i", nodes, weights)
-        return mean, np.sqrt(np.einsum("ij,ij->i", (nodes - mean[:, None]) ** 2, weights))
+        table = np.asarray(posterior, np.float64)
+        first, spacing, weights = table[:, 0], table[:, 1], table[:, 2:]
+        places = np.arange(weights.shape[1])
+        mean = weights @ places
+        return first + spacing * mean, spacing * np.sqrt(np.maximum(weights @ places**2 - mean**2, 0))
 
 
 @dataclass(frozen=True)
@@ -123,12 +122,20 @@ class LinearResponse:
         return mean, sd
 
 
-def _mean_risk(eta: Floats, nodes: Floats, weights: Floats) -> Floats:
+def _padded_copy(eta: Floats) -> Floats:
     values = padded(1, len(eta))[0]
     values[: len(eta)] = eta
-    _average(values, np.exp(-np.clip(nodes, -LARGEST_LOGIT, LARGEST_LOGIT)), weights)
-    risks = values[: len(eta)]
+    return values
+
+
+def _inside(risks: Floats) -> Floats:
     return np.clip(risks, _LEAST_RISK, 1 - _LEAST_RISK, out=risks)
+
+
+def _mean_risk(eta: Floats, rule: Floats) -> Floats:
+    values, weights = _padded_copy(eta), rule[2:]
+    _average(values, np.exp(-rule[0] - rule[1] * np.arange(len(weights))), weights)
+    return _inside(values[: len(eta)])
 
 
 @lane_kernel
@@ -142,10 +149,12 @@ def _average(values: Floats, factors: Floats, weights: Floats) -> None:
 
 
 @lane_kernel
-def _average_by_cluster(odds_against: Floats, table: Floats, groups: Ints) -> None:
-    half = table.shape[1] // 2
-    for row in range(len(odds_against)):
-        mean = 0.0
-        for node in range(half):
-            mean += table[groups[row], half + node] / (1 + odds_against[row] * table[groups[row], node])
-        odds_against[row] = mean
+def _average_by_cluster(values: Floats, table: Floats, groups: Ints) -> None:
+    for row in range(len(groups)):
+        posterior = table[groups[row]]
+        odds_against = math.exp(min(-values[row] - posterior[0], 2 * LARGEST_LOGIT))
+        factor, mean = math.exp(-posterior[1]), 0.0
+        for node in range(2, len(posterior)):
+            mean += posterior[node] / (1 + odds_against)
+            odds_against *= factor
+        values[row] = mean

@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import chdtri
 
-from sitefold.arrays import Bools, Floats
+from sitefold.arrays import Floats, Ints
 from sitefold.models.fit import LEVEL
+from sitefold.models.sample import Sample, Selection
 
 ZERO_NOTE = "The clusters differ no more than chance would make them, so sigma is 0. This is a valid fit."
 SINGLETON_NOTE = (
@@ -19,13 +22,41 @@ SINGLETON_NOTE = (
 Profile = Callable[[float], tuple[float, float, bool]]
 
 
-def identifiable(counts: np.ndarray) -> bool:
-    return np.count_nonzero(counts) > 1 and counts.max() > 1
+@dataclass(frozen=True)
+class Scale:
+    """A variance as the optimiser sees it: log(variance + noise), `noise` being an effect's sampling variance.
+
+    In equal normal clusters the log-likelihood is concave on this scale, and sigma = 0 is an ordinary bound.
+    """
+
+    noise: float
+    least_variance: float
+    largest_variance: float
+
+    def position(self, variance: float) -> float:
+        return math.log(variance + self.noise)
+
+    def variance(self, position: float) -> float:
+        return max(math.exp(position) - self.noise, self.least_variance)
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        return self.position(self.least_variance), self.position(self.largest_variance)
+
+    def sigma(self, position: float) -> float:
+        return math.sqrt(self.variance(position)) if position > self.bounds[0] + 1e-12 else 0.0
 
 
-def degrees_of_freedom(between: Bools, clusters: int, within: float = np.inf) -> Floats:
-    """The between-within rule: a term that is constant in each cluster has the clusters as its sample."""
-    return np.where(between, max(clusters - int(between.sum()), 1), within)
+def identifiable(counts: Ints) -> bool:
+    return bool(np.count_nonzero(counts) > 1 and counts.max() > 1)
+
+
+def degrees_of_freedom(sample: Sample, rows: Selection, active: Ints, within: float = np.inf) -> Floats:
+    """For the intercept and each coefficient. A term that is constant in each cluster has the clusters as its sample."""
+    between = active[sample.between_clusters(rows, active)]
+    degrees = np.full(sample.p + 1, float(within))
+    degrees[between] = max(np.count_nonzero(rows.counts) - len(between), 1)
+    return degrees
 
 
 def critical_roots(clusters: int, degrees: int) -> tuple[float, float]:

@@ -1,0 +1,199 @@
+"""Our fits beside the fastest peers: `python benchmarks/fits.py [CASE ...]`, with the bench extra installed."""
+
+import sys
+import tracemalloc
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from timing import SHARED_DATA, best_time, print_header, print_row
+
+from sitefold.models.estimators import GEELogistic, Logistic, RandomInterceptLogistic
+from sitefold.models.linear import fit_linear
+from sitefold.models.logistic import fit_logistic
+from sitefold.models.random_intercept import fit_random_intercept
+from sitefold.models.sample import Sample
+
+# Rows, clusters, predictors. The last three are neighbours that nothing was tuned to.
+SHAPES = {
+    "small": (1_000, 20, 6),
+    "medium": (32_500, 100, 6),
+    "wide": (100_000, 50, 30),
+    "tiny-clusters": (100_000, 25_000, 6),
+    "large": (1_000_000, 500, 12),
+    "modest": (5_000, 40, 10),
+    "visits": (60_000, 6_000, 9),
+    "few-sites": (200_000, 8, 17),
+}
+
+
+def make(rows, clusters, predictors, icc=0.15):
+    """Rows in random order, as files have them."""
+    rng = np.random.default_rng(0)
+    groups = rng.integers(clusters, size=rows)
+    X = rng.standard_normal((rows, predictors))
+    effects = rng.normal(0, np.sqrt(icc / (1 - icc) * np.pi**2 / 3), clusters)
+    eta = -2 + X @ rng.normal(0, predictors**-0.5, predictors) + effects[groups]
+    return X, (rng.random(rows) < expit(eta)).astype(float), groups
+
+
+def gpboost_fit(X, y, groups):
+    import gpboost
+
+    design = np.column_stack([np.ones(len(y)), X])
+
+    def fit():
+        model = gpboost.GPModel(group_data=groups, likelihood="bernoulli_logit")
+        model.fit(y=y, X=design)
+        return -model.get_current_neg_log_likelihood()
+
+    return fit
+
+
+def glmm_fit(X, y, groups):
+    import glmm
+
+    data = {f"x{index}": values for index, values in enumerate(X.T.copy())}
+    formula = f"y ~ {' + '.join(data)} + (1 | g)"
+    data |= {"y": y, "g": pd.Categorical(groups.astype(str))}
+    return lambda: glmm.fit(data, formula, "binomial").loglik
+
+
+def show(case, ours, peer, theirs, remark=""):
+    print_row([case, f"{ours * 1e3:,.2f}", peer, f"{theirs * 1e3:,.1f}", f"{theirs / ours:,.1f}", remark])
+
+
+def random_intercept(shape):
+    X, y, groups = make(*SHAPES[shape])
+    fit = partial(RandomInterceptLogistic().fit, X, y, groups=groups)
+    tracemalloc.start()
+    fit()
+    tracemalloc.reset_peak()
+    before = tracemalloc.get_traced_memory()[0]
+    fit()
+    peak = (tracemalloc.get_traced_memory()[1] - before) / X.nbytes
+    tracemalloc.stop()
+    ours, model = best_time(fit, runs=30, budget=0.6)
+    peers = {"GPBoost": gpboost_fit(X, y, groups), "glmm": glmm_fit(X, y, groups)}
+    times = {name: best_time(work, runs=30, budget=0.6) for name, work in peers.items()}
+    peer = min(times, key=times.get)
+    remark = f"log-likelihood {model.loglik_:.2f}, theirs {times[peer][1]:.2f}; peak memory {peak:.1f} x X"
+    show(f"random intercept, {shape}", ours, peer, times[peer][0], remark)
+
+
+def gee(shape):
+    import statsmodels.api as sm
+
+    X, y, groups = make(*SHAPES[shape])
+    design = sm.add_constant(X)
+    ours, model = best_time(partial(GEELogistic().fit, X, y, groups=groups), runs=20, budget=0.5)
+    theirs, peer = best_time(
+        lambda: sm.GEE(
+            y, design, groups, family=sm.families.Binomial(), cov_struct=sm.cov_struct.Exchangeable()
+        ).fit(),
+        budget=0.5,
+    )
+    show(
+        f"GEE, {shape}",
+        ours,
+        "statsmodels",
+        theirs,
+        f"alpha {model.alpha_:.4f}, theirs {peer.cov_struct.dep_params:.4f}",
+    )
+
+
+def logistic(shape):
+    from sklearn.linear_model import LogisticRegression
+
+    X, y, _ = make(*SHAPES[shape])
+    ours, _ = best_time(partial(Logistic().fit, X, y), runs=20, budget=0.5)
+    peer = LogisticRegression(C=np.inf, solver="newton-cholesky")
+    theirs, _ = best_time(partial(peer.fit, X, y), runs=20, budget=0.8)
+    show(f"logistic, {shape}", ours, "scikit-learn", theirs)
+
+
+def predictions():
+    from sklearn.linear_model import LogisticRegression
+
+    X = make(1_000_000, 1, 6)[0]
+    for icc in (0.15, 0.8):
+        *training, groups = make(*SHAPES["medium"], icc=icc)
+        ours, _ = best_time(partial(RandomInterceptLogistic().fit(*training, groups=groups).predict_proba, X))
+        plain, _ = best_time(partial(Logistic().fit(*training).predict_proba, X))
+        theirs, _ = best_time(partial(LogisticRegression().fit(*training).predict_proba, X))
+        remark = f"{ours / plain:.1f} x the time of our plain logistic ones"
+        show(f"a million marginal risks, ICC {icc}", ours, "scikit-learn, plain", theirs, remark)
+
+
+def refit_all(fit, sample, sites, workers):
+    start = fit(sample, inference=False)
+    with ThreadPoolExecutor(workers) as pool:
+        each = pool.map if workers > 1 else map
+        return list(
+            each(lambda site: fit(sample, rows=sample.groups != site, start=start, inference=False), sites)
+        )
+
+
+def stroke_refits():
+    trial = pd.read_csv(SHARED_DATA / "ist_tidy.csv.gz").dropna(subset="dead14")
+    names = [
+        "AGE",
+        "SEX",
+        "RSBP",
+        "RDELAY",
+        "RCONSC",
+        "STYPE",
+        "RSLEEP",
+        "RCT",
+        "RVISINF",
+        "RDEF1",
+        "RDEF2",
+        "RDEF3",
+    ]
+    X = pd.get_dummies(trial[names], drop_first=True).to_numpy(float)[:, :20]
+    y, groups = trial["dead14"].to_numpy(float), pd.factorize(trial["HOSPNUM"])[0]
+    sites = range(groups.max() + 1)
+    theirs = len(sites) * np.mean(
+        [best_time(gpboost_fit(X[groups != s], y[groups != s], groups[groups != s]), 2)[0] for s in sites[:4]]
+    )
+    for fit in (fit_random_intercept, fit_logistic, fit_linear):
+        ours, _ = best_time(partial(refit_all, fit, Sample(X, y, groups), sites, 2), runs=2)
+        case = f"{len(sites)} stroke-trial refits, {X.shape[1]} columns, {fit.__name__}"
+        if fit is fit_random_intercept:
+            show(case, ours, "GPBoost", theirs, "theirs scaled up from 4 folds")
+        else:
+            print_row([case, f"{ours * 1e3:,.0f}", "", "", "", ""])
+
+
+def registry_refits():
+    X, y, groups = make(10_000_000, 500, 12)
+    arranging, sample = best_time(partial(Sample, np.asfortranarray(X), y, groups), runs=1)
+    cold, start = best_time(partial(fit_random_intercept, sample, inference=False), runs=1)
+    refit = partial(fit_random_intercept, sample, start=start, inference=False)
+    ours = np.mean([best_time(partial(refit, rows=groups != site), runs=1)[0] for site in range(5)])
+    remark = f"arranging {arranging:.2f} s and the fit to all rows {cold:.2f} s, once"
+    print_row(["one refit, 10,000,000 x 500 x 12", f"{ours * 1e3:,.0f}", "", "", "", remark])
+
+
+CASES = {
+    **{shape: partial(random_intercept, shape) for shape in SHAPES},
+    **{f"gee-{shape}": partial(gee, shape) for shape in ("medium", "tiny-clusters")},
+    **{f"logistic-{shape}": partial(logistic, shape) for shape in ("small", "medium", "large")},
+    "predictions": predictions,
+    "stroke-refits": stroke_refits,
+    "registry-refits": registry_refits,
+}
+
+
+def main(cases=CASES):
+    warnings.simplefilter("ignore")
+    print_header("case", "ours, ms", "fastest peer", "theirs, ms", "ratio", "remark")
+    for case in cases:
+        CASES[case]()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or CASES)

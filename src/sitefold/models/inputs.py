@@ -1,0 +1,106 @@
+"""Checks of the arrays that users hand to the estimators.
+
+scikit-learn's own checks cost more than a small fit, so they run only where an input is not plainly in order.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from sitefold.arrays import Floats, Ints
+from sitefold.errors import InputError, counted, listed
+
+
+def predictors(estimator: Any, X: ArrayLike, fitting: bool) -> Floats:
+    if (
+        type(X) is np.ndarray
+        and (X.ndim, X.dtype) == (2, np.float64)
+        and X.size
+        and not hasattr(estimator, "feature_names_in_")
+        and (fitting or X.shape[1] == estimator.n_features_in_)
+        and np.isfinite(X.sum())
+    ):
+        estimator.n_features_in_ = X.shape[1]
+        return X
+    return np.asarray(validate_data(estimator, X, reset=fitting, dtype=np.float64))
+
+
+def outcome(estimator: Any, y: ArrayLike | None, rows: int) -> NDArray[Any]:
+    if y is None:
+        raise InputError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    return _vector(y, "y", rows)
+
+
+def offset(values: ArrayLike | None, rows: int) -> Floats | None:
+    return None if values is None else numbers(_vector(values, "offset", rows), "offset")
+
+
+def numbers(values: NDArray[Any], name: str) -> Floats:
+    return np.asarray(check_array(values, ensure_2d=False, dtype=np.float64, input_name=name))
+
+
+def two_classes(y: NDArray[Any]) -> NDArray[Any]:
+    if y.dtype.kind in "biuf":
+        ends = np.array([y.min(), y.max()])
+        if ends.tolist() == [0, 1] and np.count_nonzero(y) == np.count_nonzero(y == 1):
+            return ends
+    _refuse_missing(pd.isna(y), "y")
+    check_classification_targets(y)
+    classes = np.unique(y)
+    if len(classes) > 2:
+        raise InputError(f"Only binary classification is supported, but y has the classes {listed(classes)}.")
+    if len(classes) < 2:
+        raise InputError(f"y has only one class, {classes[0]}. A model needs both events and non-events.")
+    return classes
+
+
+def events(y: NDArray[Any], classes: NDArray[Any]) -> Floats:
+    event = y == classes[1]
+    if not (known := event | (y == classes[0])).all():
+        raise InputError(f"y has {listed(pd.unique(y[~known]))}, but the classes are {listed(classes)}.")
+    return np.asarray(event, np.float64)
+
+
+def clusters(groups: ArrayLike, rows: int) -> tuple[Ints, NDArray[Any]]:
+    """A code for each row, and the sorted labels."""
+    if isinstance(groups, list | tuple):
+        groups = pd.Series(groups)  # NumPy would turn a NaN among strings into the label "nan".
+    labels: Any = (
+        groups if isinstance(groups, pd.Series) and len(groups) == rows else _vector(groups, "groups", rows)
+    )
+    if (
+        isinstance(labels.dtype, np.dtype)
+        and labels.dtype.kind == "i"
+        and labels.min() >= 0
+        and labels.max() < rows
+    ):
+        codes = np.asarray(labels, np.intp)
+        present = np.bincount(codes) > 0
+        return codes if present.all() else (present.cumsum() - 1)[codes], np.flatnonzero(present)
+    codes, distinct = pd.factorize(labels, sort=True)
+    _refuse_missing(codes < 0, "groups")
+    return codes, np.asarray(distinct)
+
+
+def _vector(values: ArrayLike, name: str, rows: int) -> NDArray[Any]:
+    vector = np.asarray(values)
+    if vector.ndim != 1:
+        vector = column_or_1d(vector, warn=name == "y", input_name=name)
+    if len(vector) != rows:
+        raise InputError(
+            f"X has {counted(rows, 'row')} but {name} has {len(vector):,}. Give one value a row."
+        )
+    return vector
+
+
+def _refuse_missing(missing: NDArray[np.bool_], name: str) -> None:
+    if missing.any():
+        where = listed(np.flatnonzero(missing))
+        raise InputError(
+            f"{name} is missing (NaN) in {counted(int(missing.sum()), 'row')}, at positions {where}. "
+            "Fill them in, or leave those rows out."
+        )
