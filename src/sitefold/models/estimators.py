@@ -31,7 +31,7 @@ _NO_GROUPS = (
 )
 
 
-class _Model(BaseEstimator):  # type: ignore[misc]
+class Model(BaseEstimator):  # type: ignore[misc]
     """After fitting: `coef_` (1-D), `intercept_`, `loglik_`, `optimiser_`, `notes_`, and the whole `fit_`."""
 
     _solver: Callable[..., Fit]
@@ -39,9 +39,10 @@ class _Model(BaseEstimator):  # type: ignore[misc]
     def _fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, offset: ArrayLike | None) -> Self:
         design = inputs.predictors(self, X, fitting=True)
         outcome = self._outcome(inputs.outcome(self, y, len(design)), fitting=True)
-        fit = self._solver(
-            Sample(design, outcome, self._clusters(groups, len(design)), inputs.offset(offset, len(design)))
-        )
+        codes, shift = self._clusters(groups, len(design)), inputs.offset(offset, len(design))
+        return self._keep(self._solver(Sample(design, outcome, codes, shift)))
+
+    def _keep(self, fit: Fit) -> Self:
         self.fit_ = replace(fit, memory=None)
         self.coef_, self.intercept_, self.loglik_ = fit.coef, fit.intercept, fit.loglik
         self.optimiser_, self.notes_ = fit.optimiser, fit.notes
@@ -49,9 +50,9 @@ class _Model(BaseEstimator):  # type: ignore[misc]
             setattr(self, parameter.name + "_", parameter.estimate)
         if fit.separating:
             names = listed(self._names()[index] for index in fit.separating)
-            warnings.warn(f"Separation by {names}. {fit.notes[0]}", stacklevel=3)
+            warnings.warn(f"Separation by {names}. {fit.notes[0]}", stacklevel=4)
         if not fit.optimiser.converged:
-            warnings.warn(" ".join(fit.notes), ConvergenceWarning, stacklevel=3)
+            warnings.warn(" ".join(fit.notes), ConvergenceWarning, stacklevel=4)
         return self
 
     def _outcome(self, y: NDArray[Any], fitting: bool) -> Floats:
@@ -79,7 +80,7 @@ class _Model(BaseEstimator):  # type: ignore[misc]
         return self.fit_.parameters()
 
 
-class _Clustered(_Model):
+class _Clustered(Model):
     __metadata_request__fit: ClassVar = {"groups": True}
 
     def fit(
@@ -95,7 +96,7 @@ class _Clustered(_Model):
         return codes
 
 
-class _Classifier(ClassifierMixin, _Model):  # type: ignore[misc]
+class _Classifier(ClassifierMixin, Model):  # type: ignore[misc]
     """The event is the second of `classes_`."""
 
     def __sklearn_tags__(self) -> Any:
@@ -167,10 +168,10 @@ class GEELinear(RegressorMixin, _GEE):  # type: ignore[misc]
         return self._linear_predictor(X, offset)
 
 
-class _RandomIntercept(_Clustered):
+class KnownClusters(_Clustered):
+    """A model that learns an effect for each of its training clusters, `groups_`."""
+
     __metadata_request__predict: ClassVar = {"groups": True}
-    sigma_: float
-    icc_: float
 
     def _unseen(self) -> tuple[str, Callable[[Floats], Floats]]:
         """The kind of prediction for a cluster that is not known, and how to make it."""
@@ -200,6 +201,11 @@ class _RandomIntercept(_Clustered):
         check_is_fitted(self)
         effect, sd = self.fit_.response.effects(self.fit_.posterior)
         return pd.DataFrame({"cluster": self.groups_, "effect": effect, "sd": sd})
+
+
+class _RandomIntercept(KnownClusters):
+    sigma_: float
+    icc_: float
 
     def marginal_coefficients(self, X: ArrayLike) -> pd.DataFrame:
         """Population-averaged coefficients over the rows of X, usually the training rows."""

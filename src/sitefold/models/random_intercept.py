@@ -34,6 +34,8 @@ from sitefold.models.spread import (
 
 _METHOD = "Newton, adaptive quadrature"
 _CAP_NOTE = f"Outcomes hardly vary within clusters, so sigma has no finite estimate; it was held at {LARGEST_SIGMA:g}."
+# A Wald interval this short, on the optimiser's scale, is as good as the profile's.
+_NEARLY_NORMAL = 0.05
 _CLEAR_GAIN = (
     3.0  # A gain in log-likelihood over sigma = 0 that leaves no doubt about which maximum is meant.
 )
