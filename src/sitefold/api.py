@@ -1,7 +1,6 @@
 """The jobs that users ask for, each from a study to a result."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import pandas as pd
 
 from sitefold.designs.audit import Audit
 from sitefold.errors import InputError, listed
-from sitefold.outputs import plan_on_record, read_plan
+from sitefold.outputs import read_plan, record_plan
 from sitefold.result import Result
 from sitefold.study.study import Study
 from sitefold.validation.analysis import Analysis, prepare
@@ -196,8 +195,9 @@ def finish(
     figures: Sequence[str] = (),
 ) -> Result:
     """Do the work; with `out`, put the plan on record first and save the result after."""
-    with nullcontext() if out is None else plan_on_record(plan, Path(out), inputs):
-        result = Result.of(work())
-    if out is not None:
-        result.save(out, figures=figures, inputs=inputs)
+    if out is None:
+        return Result.of(work())
+    record_plan(plan, Path(out), inputs)
+    result = Result.of(work())
+    result.save(out, figures=figures, inputs=inputs)
     return result

@@ -1,5 +1,6 @@
 """The error for input that cannot be used, and the phrases that messages share."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -11,6 +12,11 @@ class InputError(ValueError):
 def option(name: str) -> str:
     """An option as both kinds of user type it."""
     return f"--{name.replace('_', '-')} ({name}= in Python)"
+
+
+def for_command_line(message: str) -> str:
+    """The message without the Python spellings that `option` adds."""
+    return re.sub(r" \(\w+= in Python\)", "", message)
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:

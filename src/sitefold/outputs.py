@@ -1,12 +1,12 @@
 """The plan in a folder of results: written before any fit, and remembered when a rerun changes it."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from sitefold.errors import InputError
-from sitefold.files.write import check_folder, write_file
+from sitefold.files.write import check_folder, write_folder
 from sitefold.validation.findings import Findings
 from sitefold.validation.plan import Plan
 
@@ -29,11 +29,10 @@ def read_plan(path: str | Path) -> Plan:
     )
 
 
-@contextmanager
-def plan_on_record(
+def record_plan(
     plan: Plan, folder: Path, inputs: Sequence[Path], names: Sequence[str] = _RESULT_FILES
-) -> Iterator[None]:
-    """Check that the folder can take the results, and put the plan there while the work runs.
+) -> None:
+    """Check that the folder can take the results, and put the plan there before any fit.
 
     An earlier plan stays with its results until the new ones replace them; the new plan waits beside it.
     """
@@ -42,13 +41,8 @@ def plan_on_record(
     check_folder(
         folder, [*names, *["model.json"] * bool(plan.formula), *["plan.toml"] * (not is_input)], inputs
     )
-    path = folder / ("plan.pending.toml" if (folder / "plan.toml").exists() else "plan.toml")
-    write_file(path, plan_bytes(plan, folder), inputs=inputs)
-    try:
-        yield
-    finally:
-        if path.name != "plan.toml":
-            path.unlink(missing_ok=True)
+    name = "plan.pending.toml" if (folder / "plan.toml").exists() else "plan.toml"
+    write_folder(folder, {name: plan_bytes(plan, folder)}, inputs=inputs, keep_others=True)
 
 
 def earlier_primaries(folder: Path, findings: Findings) -> list[str]:

@@ -100,7 +100,6 @@ class Result(Findings):
                 dtype=_PREDICTION_TYPES,
                 keep_default_na=False,
                 na_values=[""],
-                float_precision="round_trip",
             )
         if (plan := path.with_name("plan.toml")).exists():
             beside["plan"] = result.plan.model_copy(update={"data": read_plan(plan).data})

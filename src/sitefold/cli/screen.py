@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
+from sitefold.errors import for_command_line
+
 if TYPE_CHECKING:
     from sitefold.validation.analysis import Analysis
     from sitefold.validation.workers import Progress
@@ -16,7 +18,10 @@ status = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 def _printable(text: str) -> str:
     """A name from a file must not be able to send codes to the terminal."""
-    return "".join(char if char.isprintable() or char in "\n\u3000" else repr(char)[1:-1] for char in text)
+    return "".join(
+        char if char.isprintable() or char in "\n\u3000" else repr(char)[1:-1]
+        for char in for_command_line(text)
+    )
 
 
 def show(*lines: str) -> None:

@@ -10,7 +10,7 @@ from sitefold.cli.options import stated
 from sitefold.cli.screen import console, show, show_analysis, show_notes, working
 from sitefold.errors import InputError, listed
 from sitefold.files.write import csv_writer, write_file, write_folder
-from sitefold.outputs import plan_bytes, plan_on_record
+from sitefold.outputs import plan_bytes, record_plan
 from sitefold.report.terminal import print_summary, print_table
 from sitefold.study.demo import DEMO_PATH
 from sitefold.study.formula import split_formula
@@ -102,8 +102,8 @@ def fit(data: Path, formula: str, out: Path, given: Given) -> None:
     with working() as progress:
         analysis = _prepare(data, formula, given)
         show_analysis(analysis, audited=False)
-        with plan_on_record(analysis.plan, out, [], names=()):
-            model = run_fit(analysis, Workers(**stated(given, group.WORKERS), progress=progress))
+        record_plan(analysis.plan, out, [], names=())
+        model = run_fit(analysis, Workers(**stated(given, group.WORKERS), progress=progress))
     tables = {f"tables/{name}.csv": csv_writer(table) for name, table in model.tables.items() if len(table)}
     write_folder(out, {**model.files(), **tables, "plan.toml": plan_bytes(analysis.plan, out)}, inputs=[data])
     for name in ("coefficients", "parameters", "optimism"):

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 
 from sitefold.errors import InputError, option
@@ -141,7 +140,7 @@ def _expand(code: str, text: str) -> list[list[str]]:
         terms = [[factor.expr for factor in term.factors] for term in parser.get_terms(code).root]
     except InputError:
         raise
-    except (FormulaicError, SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+    except Exception:  # The parser fails in many ways on text that is no formula.
         raise InputError(
             f"The formula {text.strip()[:200]!r} cannot be read. Join terms with +, as in 'y ~ age + sex', "
             f"and check its brackets and quotes. {ALLOWED}"

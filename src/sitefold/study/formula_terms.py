@@ -157,7 +157,7 @@ def _called(node: ast.expr) -> str:
 
 def _setting(node: ast.expr) -> Any:
     value = ast.literal_eval(node)
-    return tuple(float(number) for number in value) if isinstance(value, list | tuple) else value
+    return value if isinstance(value, int | str) else tuple(float(number) for number in value)
 
 
 def _category(node: ast.Call, names: Mapping[str, str], label: str) -> Factor:

@@ -11,7 +11,7 @@ import pandas as pd
 from sitefold.arrays import Ints
 from sitefold.designs.audit import Audit, audit
 from sitefold.designs.design import Design, make_design
-from sitefold.designs.rule import is_temporal
+from sitefold.designs.rule import TARGETS, is_temporal
 from sitefold.errors import InputError, choices, option
 from sitefold.measures.kinds import KINDS
 from sitefold.measures.outcome import OutcomeKind
@@ -26,6 +26,7 @@ from sitefold.validation.predictors import Predictors, read_predictors
 from sitefold.validation.stored import versions
 from sitefold.validation.training import Cases, Rules
 
+_TEMPORAL = frozenset(filter(is_temporal, TARGETS))
 _FIXED_BY_THE_DATA = ("format", "data", "data_sha256", "formula", "study", "estimators", "versions")
 
 
@@ -68,10 +69,11 @@ class Analysis:
 
     def for_target(self, target: str) -> "Analysis":
         """The first model under another target, with that target's own folds."""
-        plan = self.plan.model_copy(update={"target": target, "local_patients": (), "bootstrap": None})
-        design = _design(
-            self.study, plan.model_copy(update={"folds": None, "repeats": 1, "fold_column": None})
+        own = {"target": target, "folds": None, "repeats": 1, "fold_column": None, "local_patients": ()}
+        plan = self.plan.model_copy(
+            update=own | {"compare_target": (self.design.target, *self.plan.compare_target)}
         )
+        design = _design(self.study, plan)
         name, learner = next(iter(self.job.learners.items()))
         if learner.splits_again:
             design.check_inner()
@@ -190,10 +192,10 @@ def _formula(study: Study, predictors: str | Sequence[str]) -> Formula:
 
 def _design(study: Study, plan: Plan) -> Design:
     timing: dict[str, Any] = {"cuts": plan.cut, "every": plan.every, "window": plan.window, "gap": plan.gap}
+    target = plan.target or ("future" if study.site is None and study.time is not None else "new-site")
     # The time options may be meant for a target that this one is compared with.
-    if plan.target == "random" or plan.compare_target:
-        target = plan.target or ("future" if study.site is None and study.time is not None else "")
-        timing = timing if is_temporal(target) else {}
+    if target not in _TEMPORAL and _TEMPORAL.intersection(plan.compare_target):
+        timing = {}
     return make_design(
         study,
         KINDS[study.kind].strata(study.y),

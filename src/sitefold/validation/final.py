@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sitefold.models.assumptions import check_assumptions
+from sitefold.models.marginal import marginal_coefficients
 from sitefold.validation.analysis import Job
 from sitefold.validation.equation import Equation
 from sitefold.validation.learners import Trained
@@ -45,7 +46,13 @@ def as_model(job: Job, name: str, trained: Trained) -> Model:
     sites: tuple[str, ...] = ()
     posteriors = np.empty((0, 0))
     if equation and equation.uses_clusters and trained.fit is not None:
-        tables["assumptions"] = check_assumptions(training.arranged[0], trained.fit)
+        sample = training.arranged[0]
+        if sample.follow_up is None:
+            tables["assumptions"] = check_assumptions(sample, trained.fit)
+        # Every so many rows describe the spread of the predictors as well as all of them would.
+        marginal = marginal_coefficients(trained.fit, sample.X[:: sample.n // 200_000 + 1])
+        if marginal is not trained.fit:
+            tables["marginal_coefficients"] = marginal.table(encoding.names())
         if plan.cluster == "site":
             seen = np.flatnonzero(cases.cluster_sizes)
             sites, posteriors = (

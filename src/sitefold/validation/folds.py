@@ -10,6 +10,7 @@ import pandas as pd
 from sitefold.arrays import Floats, Ints
 from sitefold.designs.design import Fold
 from sitefold.errors import counted, listed
+from sitefold.measures.intervals import training_noise
 from sitefold.measures.scored import Scored
 from sitefold.validation.adaptation import Unadapted
 from sitefold.validation.analysis import Job
@@ -106,7 +107,16 @@ class HeldOut:
             fitted=True,
             follow_up=rows_of(job.cases.follow_up, rows),
             horizon=job.rules.horizon,
+            training_noise=self._training_noise,
         )
+
+    @cached_property
+    def _training_noise(self) -> float:
+        """It cancels where folds take turns, so only designs in time need the pass over their folds."""
+        design = self.job.rules.design
+        if not design.temporal:
+            return 0.0
+        return training_noise(((fold.train, fold.test) for fold in design), design.final_rows())
 
     def settings(self) -> pd.DataFrame:
         rows = [

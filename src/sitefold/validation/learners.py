@@ -50,6 +50,8 @@ class Trained:
         """What the training rows say of each cluster's effect."""
         training = self.training
         rows, (y, follow_up), cases = training.fitted_rows, training.outcomes, training.cases
+        if self.fit is not None and self.fit.posterior is not None:
+            return self.fit.posterior
         if training.encoding == training.encoder.whole:
             eta = equation.linear_predictor(training.encoder.matrix)[rows]
         else:

@@ -69,6 +69,8 @@ class Model(Stored):
             raise ValueError("A coefficient is not a finite number.")
         if self.equation and len(self.sites) != len(self.site_posteriors):
             raise ValueError("Its sites and their effects differ in number.")
+        if len({len(posterior) for posterior in self.site_posteriors}) > 1:
+            raise ValueError("A site's effect is incomplete.")
         return self
 
     def __repr__(self) -> str:

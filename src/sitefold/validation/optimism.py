@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from sitefold.arrays import Floats, Ints
+from sitefold.errors import InputError
 from sitefold.measures.resampling import resample_clusters
 from sitefold.measures.scored import Scored
 from sitefold.validation.analysis import Job
@@ -63,14 +64,20 @@ def _scores(job: Job, draw: int) -> Floats:
     training, known = Training(cases, job.rules), None
     if sites_stay and original.cluster is not None and cases.cluster is not None:
         known = np.where(np.isin(original.cluster, cases.cluster), original.cluster, -1)
-    scores = []
+    scores, metrics = [], job.rules.kind.metrics.values()
     for learner in job.learners.values():
-        values = learner.train(training).predict_others(original.predictors, known)
+        try:
+            values = learner.train(training).predict_others(original.predictors, known)
+        except InputError:
+            if draw < 0:
+                raise
+            # Such as too few distinct sites to tune on. The table counts the resamples that were usable.
+            scores.append(np.full((2, len(metrics)), np.nan).tolist())
+            continue
         baseline = np.full(len(values), training.baseline)
         everyone = Scored(
             original.y, values, baseline, job.site, follow_up=original.follow_up, horizon=job.rules.horizon
         )
-        metrics = job.rules.kind.metrics.values()
         scores.append(
             [[metric.value(each) for metric in metrics] for each in (everyone.take(cases.origin), everyone)]
         )

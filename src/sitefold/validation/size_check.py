@@ -4,13 +4,14 @@ from typing import Any
 
 import pandas as pd
 
-from sitefold.errors import InputError
 from sitefold.measures.sample_size import sample_size
 from sitefold.study.study import Study
 
 
 def size_check(study: Study, parameters: int, folds: pd.DataFrame) -> dict[str, Any] | None:
-    """None where the criteria do not apply, as for a model without predictors."""
+    """None for a model without predictors, to which the criteria do not apply."""
+    if not parameters:
+        return None
     smallest = folds.loc[folds["n_train"].idxmin()]
     mean = float(study.y.mean())
     outcome: dict[str, Any] = {"prevalence": mean}
@@ -18,11 +19,8 @@ def size_check(study: Study, parameters: int, folds: pd.DataFrame) -> dict[str, 
         follow_up = float(study.follow_up.mean())
         outcome = {"rate": mean / follow_up, "follow_up": follow_up, "horizon": study.horizon.length}
     elif study.kind == "continuous":
-        outcome = {}
-    try:
-        needed = sample_size(parameters=parameters, **outcome)
-    except InputError:
-        return None
+        outcome = {"sd": float(study.y.std()), "mean": mean if study.y.min() > 0 else None}
+    needed = sample_size(parameters=parameters, **outcome)
     return {
         "parameters": parameters,
         "needed_rows": needed.rows,
