@@ -77,6 +77,10 @@ class Metric:
         """The metric over all rows together; NaN if undefined."""
         return float(self.estimate(scored, scored.whole).value[0])
 
+    def training_noise(self, scored: Scored) -> float:
+        """Only calibration moves, to first order, with the noise in a fitted model's coefficients."""
+        return 0.0 if self.ideal is None else scored.training_noise
+
     def badness(self, value: float) -> float:
         """A number that is lower for a better value. NaN stays NaN."""
         if self.ideal is None:
