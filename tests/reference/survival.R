@@ -33,8 +33,8 @@ measures <- function(data, horizon) {
   censoring <- with(prodlim(Hist(time, status) ~ 1, data, reverse = TRUE), stepfun(time, c(1, surv)))
   data$event <- cut$status
   data$weight <- ifelse(data$time > horizon, 1 / censoring(horizon), data$status / censoring(data$time - 1e-6))
-  data$link <- log(-log(1 - data$risk))
-  weighted <- function(formula) suppressWarnings(coef(glm(formula, quasibinomial("cloglog"), data,
+  data$link <- qlogis(data$risk)
+  weighted <- function(formula) suppressWarnings(coef(glm(formula, quasibinomial, data,
     weights = weight, control = glm.control(epsilon = 1e-14, maxit = 200))))
   list(
     auc = score$AUC$score$AUC, auc_se = score$AUC$score$se, brier = brier$Brier, brier_se = brier$se,

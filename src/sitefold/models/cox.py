@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sitefold.arrays import Bools, Floats, Ints
-from sitefold.errors import option
 from sitefold.models.cox_likelihood import PartialLikelihood, RiskSets
 from sitefold.models.fit import Fit, Optimiser, uncentred
 from sitefold.models.newton import Optimum, Point, independent, inverse, maximise, solve
 from sitefold.models.sample import Sample
 from sitefold.models.separation import SEPARATION_NOTE, weak_prior
-from sitefold.models.survival_response import HazardResponse, round_times
+from sitefold.models.survival_response import HazardResponse, obstacle, round_times
 
 MOST_STEPS = 60
 _SEPARATION = SEPARATION_NOTE.replace("odds", "hazard").replace(
@@ -47,8 +46,10 @@ class Training:
         self.rows = sample.select(rows)
         self.sets = self.all_sets.without(self.rows.dropped)
         self.events = int(self.sets.events.sum())
-        self.last = float(sample.follow_up.max(where=True if rows is None else rows, initial=0.0))
+        kept = slice(None) if rows is None else rows
+        self.last = float(sample.follow_up[kept].max(initial=0.0))
         self.horizon = self.last if horizon is None else horizon
+        self.obstacle = obstacle(sample.y[kept], sample.follow_up[kept], self.horizon)
         gram = sample.terms.gram((self.sets.slot > 0).astype(np.float64))
         self.active = independent(gram)  # among the sample's terms, of which the first is the intercept
         self.columns = sample.terms.take(self.active[1:])
@@ -75,25 +76,8 @@ class Training:
         step = solve(optimum.information, gradient)[: len(self.sd)]
         return ~(np.abs(step) * self.sd < 1e-4) & (self.precision == 0)
 
-    def obstacle(self) -> str:
-        """Why the risk by the horizon cannot be estimated, if it cannot."""
-        remedy = f"Choose a {{}} {option('horizon')}, or train on more rows."
-        if not self.events:
-            return "The training rows have no events, so no risk can be estimated. Train on more rows."
-        if self.last < self.horizon:
-            return (
-                f"Follow-up in the training rows ends at {self.last:g}, before the horizon of "
-                f"{self.horizon:g}, so the risk by then is unknown. {remedy.format('shorter')}"
-            )
-        if not self.sets.events[self.sets.times <= self.horizon].any():
-            return (
-                f"The training rows have no events by the horizon of {self.horizon:g}, "
-                f"so no risk can be estimated. {remedy.format('longer')}"
-            )
-        return ""
-
     def without_events(self) -> Fit:
-        p, response = self.sample.p, HazardResponse(0.0, self.horizon, obstacle=self.obstacle())
+        p, response = self.sample.p, HazardResponse(0.0, self.horizon, obstacle=self.obstacle)
         posterior, notes = np.zeros((len(self.sample.sizes), 2)), (response.obstacle,)
         return Fit(0.0, np.zeros(p), None, 0.0, response, Optimiser("none"), notes=notes, posterior=posterior)
 
@@ -171,7 +155,7 @@ def _information(training: Training, likelihood: PartialLikelihood) -> Floats:
 
 
 def cox_fit(training: Training, solution: Solution, inference: bool) -> Fit:
-    optimum, likelihood = solution
+    likelihood = solution.likelihood
     log_hazard, own_variance, gradient = likelihood.log_hazard(reference_time(training))
     covariance = None
     if inference:
@@ -187,7 +171,7 @@ def reference_time(training: Training) -> int:
 
 
 def with_intercept(information: Floats, gradient: Floats, own_variance: float) -> Floats:
-    """The covariance of the log baseline hazard, which has this gradient in the coefficients, and of those."""
+    """The covariance of the log baseline hazard, which has this gradient, and the coefficients."""
     size = len(gradient)
     change = np.vstack([gradient, np.eye(size)])
     covariance = change @ inverse(information) @ change.T if size else np.zeros((1, 1))
@@ -207,7 +191,7 @@ def hazard_fit(
     size = len(training.columns)
     coef = optimum.theta[:size]
     baseline = likelihood.hazard / likelihood.hazard[2 * reference_time(training)]
-    response = HazardResponse(variance, training.horizon, obstacle=training.obstacle())
+    response = HazardResponse(variance, training.horizon, obstacle=training.obstacle)
     if not response.obstacle:
         response = replace(response, **_on_grid(training, baseline))
     separating = tuple((training.active[1:][training.precision > 0] - 1).tolist())

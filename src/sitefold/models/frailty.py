@@ -36,12 +36,12 @@ def fit_frailty(
     inference: bool = True,
     horizon: float | None = None,
 ) -> Fit:
-    """Maximum marginal likelihood for hazard = frailty * baseline(t) * exp(X coef), with Efron's rule for ties.
+    """Maximum marginal likelihood for hazard = frailty * baseline(t) * exp(X coef), with Efron's tie rule.
 
     Frailties are gamma with mean 1, independent of the predictors and of censoring. The estimates, standard
     errors and log-likelihood (`c.loglik`) are those of R's coxph with frailty(sparse = FALSE) when tightly
-    converged; like those, the standard errors take the variance as known. Its own interval is from the profile
-    likelihood. The intercept and the handling of hard fits are as in `fit_cox`.
+    converged; like those, the standard errors take the variance as known. Its own interval is from the
+    profile likelihood. The intercept and the handling of hard fits are as in `fit_cox`.
     """
     training = Training(sample, rows, start, horizon)
     if not training.events:
@@ -60,7 +60,7 @@ def fit_frailty(
 
     cox = solve_cox(training, start)
     expected = clusters.total(cox.likelihood.expected())
-    # With unequal clusters the likelihood can fall from zero variance and then rise higher, so look throughout.
+    # With unequal clusters the likelihood can fall from zero variance and then rise, so look throughout.
     grid = np.exp(np.linspace(_LOWEST, _HIGHEST, 30))
     gains = [clusters.marginal_gain(variance, expected) for variance in grid]
     variance = grid[np.argmax(gains)]

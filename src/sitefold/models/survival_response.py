@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import digamma, polygamma
 
 from sitefold.arrays import Floats, Ints
-from sitefold.errors import InputError
+from sitefold.errors import InputError, option
 
 _SMALLEST_RISK, _LARGEST_RISK = 1e-300, 1 - 2**-53
 
@@ -16,8 +16,8 @@ _SMALLEST_RISK, _LARGEST_RISK = 1e-300, 1 - 2**-53
 class HazardResponse:
     """A row's cumulative hazard is frailty * baseline(t) * exp(eta), and the baseline is 1 at the horizon.
 
-    Frailties are gamma with mean 1 and this `variance`; a Cox model has variance 0. `baseline` is linear between
-    `times`, which are round numbers, and is needed only to learn a cluster's frailty from its outcomes.
+    Frailties are gamma with mean 1 and this `variance`; a Cox model has variance 0. `baseline` is linear
+    between `times`, which are round numbers, and is needed only to learn from a cluster's outcomes.
     `baseline_at_event` is what a row with an event at that time has borne: less, where events are tied.
 
     `obstacle` is empty, or says why the training rows hold no information on the risk by the horizon.
@@ -87,6 +87,23 @@ class HazardResponse:
     def _check(self) -> None:
         if self.obstacle:
             raise InputError(self.obstacle)
+
+
+def obstacle(status: Floats, follow_up: Floats, horizon: float) -> str:
+    """Why no model can learn the risk by the horizon from these training rows; empty if one can."""
+    if not status.any():
+        return "The training rows have no events, so no risk can be estimated. Train on more rows."
+    if (last := follow_up.max()) < horizon:
+        return (
+            f"Follow-up in the training rows ends at {last:g}, before the horizon of {horizon:g}, so the "
+            f"risk by then is unknown. Choose a shorter {option('horizon')}, or train on longer follow-up."
+        )
+    if not np.any((status > 0) & (follow_up <= horizon)):
+        return (
+            f"The training rows have no events by the horizon of {horizon:g}, so no risk can be estimated. "
+            f"Choose a longer {option('horizon')}, or train on more rows."
+        )
+    return ""
 
 
 def round_times(horizon: float, last: float) -> Floats:
