@@ -8,6 +8,7 @@ from sitefold.errors import InputError
 from sitefold.measures import losses
 from sitefold.measures.auc import AUC
 from sitefold.measures.calibration import CITL, LINEAR_CITL, LINEAR_SLOPE, SLOPE, risk_lines
+from sitefold.measures.censored import TIME_TO_EVENT
 from sitefold.measures.checks import check_finite, check_risks
 from sitefold.measures.metric import Estimates
 from sitefold.measures.outcome import OutcomeKind, by_name
@@ -68,4 +69,4 @@ CONTINUOUS = OutcomeKind(
     risks=False,
 )
 
-KINDS = {kind.name: kind for kind in (BINARY, CONTINUOUS)}
+KINDS = {kind.name: kind for kind in (BINARY, CONTINUOUS, TIME_TO_EVENT)}
