@@ -14,7 +14,7 @@ import clevercsv
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from pandas.io.common import get_handle
+from pandas.io.common import get_handle  # type: ignore[import-not-found]
 
 from sitefold.errors import InputError, counted, option
 from sitefold.files.layout import SAMPLE_ROWS, Grid, RaggedRowError, Row, build_grid, find_header

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -54,7 +55,7 @@ def find_header(rows: Sequence[Row], expected: Sequence[str], header_row: int | 
 
 def named(row: Row, expected: Sequence[str]) -> int:
     """How many of the expected column names the row holds."""
-    return len({name_key(cell) for cell in row} & {name_key(name) for name in expected})
+    return len(set(map(name_key, set(row))) & set(map(name_key, expected)))
 
 
 def looks_like_data(rows: Sequence[Row]) -> bool:
@@ -69,10 +70,8 @@ def build_grid(
 ) -> Grid:
     """The data among the text `columns` below a header. `ragged` rows, of another width, must be notes."""
     body, n_empty = _without_empty_rows(pa.table(columns, names=[str(i) for i in range(len(columns))]))
-    head, tail = _rows(body.slice(0, SAMPLE_ROWS)), _rows(body.slice(max(0, len(body) - SAMPLE_ROWS)))
-    sample = (
-        head + tail[max(0, 2 * SAMPLE_ROWS - len(body)) :] if len(body) > 2 * SAMPLE_ROWS else _rows(body)
-    )
+    tail = _rows(body.slice(max(0, len(body) - SAMPLE_ROWS)))
+    sample = _rows(body.slice(0, min(SAMPLE_ROWS, len(body) - len(tail)))) + tail
     usual = _Usual(sample)
     for i, row in enumerate(ragged):
         if not (usual.is_note(row, ragged=True) or usual.is_total(row)):
@@ -107,7 +106,8 @@ class _Usual:
     def __init__(self, rows: Sequence[Row]) -> None:
         self.width = max((len(_filled(row)) for row in rows), default=0)
         full = [row for row in rows if not self._is_sparse(row)]
-        self.shapes = [[_shape(cell) for cell in _filled(column)] for column in zip(*full, strict=True)]
+        shape = cache(_shape)
+        self.shapes = [list(map(shape, _filled(column))) for column in zip(*full, strict=True)]
 
     def _is_sparse(self, row: Row) -> bool:
         return len(_filled(row)) <= self.width / 2
@@ -128,7 +128,8 @@ class _Usual:
         )
 
     def is_total(self, row: Row) -> bool:
-        return bool(_TOTAL.fullmatch(plain(_filled(row)[0]).lower())) and not any(self._fits(row)[:1])
+        first = "".join(_filled(row)[:1])
+        return bool(_TOTAL.fullmatch(plain(first).lower())) and not any(self._fits(row)[:1])
 
     def is_units(self, row: Row) -> bool:
         """Words, where the other rows have numbers, and nothing like those rows."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -42,7 +43,7 @@ class Ids(Sequence[str]):
         return self.texts[index].to_pylist() if isinstance(index, slice) else self.texts[index].as_py()
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.texts.to_pylist())
+        yield from self.texts.to_pylist()
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Categories:
         renumbered = np.append(np.cumsum(used) - 1, -1)[codes]
         if isinstance(self.levels, Ids):
             return Categories(renumbered, Ids(self.levels.texts.filter(used)), self.notes)
-        return Categories(renumbered, tuple(self.levels[i] for i in np.flatnonzero(used)), self.notes)
+        return Categories(renumbered, tuple(compress(self.levels, used)), self.notes)
 
 
 def read_labels(
@@ -117,6 +118,11 @@ def read_labels(
 
 def read_ids(table: Table, name: str, role: Role, needed: Bools | bool = True) -> Categories:
     """Site or patient ids, which no row that is `needed` may lack."""
+    if role == "patient" and not table.missing_codes(name, shared=False):
+        numbers = _whole_numbers(table.column(name))
+        if numbers is not None:
+            codes, distinct = pd.factorize(numbers, sort=True)
+            return Categories(codes, Ids(pc.cast(pa.array(distinct), pa.string())))
     ids = read_labels(table, name, role=role)
     if (missing := ids.missing & needed).any():
         raise InputError(
@@ -128,8 +134,8 @@ def read_ids(table: Table, name: str, role: Role, needed: Bools | bool = True) -
     rounded = flags(pc.match_substring_regex(texts, r"^\d[.,]\d+[eE]\+\d\d$"))
     if rounded.any():
         raise InputError(
-            f"{table.where(name)} has ids such as {texts.filter(rounded)[0].as_py()!r}, which have lost their "
-            "last digits, as in a spreadsheet. Export the data again, with the ids as text."
+            f"{table.where(name)} has ids such as {texts.filter(rounded)[0].as_py()!r}, which have lost "
+            "their last digits, as in a spreadsheet. Export the data again, with the ids as text."
         )
     if pc.any(pc.starts_with(texts, "0")).as_py():
         alike = len(texts) - len(pc.unique(pc.ascii_ltrim(texts, "0")))
@@ -137,6 +143,17 @@ def read_ids(table: Table, name: str, role: Role, needed: Bools | bool = True) -
             note = f"In {name!r}, ids such as 7 and 007 were kept apart: {counted(alike, 'case')}."
             return replace(ids, notes=(*ids.notes, note))
     return ids
+
+
+def _whole_numbers(column: pd.Series) -> Ints | None:
+    """Ids that are all plain whole numbers, each of which has one spelling: much quicker than text."""
+    if column.dtype.kind == "U" and not column.hasnans:
+        texts = pa.array(column)
+        padded = pc.and_(pc.starts_with(texts, "0"), pc.not_equal(texts, "0"))
+        short = pc.less(pc.binary_length(texts), 19)
+        if pc.all(pc.and_not(pc.and_(pc.ascii_is_decimal(texts), short), padded)).as_py():
+            return np.asarray(pc.cast(texts, pa.int64()))
+    return column.to_numpy(np.intp) if column.dtype.kind == "i" and not column.hasnans else None
 
 
 def _some(labels: pa.Array, role: Role) -> str:
@@ -207,7 +224,7 @@ def _level_order(column: pd.Series, stored: Cells, chosen: Ints) -> Ints:
     """Of the chosen texts: a categorical's own order, or else the natural order of what is stored."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         own = np.empty(len(stored.texts), np.intp)
-        own[stored.codes] = column.cat.codes
+        own[stored.codes] = column.cat.codes.to_numpy()
         return np.argsort(own[chosen])
     keys = [natural_order(text) for text in stored.texts.take(chosen).to_pylist()]
     return np.array(sorted(range(len(keys)), key=keys.__getitem__), dtype=np.intp)

@@ -113,7 +113,7 @@ def _quick_numbers(column: pd.Series, table: Table, name: str, missing: frozense
     if pd.api.types.is_numeric_dtype(column):
         return Numbers(column.to_numpy(np.float64, na_value=np.nan))
     if column.dtype.kind == "m":
-        return Numbers((column / pd.Timedelta(days=1)).to_numpy(np.float64, na_value=np.nan))
+        return Numbers(column.dt.total_seconds().to_numpy(np.float64, na_value=np.nan) / 86_400)
     if not isinstance(column.array, pd.arrays.ArrowExtensionArray) or column.dtype.kind not in "OU":
         return None
     texts = pa.array(column)

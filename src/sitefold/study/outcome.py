@@ -137,6 +137,8 @@ def _event_level(
 ) -> str | None:
     """The level that is the event; None for a composite of all events."""
     values = listed(map(repr, labels.levels))
+    if not labels.levels:
+        return event
     if event is None:
         if competing == "composite":
             return None

@@ -168,6 +168,13 @@ class Study:
         roles, table = self.roles, self.table
         self._outcome_columns = outcome_columns(roles.outcome, table)
         name = self._outcome_columns[-1]
+        for role in ("site", "patient", "time"):
+            if (other := getattr(roles, role)) and table.find(other) in map(
+                table.find, self._outcome_columns
+            ):
+                raise InputError(
+                    f"{other!r} cannot be both the outcome and the {role}. Check {option(role)}."
+                )
         kind: Kind | None = "continuous" if roles.continuous else None
         outcome = read_outcome(table, roles.outcome, event=roles.event, competing=roles.competing, kind=kind)
         self._kept = ~np.isnan(outcome.y)

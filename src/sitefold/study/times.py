@@ -89,15 +89,15 @@ def looks_dated(cells: Cells) -> bool:
 
 def _stored_dates(column: pd.Series) -> Floats | None:
     """The quick ways: a date type, or text that is all ISO dates without a zone."""
-    if isinstance(column.dtype, pd.DatetimeTZDtype):
+    if getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "tz", None):
         column = column.dt.tz_localize(None)
-    if column.dtype == object or pd.api.types.is_numeric_dtype(column):
+    if column.dtype.kind not in "MU" and not isinstance(column.dtype, pd.StringDtype):
         return None
     try:
         array = pa.array(column)
         pc.cast(array[:100], pa.timestamp("us"), safe=False)
         moments = np.asarray(pc.cast(array, pa.timestamp("us"), safe=False))
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid:
         return None
     days: Floats = (moments - np.datetime64(_EPOCH)) / np.timedelta64(1, "D")
     return days
@@ -140,7 +140,7 @@ def _written_dates(cells: Cells, table: Table, name: str, missing: Bools) -> Tim
     readings = _readings(cells.texts)
     readings[missing] = np.nan
     unread = np.isnan(readings) & ~missing[:, None]
-    if (never := unread.all(axis=1)).any():
+    if (never := np.asarray(unread.all(axis=1))).any():
         raise InputError(
             f"{table.where(name)} should hold dates or numbers, but has {cells.located(never)}. Write dates "
             f"as year-month-day, such as 2021-03-01, or declare a code for missing with {option('na')}."
