@@ -97,11 +97,38 @@ def test_every_earlier_row_trains_when_the_outcome_is_a_time(design_of):
     assert design.inner(np.arange(80), 80.0)[-1].test.max() == 49
 
 
+class TestTrainingSetsThatGiveNoRisk:
+    def test_cuts_wait_until_follow_up_reaches_the_horizon(self, design_of):
+        columns = {"time": np.arange(100), "days": np.tile([20, 90], 50), "dead": np.tile([1, 0], 50)}
+        design = design_of(columns, ("days", "dead"), horizon=60, cuts=[10, 60, 61])
+        assert design.skipped == {
+            "10": "no training event by the horizon",
+            "60": "no training row followed to the horizon",
+        }
+        assert design.untested["in a fold with no training event by the horizon"] == 50
+        automatic = design_of(columns, ("days", "dead"), horizon=60)
+        assert (len(automatic), automatic[0].cut) == (5, pytest.approx(80, abs=1))
+        with pytest.raises(InputError, match=r"split the training rows again.*shorter horizon"):
+            automatic.check_inner()
+        with pytest.raises(InputError, match="30 has no training row followed to the horizon"):
+            design_of(columns, ("days", "dead"), horizon=60, cuts=[30])
+
+    def test_sites(self, design_of):
+        frame = pd.DataFrame(
+            {"site": list("AABBCC"), "days": [5, 6, 7, 50, 8, 9], "dead": [1, 0, 1, 0, 1, 0]}
+        )
+        design = design_of(frame, ("days", "dead"), horizon=20)
+        assert design.skipped == {"B": "no training row followed to the horizon"}
+        assert len(design.inner(np.arange(4))) == 1
+        with pytest.raises(InputError, match="No fold can be used: A has no training event"):
+            design_of(frame.iloc[[0, 3]], ("days", "dead"), horizon=20)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({}, "--horizon.*may be 0"),
-        ({"horizon": 500}, "No cut has earlier rows.*from 10 to 29"),
+        ({"horizon": 500}, "No cut has both.*from 10 to 29"),
         ({"horizon": 0, "cuts": [99]}, "99 has nothing to test on.*from 10 to 29"),
         ({"horizon": 0, "cuts": ["2020-01-01"]}, "not a number"),
         ({"horizon": 0, "cuts": [15], "folds": 2}, "already fix"),

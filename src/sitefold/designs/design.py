@@ -41,6 +41,7 @@ def make_design(
         strata,
         site=None if study.site is None else study.site.codes,
         patient=None if study.patient is None else study.patient.codes,
+        evidence=_evidence(study),
         site_names=() if study.site is None else tuple(study.site.levels),
         strata_leak=study.kind == "continuous",  # the bands depend on all outcomes
     )
@@ -80,9 +81,19 @@ def make_design(
     _check_ids(design)
     if design.timeline is not None:
         _check_periods(design, design.timeline)
+    elif not len(design):
+        raise InputError(f"{_no_usable_fold(design)}. Choose another {option('horizon')}.")
     design.description = describe(design, fold_column)
     design.notes = notes + design_notes(design, has_events=study.kind != "continuous")
     return design
+
+
+def _evidence(study: Study) -> Floats | None:
+    if study.follow_up is None or study.horizon is None:
+        return None
+    follow_up, horizon = study.follow_up, study.horizon.length
+    event = np.where((study.y == 1) & (follow_up <= horizon), follow_up, np.nan)
+    return np.column_stack([event, np.where(follow_up >= horizon, horizon, np.nan)])
 
 
 def _wait(study: Study, strata: Ints) -> tuple[Wait, Floats, list[str]]:
@@ -98,9 +109,9 @@ def _check_ids(design: Design) -> None:
         return
     if design.temporal:
         design = Design(design.rows, Rule("new-site"), given=design.partitions)
-    if design.skipped:
+    if names := [name for name, lack in design.skipped.items() if lack == NOTHING_TO_TRAIN]:
         raise InputError(
-            f"Fold {next(iter(design.skipped))} has nothing to train on: every patient id at the other sites "
+            f"Fold {names[0]} has nothing to train on: every patient id at the other sites "
             "also occurs at a held-out site, and one id is taken to be one patient. If the ids start again "
             f"in each site, say so with {option('ids_restart')}. If they are the same patients, no site is "
             "new to them: use the target new-patient."
@@ -118,15 +129,19 @@ def _check_periods(design: Design, timeline: Timeline) -> None:
             )
         return
 
-    cause = "No cut has earlier rows with a known label and later rows to test"
+    cause = "No cut has both earlier rows whose outcome is known by then and later rows to test"
     remedy = f"Check {option('time')}, shorten the horizon or the gap, or choose another target"
     if n_cuts:
-        folds = listed((f"{name} has {reason}" for name, reason in design.skipped.items()), most=3)
-        cause, remedy = f"No fold can be used: {folds}", f"Give another {option('cut')}"
+        cause, remedy = _no_usable_fold(design), f"Give another {option('cut')}, or a shorter horizon"
     if design.rows.patient is not None and not design.holds_out_sites:
         tested, other = ("new", "next-visit") if rule.target == "future" else ("returning", "future")
         remedy += f". The target {rule.target} tests {tested} patients only; {other} tests the others"
     raise InputError(f"{cause}. {span} {remedy}.")
+
+
+def _no_usable_fold(design: Design) -> str:
+    lacks = (f"{name} has {lack}" for name, lack in design.skipped.items())
+    return f"No fold can be used: {listed(lacks, most=3)}"
 
 
 def _default_target(rows: Rows, has_time: bool, given: Partitions | None) -> tuple[str, str]:

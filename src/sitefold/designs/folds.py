@@ -1,7 +1,9 @@
 """The folds of a design, made on demand from a rule and a few arrays."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from sitefold.errors import InputError, counted, option
 SEEN_AT_HELD_OUT_SITE = "patient seen at a held-out site"
 NOTHING_TO_TRAIN = "nothing to train on"
 NOTHING_TO_TEST = "nothing to test on"
+LACKS_EVIDENCE = ("no training event by the horizon", "no training row followed to the horizon")
 _WRONG_PATIENTS = {"future": "patient seen in training", "next-visit": "patient not seen in training"}
 
 _DEFAULT_FOLDS, _DEFAULT_PERIODS = 10, 5
@@ -59,8 +62,8 @@ class Design:
             self._travellers = np.flatnonzero(spanning(rows.patient, rows.site)[rows.patient])
         self._latest_period: tuple[int, Period] | None = None
         self._keys = list(np.ndindex(rule.repeats, n_periods, n_parts))
-        if self.temporal or len(self._travellers):
-            self._skip_empty_folds()
+        if self.temporal or len(self._travellers) or rows.evidence is not None:
+            self._skip_unusable_folds()
 
     @property
     def target(self) -> str:
@@ -134,7 +137,8 @@ class Design:
         rule = Rule(self.target, folds, 1, self.rule.seed, timeline)
         design = Design(self.rows.subset(rows), rule, is_inner=True)
         if not len(design):
-            raise self._too_few_for_inner("no inner fold has rows both to train and to test on")
+            lacks = dict.fromkeys(design.skipped.values()) or [NOTHING_TO_TRAIN]
+            raise self._too_few_for_inner(f"every inner fold has {' or '.join(lacks)}")
         return design
 
     def check_inner(self) -> None:
@@ -147,7 +151,7 @@ class Design:
 
     def _too_few_for_inner(self, cause: str) -> InputError:
         if self.temporal:
-            remedy = f"Give a later {option('cut')} or a longer {option('window')}"
+            remedy = f"Give a later {option('cut')}, a longer window or a shorter horizon"
         elif self.holds_out_sites:
             remedy = "Every fold needs 2 training sites. Add sites, or hold out fewer at a time"
         else:
@@ -167,6 +171,11 @@ class Design:
         if self.rule.timeline is None:
             return None
         time, known = self.times
+        if self.rows.evidence is not None:
+            # All earlier rows train, but a cut is sound only after enough of them could reach the horizon.
+            assert self.rule.timeline.wait.horizon is not None
+            shown = np.fmin.reduce(time[:, None] + self.rows.evidence, initial=np.inf).max()
+            known = np.maximum(time + self.rule.timeline.wait.horizon.length, shown)
         if self.target == "future" and self.rows.patient is not None:
             # Only new patients are tested, so it is their arrivals that the cuts should share out.
             arrival = np.full(count_codes(self.rows.patient), np.nan)
@@ -220,20 +229,28 @@ class Design:
         name = self.timeline.format(period.cut)
         return Fold(name, 0, period.earlier.copy(), test, _without_zeros(left_out), period.cut)
 
-    def _skip_empty_folds(self) -> None:
-        tested, untrained = np.zeros((2, len(self.rows)), bool)
-        usable = []
+    def _needs(self, cut: float | None) -> dict[str, Bools]:
+        """The kinds of row that a training set must hold, each under the words for its lack."""
+        if (evidence := self.rows.evidence) is None:
+            return {}
+        elapsed = np.inf if cut is None else cut - self.times[0]
+        return {lack: needed <= elapsed for lack, needed in zip(LACKS_EVIDENCE, evidence.T, strict=True)}
+
+    def _skip_unusable_folds(self) -> None:
+        tested = np.zeros(len(self.rows), bool)
+        reasons: dict[str, Bools] = defaultdict(lambda: np.zeros_like(tested))
+        usable, needs = [], lru_cache(maxsize=1)(self._needs)
         for key, fold in zip(self._keys, self, strict=True):
-            if not fold.train.any():
-                self.skipped[fold.name], untrained[fold.test] = NOTHING_TO_TRAIN, True
-            elif not len(fold.test):
-                self.skipped[fold.name] = NOTHING_TO_TEST
+            lacks = [NOTHING_TO_TRAIN] * (not fold.train.any()) + [NOTHING_TO_TEST] * (not len(fold.test))
+            lacks += [lack for lack, rows in needs(fold.cut).items() if not (rows & fold.train).any()]
+            if lacks:
+                self.skipped[fold.name] = lacks[0]
+                reasons[f"in a fold with {lacks[0]}"][fold.test] = True
             else:
                 usable.append(key)
                 tested[fold.test] = True
         self._keys = usable
 
-        reasons = {f"in a fold with {NOTHING_TO_TRAIN}": untrained}
         if self.timeline is not None and self.timeline.cuts:
             time = self.times[0]
             reasons[NO_TIME] = np.isnan(time)

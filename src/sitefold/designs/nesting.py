@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.model_selection import KFold, StratifiedKFold
 
 from sitefold.arrays import Ints
 from sitefold.designs.early_stopping import AUTOMATIC_ABOVE, Split, can_stop_early, stopping_on
@@ -106,6 +107,10 @@ class _Nester:
             self._check_candidates(value, _inside(value, "estimator", place))
         if _splits_by_cv(settings, place):
             changes |= self._cv_settings(value, settings, place)
+        elif "TargetEncoder" in _kinds(value) and isinstance(settings["cv"], Integral):
+            # The folds that it would make, but seeded: it has no seed of its own.
+            splitter = KFold if self._design.rows.strata_leak else StratifiedKFold
+            changes["cv"] = splitter(settings["cv"], shuffle=True, random_state=self._design.rule.seed)
         if changes:
             value.set_params(**changes)
         return self._without_hidden_split(value, settings, place) if place.dependent else value

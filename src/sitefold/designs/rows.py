@@ -15,11 +15,14 @@ class Rows:
     strata: Ints
     site: Ints | None = None
     patient: Ints | None = None
+    original: Ints | None = None
+    """Shared by the copies of a row, in a resample."""
     time: Floats | None = None
     known: Floats | None = None
     """When the row's label may first be used."""
-    original: Ints | None = None
-    """Shared by the copies of a row, in a resample."""
+    evidence: Floats | None = None
+    """For a time to an event, two columns: the follow-up after which the row shows an event by the horizon,
+    and after which it has reached the horizon; NaN if it never does. A risk needs some rows of each kind."""
     site_names: tuple[str, ...] = ()
     strata_leak: bool = False
     """Whether the strata tell of more than a fold's training rows know, so that subsets must do without."""
@@ -36,9 +39,11 @@ class Rows:
         original = recoded(self.original)
         if original is None and np.bincount(positions).max(initial=0) > 1:
             original = renumbered(positions)
-        time, known = (None if times is None else times[positions] for times in (self.time, self.known))
+        time, known, evidence = (
+            None if each is None else each[positions] for each in (self.time, self.known, self.evidence)
+        )
         strata = np.zeros_like(positions) if self.strata_leak else self.strata[positions]
-        return Rows(strata, recoded(self.site), recoded(self.patient), time, known, original)
+        return Rows(strata, recoded(self.site), recoded(self.patient), original, time, known, evidence)
 
 
 def renumbered(codes: Ints) -> Ints:
