@@ -172,7 +172,13 @@ def _solve(
         if decrement < 1e-16 or previous <= decrement < 1e-11:
             record = Optimiser("Fisher scoring", True, steps, remaining=math.sqrt(abs(decrement)))
             return _Root(
-                theta + step, alpha, moments, shrink, bread, record, (_BOUND_NOTE,) * (alpha != estimate)
+                theta + step,
+                alpha,
+                moments,
+                shrink,
+                bread,
+                record,
+                () if alpha == estimate else (_BOUND_NOTE,),
             )
         if not decrement < math.inf:
             break

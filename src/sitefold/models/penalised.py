@@ -145,7 +145,8 @@ def _descend(information: Floats, gradient: Floats, weights: Floats, coef: Float
                 if abs(pull) > weights[term]
                 else 0.0
             )
-            if (change := value - coef[term]) != 0:
+            change = value - coef[term]
+            if change != 0:
                 coef[term] = value
                 moved += curvature * change**2
                 for other in range(len(coef)):

@@ -36,9 +36,10 @@ _METHOD = "Newton, adaptive quadrature"
 _CAP_NOTE = f"Outcomes hardly vary within clusters, so sigma has no finite estimate; it was held at {LARGEST_SIGMA:g}."
 # A Wald interval this short, on the optimiser's scale, is as good as the profile's.
 _NEARLY_NORMAL = 0.05
-_CLEAR_GAIN = (
-    3.0  # A gain in log-likelihood over sigma = 0 that leaves no doubt about which maximum is meant.
-)
+# Differences in log-likelihood: a gain over sigma = 0 that leaves no doubt about which maximum is meant, and an
+# approximate loss at sigma = 1 that rules large values out.
+_CLEAR_GAIN = 3.0
+_DECISIVE = 10.0
 
 
 class _Likelihood:
@@ -135,14 +136,21 @@ def _solve_cold(sample: Sample, rows: Selection, start: _Mixed | None) -> tuple[
     # A moment estimate, treating each cluster's score as normal with variance weight + sigma^2 weight^2.
     trust = (1 + weight / 2) ** -2
     moment = float(trust @ (excess**2 - weight)) / (float(trust @ weight**2) + 1e-100)
-    variance = min(max(moment, noise / 4), 9.0)
-    likelihood = _Likelihood(sample, plain.active, scale, np.clip(excess / (weight + 1 / variance), -5, 5))
+    variances = [min(max(moment, noise / 4), 9.0)] if identifiable(rows.counts) else []
+    # With unequal clusters the likelihood can have a second maximum, so weak evidence earns a second start.
+    against_large = float(np.log1p(weight).sum() - (excess**2 / (1 + weight)).sum()) / 2
+    if variances and against_large < _DECISIVE:
+        variances.append(3.0 if variances[0] < 1.5 else noise / 4)
+
+    likelihood = _Likelihood(sample, plain.active, scale, np.clip(excess / (weight + 2), -5, 5))
     optimum = plain.optimum._replace(theta=np.append(plain.optimum.theta, scale.bounds[0]))
-    if identifiable(rows.counts):
+    for variance in variances:
         theta = np.append(plain.optimum.theta * math.sqrt(1 + ZEGER**2 * variance), scale.position(variance))
         found = maximise(penalised(likelihood, rows, plain.prior), theta, bounds=scale.bounds)
-        if scale.sigma(found.theta[-1]) > 0 and found.loglik > optimum.loglik:
+        if scale.sigma(found.theta[-1]) > 0 and found.loglik > optimum.loglik + 1e-8:
             optimum = found
+        if optimum.loglik > plain.optimum.loglik + _CLEAR_GAIN:
+            break
     clear = optimum.loglik > plain.optimum.loglik + _CLEAR_GAIN and optimum.theta[-1] < scale.bounds[1] - 1e-6
     known = (sample.origin, sample.version, rows.n, plain.active, optimum, plain.prior)
     return _Mixed(*known, plain, scale, likelihood.integral.modes.copy(), clear), likelihood

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+import numpy as np
+
 from sitefold.arrays import Floats, Ints
 from sitefold.models.newton import ALIASED, Optimum, Point, maximise, pivots
 from sitefold.models.sample import Sample, Selection
@@ -38,8 +40,15 @@ class Solution:
 
     @cached_property
     def least_pivots(self) -> Floats:
-        information = self.optimum.information
+        information = _without(self.prior, self.optimum.information)
         return COLLAPSE * pivots(information) + 10 * ALIASED * information.diagonal()
+
+
+def _without(prior: Floats | None, information: Floats) -> Floats:
+    """The data's own information, as a prior would hide aliasing."""
+    if prior is None:
+        return information
+    return information - np.diag(np.append(prior, np.zeros(len(information) - len(prior))))
 
 
 def penalised(
@@ -85,10 +94,11 @@ def refit(
     else:
         first = evaluate(known.theta, True)
     assert first.information is not None
-    if not (pivots(first.information) > start.least_pivots).all():
+
+    def intact(information: Floats) -> bool:
+        return bool((pivots(_without(prior, information)) > start.least_pivots).all())
+
+    if not intact(first.information):
         return None
     optimum = maximise(evaluate, known.theta, first=first, trusted=True, bounds=bounds, most_steps=12)
-    intact = (
-        optimum.information is first.information or (pivots(optimum.information) > start.least_pivots).all()
-    )
-    return optimum if optimum.converged and intact else None
+    return optimum if optimum.converged and intact(optimum.information) else None
