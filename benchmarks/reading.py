@@ -1,10 +1,13 @@
 """Reading and checking a file, and writing a table, beside pandas.
 
 python benchmarks/reading.py [CASE ...] [--rows N]
+
+csv-roles checks the outcome and the site; the other reading cases check all 15 columns.
 """
 
 import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +18,7 @@ from sitefold.files.write import csv_writer
 from sitefold.study.study import Study
 
 ROLES = {"outcome": "died", "site": "site", "patient": "patient", "time": "date"}
-CASES = ("csv", "csv-quoted-na", "csv-decimal-comma", "parquet", "write")
+CASES = ("csv-roles", "csv", "csv-quoted-na", "csv-decimal-comma", "parquet", "write")
 
 
 def registry(n: int) -> pd.DataFrame:
@@ -74,7 +77,8 @@ def compare(frame: pd.DataFrame, case: str, folder: Path) -> tuple[float, float]
     path = save(frame, case, folder)
     peer = pd.read_parquet if case == "parquet" else pd.read_csv
     dialect = {"sep": ";", "decimal": ","} if case == "csv-decimal-comma" else {}
-    return best_time(lambda: read_and_check(path), 3)[0], best_time(lambda: peer(path, **dialect), 3)[0]
+    ours = partial(Study, outcome="died", site="site") if case == "csv-roles" else read_and_check
+    return best_time(lambda: ours(path), 3)[0], best_time(lambda: peer(path, **dialect), 3)[0]
 
 
 def main() -> None:

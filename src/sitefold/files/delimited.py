@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import mmap
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -11,25 +12,27 @@ from pathlib import Path
 
 import chardet
 import clevercsv
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from pandas.io.common import get_handle  # type: ignore[import-not-found]
+from pandas.io.common import get_handle, infer_compression  # type: ignore[import-not-found]
 
 from sitefold.errors import InputError, counted, option
 from sitefold.files.layout import SAMPLE_ROWS, Grid, RaggedRowError, Row, build_grid, find_header
 from sitefold.files.table import ReadOptions
 
+Contents = bytes | mmap.mmap
+
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp932"]
 _ENCODING_SAMPLE_BYTES = 1 << 24
-_DIALECT_SAMPLE_CHARACTERS = 10_000
+_DIALECT_SAMPLE_CHARACTERS = 3_000
 _MOST_RAGGED_ROWS = 1_000
 
 
 def read_delimited(path: Path, expected: Sequence[str], options: ReadOptions) -> Grid:
-    with get_handle(path, "rb", compression="infer", is_text=False) as opened:
-        data, notes = _as_utf8(opened.handle.read(), options.encoding)
-    text = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
+    data, notes = _as_utf8(_contents(path), options.encoding)
+    text = io.TextIOWrapper(pa.BufferReader(data), "utf-8", newline="")
     lines = list(itertools.islice(text, 2 * SAMPLE_ROWS + (options.header_row or 0)))
     delimiter = _delimiter(lines[(options.header_row or 1) - 1 :], options.delimiter)
 
@@ -53,11 +56,22 @@ def read_delimited(path: Path, expected: Sequence[str], options: ReadOptions) ->
     return replace(grid, notes=notes + grid.notes, decimal=decimal)
 
 
-def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
+def _contents(path: Path) -> Contents:
+    if path.is_file() and not infer_compression(path, "infer"):
+        with path.open("rb") as file:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    with get_handle(path, "rb", compression="infer", is_text=False) as opened:
+        return bytes(opened.handle.read())
+
+
+def _as_utf8(data: Contents, encoding: str | None) -> tuple[Contents, list[str]]:
     name = (
         encoding
         or chardet.detect(
-            data, include_encodings=_ENCODINGS, no_match_encoding="cp932", max_bytes=_ENCODING_SAMPLE_BYTES
+            data[: _ENCODING_SAMPLE_BYTES + 1],
+            include_encodings=_ENCODINGS,
+            no_match_encoding="cp932",
+            max_bytes=_ENCODING_SAMPLE_BYTES,
         )["encoding"]
     )
     if name is None:
@@ -69,7 +83,7 @@ def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
         utf8 = (
             data
             if not encoding and name in ("ascii", "utf-8")
-            else data.decode(name).removeprefix("\ufeff").encode()
+            else str(data, name).removeprefix("\ufeff").encode()
         )
     except (UnicodeError, LookupError) as error:
         raise InputError(
@@ -86,7 +100,7 @@ def _delimiter(lines: list[str], given: str | None) -> str:
         if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
             raise InputError(f"{option('delimiter')} must be one character, 'tab' or 'space', not {given!r}")
         return delimiter
-    n_lines = max(5, sum(end < _DIALECT_SAMPLE_CHARACTERS for end in itertools.accumulate(map(len, lines))))
+    n_lines = 5 + sum(end < _DIALECT_SAMPLE_CHARACTERS for end in itertools.accumulate(map(len, lines)))
     sample = "".join(lines[:n_lines]).replace("\0", "")
     dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|")
     return (dialect and dialect.delimiter) or ","
@@ -101,7 +115,7 @@ def _fitted_header(header: Row, below: Sequence[Row]) -> Row:
     return [*header, *[""] * width][:width]
 
 
-def _parse(data: bytes, start: int, delimiter: str, width: int) -> tuple[list[pa.ChunkedArray], list[str]]:
+def _parse(data: Contents, start: int, delimiter: str, width: int) -> tuple[list[pa.ChunkedArray], list[str]]:
     """The rows of this width as columns, and the text of the others."""
     names = [str(i) for i in range(width)]
     if not re.compile(rb"\S").search(data, start):
@@ -129,7 +143,9 @@ def _parse(data: bytes, start: int, delimiter: str, width: int) -> tuple[list[pa
     )
     if len(ragged) == _MOST_RAGGED_ROWS:
         raise _ragged_row(data, start, ragged[0], len(next(csv.reader(ragged, delimiter=delimiter))), width)
-    if quoted and data.count(b"\n", start) > len(table) + len(ragged):
+    if quoted and np.count_nonzero(np.frombuffer(data, np.uint8)[start:] == ord("\n")) > len(table) + len(
+        ragged
+    ):
         _check_quotes(table, delimiter)
     return table.columns, ragged
 
@@ -144,7 +160,7 @@ def _check_quotes(table: pa.Table, delimiter: str) -> None:
             raise InputError(f'a quote (") in data row {row + 1} is not closed. Close it or remove it')
 
 
-def _ragged_row(data: bytes, start: int, text: str, n_fields: int, width: int) -> InputError:
+def _ragged_row(data: Contents, start: int, text: str, n_fields: int, width: int) -> InputError:
     found = re.compile(rb"(?<=[\r\n])" + re.escape(text.encode()) + rb"(?![^\r\n])").search(data, start)
     line = len(data[: found.start() if found else start].splitlines()) + 1
     return InputError(
