@@ -163,6 +163,7 @@ def test_a_new_sites_first_outcomes_may_hold_no_event():
 def test_a_label_time_may_be_a_delay():
     study = Study(FRAME, **ROLES, label_time="delay")
     np.testing.assert_array_equal(study.label_time - study.time, [1, 2, 4, np.nan])
+    assert study.readings["read_as"].iloc[-1] == "a delay, 1 to 4"
     np.testing.assert_array_equal(
         Study(FRAME, outcome="died", time="id", label_time="+delay").label_time, [2, 4, 5, np.nan]
     )

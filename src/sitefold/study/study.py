@@ -282,6 +282,8 @@ class Study:
         if not times.dated and (delay or (self.dated and np.nanmedian(values) < _LONGEST_DELAY)):
             unit = "days" if self.dated else "time"
             self.notes.append(f"{name!r} was read as a delay: the {unit} after {self.roles.time!r}.")
+            read_as, missing = self._readings[name, role]
+            self._record(name, role, read_as.replace("numbers", "a delay"), missing)
             return self.time + values
         if delay:
             raise InputError(f"{self.table.where(name)} holds dates, not delays. Leave out the '+'.")
@@ -298,7 +300,7 @@ class Study:
         missing = int(np.isnan(values).sum())
         if missing == self.n:
             raise InputError(f"{self.table.where(name)} is empty in every row that has an outcome.")
-        span = " to ".join(self.format_time(end) for end in (np.nanmin(values), np.nanmax(values)))
+        span = " to ".join(format_time(end, times.dated) for end in (np.nanmin(values), np.nanmax(values)))
         self._record(name, role, f"{'dates' if times.dated else 'numbers'}, {span}", missing, times.notes)
         return values
 
