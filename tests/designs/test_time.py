@@ -174,7 +174,7 @@ class TestDelayThatDependsOnTheOutcome:
     def test_a_label_time_filled_in_only_for_events(self, design_of):
         frame = self.registry(2, 20)
         frame["label_time"] = frame.label_time.where(frame.y)
-        with pytest.raises(InputError, match="missing for the rest"):
+        with pytest.raises(InputError, match="100% of the labels of events were in, and 0% of the others"):
             design_of(frame)
         assert frame.y[design_of(frame, horizon=90)[0].train].mean() == pytest.approx(0.1, abs=0.01)
 
@@ -185,7 +185,7 @@ class TestDelayThatDependsOnTheOutcome:
     def test_stroke_trial_by_month(self, design_of):
         frame = shared_table("data/ist_tidy.csv.gz").dropna(subset="dead6m")
         roles = {"time": "rand_month", "label_time": "FU2_DONE", "cuts": "1993-07-01", "every": "1mo"}
-        with pytest.raises(InputError, match="94 days for events and 193 days for the rest"):
+        with pytest.raises(InputError, match=r"after 1.. days, 6.% of the labels of events were in"):
             design_of(frame, "dead6m", **roles)
         design = design_of(frame, "dead6m", horizon="6mo", **roles)
         study = design.study

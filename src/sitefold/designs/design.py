@@ -99,7 +99,9 @@ def _evidence(study: Study) -> Floats | None:
 def _wait(study: Study, strata: Ints) -> tuple[Wait, Floats, list[str]]:
     assert study.time is not None
     if study.follow_up is not None:
-        return Wait(study.horizon, censored=True), study.time, []
+        units = "days" if study.dated else f"the units of {study.roles.time!r}"
+        note = f"To censor it at each cut, follow-up is taken to be in {units}. If it is not, convert it."
+        return Wait(study.horizon, censored=True), study.time, [note]
     return label_wait(strata, study.time, study.label_time, study.horizon, dated=study.dated)
 
 
@@ -136,6 +138,8 @@ def _check_periods(design: Design, timeline: Timeline) -> None:
     if design.rows.patient is not None and not design.holds_out_sites:
         tested, other = ("new", "next-visit") if rule.target == "future" else ("returning", "future")
         remedy += f". The target {rule.target} tests {tested} patients only; {other} tests the others"
+    if timeline.wait.censored:
+        remedy += ". Follow-up and horizon must be in the units of the times, or in days beside dates"
     raise InputError(f"{cause}. {span} {remedy}.")
 
 

@@ -54,16 +54,15 @@ def label_wait(
     delay, strata = (label_time - time)[timed], strata[timed]
     notes = _notes_on_delays(delay, horizon)
     hold_back = 0.0
-    if (differing := _differing_stratum(delay, strata)) is not None:
-        evidence = _describe_delays(delay, strata, differing, dated)
+    if dependence := _dependence(delay, strata, dated):
         if horizon is None:
             raise InputError(
-                f"How soon a label is known depends on the outcome ({evidence}), so training on the labels "
-                f"known at a cut would distort the outcome rate. Add {option('horizon')}, the follow-up that "
-                "defines the outcome, so that all rows wait equally long."
+                f"{dependence} Training on the labels known at a cut would distort the outcome rate. Add "
+                f"{option('horizon')}, the follow-up that defines the outcome (0 if there is none), and all "
+                "rows will wait equally long."
             )
         hold_back = _delay_of_nearly_all(delay, strata)
-        notes.append(f"How soon a label is known depends on the outcome ({evidence}).")
+        notes.append(dependence)
 
     known = label_time
     if horizon is not None:
@@ -89,15 +88,15 @@ def _notes_on_delays(delay: Floats, horizon: Duration | None) -> list[str]:
     return notes
 
 
-def _differing_stratum(delay: Floats, strata: Ints) -> int | None:
-    """The stratum whose delays clearly differ from the others', by a Kolmogorov-Smirnov test.
+def _dependence(delay: Floats, strata: Ints, dated: bool) -> str:
+    """How some stratum's delays clearly differ from the others', by a Kolmogorov-Smirnov test; or empty.
 
     The distance between the two distributions is the most by which a cut can favour one outcome. A
     missing delay counts as endless, so a column that is filled in only for events differs most of all.
     """
     finite = delay[~np.isnan(delay)]
     if not len(finite):
-        return None
+        return ""
     edges = np.unique(np.quantile(finite, np.linspace(0, 1, 201), method="lower"))
     n_strata, n_bins = count_codes(strata), len(edges) + 1
     cells = strata * n_bins + np.searchsorted(edges, delay)
@@ -105,12 +104,20 @@ def _differing_stratum(delay: Floats, strata: Ints) -> int | None:
     outside = inside.sum(axis=0) - inside
     tests = 1 if n_strata == 2 else n_strata
     with np.errstate(divide="ignore", invalid="ignore"):
-        distance = np.abs(inside / inside[:, -1:] - outside / outside[:, -1:]).max(axis=1)
-        by_chance = np.sqrt(
-            np.log(2 * tests / _FALSE_ALARM_RATE) / 2 * (1 / inside[:, -1] + 1 / outside[:, -1])
-        )
-    clear = np.flatnonzero(distance > np.maximum(by_chance, _SMALLEST_CLEAR_DISTANCE))
-    return int(clear[-1]) if len(clear) else None
+        share, other_share = inside / inside[:, -1:], outside / outside[:, -1:]
+        noise = 1 / inside[:, -1] + 1 / outside[:, -1]
+    distance = np.abs(share - other_share)
+    by_chance = np.sqrt(np.log(2 * tests / _FALSE_ALARM_RATE) / 2 * noise)
+    clear = np.flatnonzero(distance.max(axis=1) > np.maximum(by_chance, _SMALLEST_CLEAR_DISTANCE))
+    if not len(clear):
+        return ""
+    stratum = clear[-1]
+    at = distance[stratum].argmax()
+    return (
+        f"How soon a label is known depends on the outcome: after {span(edges[at], dated)}, "
+        f"{share[stratum, at]:.0%} of the labels of {'events' if n_strata == 2 else 'one band of outcomes'} "
+        f"were in, and {other_share[stratum, at]:.0%} of the others."
+    )
 
 
 def _delay_of_nearly_all(delay: Floats, strata: Ints) -> float:
@@ -119,16 +126,6 @@ def _delay_of_nearly_all(delay: Floats, strata: Ints) -> float:
     delay, strata = np.maximum(delay[recorded], 0), strata[recorded]
     present = np.flatnonzero(np.bincount(strata))
     return max(float(np.quantile(delay[strata == each], _NEARLY_ALL, method="higher")) for each in present)
-
-
-def _describe_delays(delay: Floats, strata: Ints, differing: int, dated: bool) -> str:
-    def median(rows: Bools) -> str:
-        value = np.median(np.nan_to_num(delay[rows], nan=np.inf, posinf=np.inf))
-        return "missing" if np.isinf(value) else span(float(value), dated)
-
-    which = "events" if count_codes(strata) == 2 else "one band of outcomes"
-    these, others = median(strata == differing), median(strata != differing)
-    return f"the median delay is {these} for {which} and {others} for the rest"
 
 
 def span(length: float, dated: bool) -> str:

@@ -1,0 +1,270 @@
+"""With the folds held fixed, a test row's prediction depends on the training rows and on itself only."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from imblearn.over_sampling import SMOTE
+from imblearn.pipeline import make_pipeline as with_samplers
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_selection import SelectKBest
+from sklearn.impute import KNNImputer
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
+from sklearn.model_selection import GridSearchCV, KFold, LeaveOneOut, cross_val_predict, cross_val_score
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, SplineTransformer, StandardScaler, TargetEncoder
+
+import sitefold as sf
+from sitefold.designs.folds import Design
+from sitefold.designs.rows import Rows
+from sitefold.designs.rule import is_temporal
+from sitefold.validation.analysis import prepare
+from sitefold.validation.encoding import Encoder
+from sitefold.validation.folds import run_fold
+from sitefold.validation.imputation import learn_imputer
+from sitefold.validation.training import Training
+
+N_ROWS, CUT = 480, 120
+# None of these draws its folds, so changing outcomes cannot move them.
+TARGETS = {
+    "new-site": {},
+    "new-patient": {"fold_column": "part"},
+    "future": {"cut": CUT},
+    "next-visit": {"cut": CUT},
+    "new-site-future": {"cut": CUT},
+    "random": {"fold_column": "any_part"},
+}
+OUTCOMES = {
+    "binary": {"outcome": "event", "horizon": 5},
+    "continuous": {"outcome": "score", "horizon": 5},
+    "time-to-event": {"outcome": ("days", "event"), "horizon": 20},
+}
+PLAIN, QUICK = "x + z + ward", LogisticRegression(solver="newton-cholesky")
+
+
+def encoding_ward(encoder):
+    return make_pipeline(make_column_transformer((encoder, ["ward"]), remainder="passthrough"), QUICK)
+
+
+STEPS = {
+    "medians and levels": ("binary", PLAIN, {}),
+    "knots and scales": ("binary", "rcs(x, 4) + scale(z) * ward", {}),
+    "iterative imputation": ("binary", PLAIN, {"impute": "iterative"}),
+    "oversampling": ("binary", PLAIN, {"oversample": True}),
+    "site effects": ("binary", PLAIN, {"model": "random-intercept", "cluster": "site"}),
+    "patient effects": ("binary", PLAIN, {"model": "random-intercept", "cluster": "patient"}),
+    "gee and firth": ("binary", PLAIN, {"model": ["gee", "firth"]}),
+    "penalties": ("binary", PLAIN, {"model": ["ridge", "lasso"]}),
+    "choice of model": ("binary", PLAIN, {"model": ["logistic", "random-intercept"], "choose_best": True}),
+    "pipeline": (
+        "binary",
+        PLAIN,
+        {
+            "model": make_pipeline(
+                KNNImputer(), StandardScaler(), SplineTransformer(), PCA(6), SelectKBest(k=3), QUICK
+            )
+        },
+    ),
+    "one-hot levels": ("binary", PLAIN, {"model": encoding_ward(OneHotEncoder(handle_unknown="ignore"))}),
+    "target encoding": ("binary", PLAIN, {"model": encoding_ward(TargetEncoder())}),
+    "synthetic rows": ("binary", PLAIN, {"model": with_samplers(SMOTE(), QUICK)}),
+    "tuning": ("binary", PLAIN, {"model": QUICK, "tune": {"C": [0.01, 0.1, 1]}}),
+    "own search": ("binary", PLAIN, {"model": GridSearchCV(QUICK, {"C": [0.01, 1]}, cv=3)}),
+    "recalibration": ("binary", PLAIN, {"model": CalibratedClassifierCV(GaussianNB(), cv=3)}),
+    "early stopping": (
+        "binary",
+        PLAIN,
+        {"model": HistGradientBoostingClassifier(early_stopping=True, max_iter=8)},
+    ),
+    "linear": ("continuous", "rcs(x, 3) + z + ward", {"model": ["linear", "random-intercept", "lasso"]}),
+    "linear search": ("continuous", PLAIN, {"model": RidgeCV(np.geomspace(0.1, 100, 4), cv=2)}),
+    "linear tuning": ("continuous", PLAIN, {"model": Ridge(), "tune": {"alpha": [1, 10, 100]}}),
+    "hazards": ("time-to-event", "rcs(x, 3) + z + ward", {"model": ["cox", "frailty"]}),
+    "choice of hazard": ("time-to-event", PLAIN, {"model": ["cox", "frailty"], "choose_best": True}),
+}
+
+
+def cohort(seed):
+    rng = np.random.default_rng(seed)
+    patient = rng.integers(N_ROWS // 3, size=N_ROWS)
+    site = np.where(rng.random(N_ROWS) < 0.03, rng.integers(5, size=N_ROWS), patient % 5)
+    x, z = rng.normal(size=(2, N_ROWS))
+    score = (
+        x + 0.5 * z + rng.normal(size=5)[site] + rng.normal(size=N_ROWS)[patient] + rng.normal(size=N_ROWS)
+    )
+    return pd.DataFrame(
+        {
+            "site": site,
+            "patient": patient,
+            "time": patient + rng.integers(60, size=N_ROWS),
+            "part": patient // 5 % 3,
+            "any_part": rng.integers(3, size=N_ROWS),
+            "x": np.where(rng.random(N_ROWS) < 0.15, np.nan, x),
+            "z": z + 0.5 * x,
+            "ward": rng.choice(["b", "c", "d", None], N_ROWS),
+            "score": score,
+            "event": (score > np.quantile(score, 0.65)).astype(int),
+            "days": rng.exponential(40 * np.exp(-0.3 * score)).round(1) + 1,
+        }
+    )
+
+
+def study_of(frame, kind):
+    return sf.Study(frame, site="site", patient="patient", time="time", **OUTCOMES[kind])
+
+
+def tampered(frame, fold, probes, kind, seed):
+    """New outcomes for all rows that do not train, and new predictors for all of those but the probes."""
+    rng, frame = np.random.default_rng(seed), frame.copy()
+    unseen = ~fold.train
+    frame.loc[unseen, "event"] = 1 - frame.event
+    frame.loc[unseen, "score"] = rng.normal(8, 3, unseen.sum())
+    frame.loc[unseen, "days"] = rng.integers(1, 99, unseen.sum())
+    if kind == "time-to-event" and fold.cut is not None:
+        ongoing = fold.train & (frame.time + frame.days > fold.cut)
+        frame.loc[ongoing, ["days", "event"]] = np.column_stack([frame.days + 7, 1 - frame.event])[ongoing]
+    unseen[probes] = False
+    frame.loc[unseen, ["x", "z"]] = rng.normal(3, 4, (unseen.sum(), 2))
+    frame.loc[unseen & (rng.random(N_ROWS) < 0.2), ["x", "z"]] = np.nan
+    frame.loc[unseen, "ward"] = rng.choice(["a", "d"], unseen.sum())
+    return frame
+
+
+def largest_change(target, step, seed=0):
+    kind, formula, options = STEPS[step]
+
+    def analysis(frame):
+        return prepare(study_of(frame, kind), formula, target=target, **TARGETS[target], **options)
+
+    frame = cohort(seed)
+    before = analysis(frame)
+    index = seed % len(before.design)
+    fold = before.design[index]
+    after = analysis(tampered(frame, fold, fold.test[::2], kind, seed))
+    assert np.array_equal(after.design[index].train, fold.train)
+    assert np.array_equal(after.design[index].test, fold.test)
+
+    first, second = (run_fold(each.job, index).predicted for each in (before, after))
+    changes = np.abs([first[model].values - second[model].values for model in first])
+    assert changes[:, 1::2].max() > 1e-3, "The rows whose predictors were changed must show it."
+    return changes[:, ::2].max()
+
+
+@pytest.mark.parametrize(
+    ("target", "step"),
+    [
+        (target, step)
+        for target in TARGETS
+        for step in STEPS
+        if not (step == "target encoding" and is_temporal(target))
+    ],
+)
+def test_nothing_outside_the_training_rows_moves_a_prediction(target, step):
+    assert largest_change(target, step, seed=len(target) + len(step)) < 1e-6
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_same_holds_through_validate(target):
+    def predictions(frame):
+        options = {"model": ["logistic", "random-intercept", "ridge"], "target": target} | TARGETS[target]
+        table = sf.validate(study_of(frame, "binary"), "rcs(x, 3) + z + ward", **options).predictions
+        return table.prediction[table.row.isin(fold.test[::2] + 1)].to_numpy()
+
+    frame = cohort(0)
+    fold = prepare(study_of(frame, "binary"), PLAIN, target=target, **TARGETS[target]).design[-1]
+    before = predictions(frame)
+    assert len(before) == 3 * len(fold.test[::2])
+    assert predictions(tampered(frame, fold, fold.test[::2], "binary", 0)) == pytest.approx(before, abs=1e-6)
+
+
+def from_all_rows(self):
+    return np.arange(N_ROWS)
+
+
+def stratified_on_all_outcomes(self, positions, subset=Rows.subset):
+    return subset(Rows(**vars(self) | {"strata_leak": False}), positions)
+
+
+LEAKS = [
+    ("medians and levels", "new-site", Encoder, "learn", lambda self, rows: self.whole),
+    ("knots and scales", "future", Encoder, "learn", lambda self, rows: self.whole),
+    (
+        "iterative imputation",
+        "new-patient",
+        Training,
+        "imputer",
+        property(lambda self: learn_imputer(self.cases.predictors)),
+    ),
+    ("oversampling", "new-site-future", Training, "fitted_rows", property(from_all_rows)),
+    ("pipeline", "random", Training, "fitted_rows", property(from_all_rows)),
+    ("patient effects", "next-visit", Training, "fitted_rows", property(from_all_rows)),
+    (
+        "penalties",
+        "new-site",
+        Training,
+        "inner",
+        lambda self, inner=Training.inner: inner(Training(self.cases, self.rules)),
+    ),
+    ("linear", "new-patient", Rows, "subset", stratified_on_all_outcomes),
+    ("hazards", "future", Training, "outcomes", property(lambda self: (self.cases.y, self.cases.follow_up))),
+]
+
+
+@pytest.mark.parametrize(("step", "target", "owner", "name", "leaky"), LEAKS, ids=[leak[0] for leak in LEAKS])
+def test_the_check_fails_when_a_leak_is_put_in(monkeypatch, step, target, owner, name, leaky):
+    monkeypatch.setattr(owner, name, leaky)
+    seed = next((seed for seed in range(5) if largest_change(target, step, seed) > 1e-4), None)
+    assert seed is not None
+    monkeypatch.undo()
+    assert largest_change(target, step, seed) < 1e-6
+
+
+class TestTwelvePatientsWithIdenticalRows:
+    """Cases 1 and 2: x is the patient's number and y its parity, which one neighbour can only memorise."""
+
+    frame = pd.DataFrame({"id": np.tile(np.arange(12), 3)}).assign(x=lambda f: f.id, y=lambda f: f.id % 2)
+
+    def validate(self, model, **options):
+        return sf.validate(
+            sf.Study(self.frame, outcome="y", patient="id"), ["x"], model=model, folds=12, jobs=1, **options
+        )
+
+    def test_whole_patients_score_0_where_rows_score_1(self):
+        assert (
+            cross_val_score(KNeighborsClassifier(1), self.frame[["x"]], self.frame.y, cv=KFold(3)).mean() == 1
+        )
+        rows = self.validate(KNeighborsClassifier(1)).predictions
+        assert (rows.prediction.round() == rows.outcome).mean() == 0
+
+    def test_tuning_inherits_the_patients(self):
+        result = self.validate(KNeighborsClassifier(), tune={"n_neighbors": [1, 18]})
+        assert result.tables["settings"].value.tolist() == ["18"] * 12
+
+    def test_a_search_with_a_plain_fold_count_inherits_them_too(self, monkeypatch):
+        search = GridSearchCV(
+            KNeighborsClassifier(), {"n_neighbors": [1, 18]}, cv=3, scoring="neg_brier_score"
+        )
+        assert self.validate(search).predictions.prediction.between(0.3, 0.7).all()
+        monkeypatch.setattr(Design, "is_structured", False)
+        assert not self.validate(search).predictions.prediction.between(0.3, 0.7).any()
+
+
+def test_case_8_oversampling_stays_inside_the_training_rows():
+    frame = pd.DataFrame({"x": np.arange(20), "y": np.arange(20) % 5 == 2})
+    copied = pd.concat([frame, *[frame[frame.y]] * 3])
+    assert cross_val_predict(KNeighborsClassifier(1), copied[["x"]], copied.y, cv=LeaveOneOut())[
+        copied.y
+    ].all()
+
+    model = {"neighbour": KNeighborsClassifier(1)}
+    result = sf.validate(sf.Study(frame, outcome="y"), ["x"], model=model, folds=20, oversample=True, jobs=1)
+    rows = result.predictions[result.predictions.model == "neighbour+oversample"]
+    assert (len(rows), rows.outcome.mean()) == (20, 0.2)
+    assert rows.prediction[rows.outcome == 1].max() < 0.5
+
+    early = sf.validate(sf.Study(copied, outcome="y"), ["x"], model=model, folds=4, jobs=1)
+    assert any("oversampling before the split" in note for note in early.notes["audit"])
