@@ -1,13 +1,298 @@
-"""The figures of a result."""
+"""The figures of a result by name: when each applies, what it draws, and its caption."""
 
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
+from sitefold.arrays import Floats
+from sitefold.errors import InputError, choices, counted
+from sitefold.measures.metric import Metric
+from sitefold.report.blocks import Chart
+from sitefold.report.plots import curves, folds, intervals, trends
+from sitefold.report.plots.canvas import inline_svg, styled
+from sitefold.report.plots.intervals import Panel
+from sitefold.report.view import TARGETS, UPDATES, View, records
+from sitefold.report.wording import in_sentence
 from sitefold.validation.findings import Findings
+
+MOST_NAMED_SITES = 30
+_LARGEST_SITES = 20
+_MOST_SITE_PANELS = 8
+_MOST_CURVES = 6
+_INTERVAL = ["estimate", "lower", "upper"]
+_WINDOWS = {"oe": (0.1, 10.0), "slope": (-1.0, 3.0), "auc": (0.0, 1.0)}
+_ARROWS = "Arrows mark values beyond the axis."
+
+
+class Drawing(NamedTuple):
+    title: str
+    caption: str
+    draw: Callable[[], Figure]
+
+    def figure(self) -> Figure:
+        with styled():
+            return self.draw()
+
+    def chart(self, name: str) -> Chart:
+        return Chart(self.title, self.caption, inline_svg(self.figure(), name))
 
 
 def figure_names(findings: Findings) -> list[str]:
-    return []
+    return list(drawings(View(findings)))
 
 
 def figure(findings: Findings, name: str, model: str | None = None) -> Figure:
-    return Figure()
+    if model is not None and model not in findings.models:
+        raise InputError(f"This result has no model {model!r}. {choices(model, findings.models)}")
+    known = drawings(View(findings, model))
+    if name not in known:
+        raise InputError(f"This result has no figure {name!r}. {choices(name, known)}")
+    return known[name].figure()
+
+
+def drawings(view: View) -> dict[str, Drawing]:
+    """Every figure that this result has the tables for. Nothing is drawn yet."""
+    design = design_drawings(view.whole("picture"), view.whole("extrapolation"), len(view.findings.folds))
+    return dict([*_of_curves(view), *_of_sites(view), *_of_comparisons(view), *design])
+
+
+def _panel(metric: Metric, rows: Any, pooled: Any = (), *, windowed: bool = True) -> Panel:
+    return Panel(
+        metric.label,
+        np.asarray(rows, float).reshape(-1, 3),
+        np.asarray(pooled, float).reshape(-1, 3),
+        0.5 if metric.name == "auc" and windowed else metric.ideal,
+        log=metric.name == "oe",
+        window=_WINDOWS[metric.name] if metric.name in _WINDOWS and windowed else metric.range,
+    )
+
+
+def _of_curves(view: View) -> Iterator[tuple[str, Drawing]]:
+    curve, groups, risks = view.table("calibration_curve"), view.table("calibration_groups"), view.kind.risks
+    if len(curve) or len(groups):
+        caption = (
+            f"Observed against predicted, with {view.level} confidence intervals. Where the curve lies above the "
+            "dashed line, the predictions are too low."
+        )
+        if len(curve) and curve["pi_lower"].notna().any():
+            caption += " The amber band is where a single site's curve can be expected to lie."
+        yield (
+            "calibration",
+            Drawing(
+                "Calibration",
+                caption,
+                lambda: curves.calibration_plot(curve, groups, view.table("distribution"), risks),
+            ),
+        )
+        if view.has_sites:
+            caption = (
+                "At left and right, each dot is a site, the black line is the mean over sites, and the amber band is "
+                f"the {view.level} prediction interval for a site's true value. Small sites scatter more, by chance. "
+                + _ARROWS
+            )
+            yield "overview", Drawing("The three answers", caption, lambda: _overview(view, curve, groups))
+    if len(decisions := view.table("decision_curve")):
+        others = {
+            name: table for name, table in _by_model(view, "decision_curve").items() if name != view.model
+        }
+        caption = (
+            "Net benefit counts true positives per patient, less false positives weighted by the odds of the "
+            "threshold. The model is useful at thresholds where it lies above both defaults, treating all and "
+            f"treating none. Intervals are {view.level}."
+        )
+        yield (
+            "decision_curve",
+            Drawing("Decision curve", caption, lambda: curves.decision_plot(decisions, others, view.model)),
+        )
+
+
+def _by_model(view: View, name: str) -> dict[str, pd.DataFrame]:
+    groups = list(view.whole(name).groupby("model", sort=False))
+    return {str(model): table for model, table in groups[:_MOST_CURVES]}
+
+
+def _site_panel(view: View, metric: Metric, rows: Any) -> Panel:
+    scopes = ["within_site", *["two_stage"] * view.two_stage_shown]
+    pooled = [view.estimate(metric.name, scope)[:3] for scope in scopes]
+    pooled.append((np.nan, *view.next_site(metric.name)[1:3]))
+    return _panel(metric, view.by_site(metric.name)[_INTERVAL].to_numpy()[rows], pooled)
+
+
+def _overview(view: View, curve: pd.DataFrame, groups: pd.DataFrame) -> Figure:
+    ranking, shift = (
+        _site_panel(view, view.metrics[name], slice(None))
+        for name in (("auc", "oe") if view.kind.risks else ("slope", "citl"))
+    )
+    ranking = ranking._replace(title="Ranking at each site", label=ranking.title)
+    shift = shift._replace(title="Average error at each site", label=shift.title)
+    return trends.overview_plot(
+        ranking, shift, view.sites["n"].to_numpy(float), curve, groups, view.kind.risks
+    )
+
+
+def _of_sites(view: View) -> Iterator[tuple[str, Drawing]]:
+    if not view.has_sites:
+        return
+    sites = view.sites[view.sites["n"] > 0]
+    by_size = sites.sort_values("n", ascending=False, kind="stable")
+    many = len(sites) > MOST_NAMED_SITES
+    named = by_size.head(_LARGEST_SITES) if many else sites
+    pooled = [
+        "Mean over sites",
+        *["Two-stage mean"] * view.two_stage_shown,
+        "Next site" if view.new_sites else "Any one site",
+    ]
+    key = (
+        f"Lines and diamonds are {view.level} confidence intervals; the amber bar is the prediction interval for a "
+        f"site. The dashed line marks {'chance for the AUC, and otherwise ' * view.kind.risks}the ideal. {_ARROWS}"
+    )
+
+    def shown(rows: pd.DataFrame) -> list[Panel]:
+        return [_site_panel(view, metric, rows.index.to_numpy()) for metric in view.key_metrics]
+
+    def forest() -> Figure:
+        counts = [f"{row['events']:,.0f} / " * view.kind.risks + f"{row['n']:,}" for row in records(named)]
+        beside = "Events / rows" if view.kind.risks else "Rows", counts
+        return intervals.labelled_rows(named["site"].tolist(), pooled, shown(named), beside)
+
+    title = f"Performance at the {len(named)} largest sites" if many else "Performance at each site"
+    yield "forest", Drawing(title, key + f" The summaries are over all {len(sites):,} sites." * many, forest)
+    if many:
+        yield (
+            "forest_all",
+            Drawing(
+                f"Performance at all {len(sites):,} sites",
+                "A line for each site, from the largest down. Smaller sites scatter more by chance, and the smallest often "
+                "have no estimate.",
+                lambda: intervals.crowded_rows(by_size["n"].tolist(), pooled, shown(by_size)),
+            ),
+        )
+    yield from _of_site_curves(view, by_size["site"])
+
+
+def _of_site_curves(view: View, by_size: "pd.Series[str]") -> Iterator[tuple[str, Drawing]]:
+    def largest(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        names = by_size[by_size.isin(table["site"].unique())].head(_MOST_SITE_PANELS)
+        return {name: table[table["site"] == name] for name in names.sort_index()}
+
+    def which(table: pd.DataFrame) -> str:
+        count = table["site"].nunique()
+        words = f"{counted(count, 'site')} of {len(by_size):,} had enough data for a curve" * (
+            count < len(by_size)
+        )
+        if count > _MOST_SITE_PANELS:
+            words += f"{'; the' if words else 'The'} {_MOST_SITE_PANELS} largest are shown"
+        return f"Bands are {view.level} confidence intervals. {words}{'.' * bool(words)}"
+
+    if len(calibration := view.table("site_calibration_curves")):
+        yield (
+            "site_calibration",
+            Drawing(
+                "Calibration by site",
+                which(calibration),
+                lambda: curves.site_calibration_plot(largest(calibration), view.kind.risks),
+            ),
+        )
+    if len(decisions := view.table("site_decision_curves")):
+        yield (
+            "site_decision_curves",
+            Drawing(
+                "Decision curves by site",
+                f"The model is the solid blue line, treating all the dashed one, and treating none is zero. {which(decisions)}",
+                lambda: curves.site_decision_plot(largest(decisions)),
+            ),
+        )
+
+
+def _of_comparisons(view: View) -> Iterator[tuple[str, Drawing]]:
+    if len(comparison := view.whole("comparison")):
+        caption = (
+            f"Each model less {view.models[0]}, on the same rows, with {view.level} confidence intervals."
+        )
+        yield (
+            "comparison",
+            Drawing("Differences between the models", caption, lambda: _differences(view, comparison)),
+        )
+        if len(view.whole("calibration_curve")):
+            yield (
+                "calibration_by_model",
+                Drawing(
+                    "Calibration of each model",
+                    "Smooth curves over all tested rows. Below the dashed line, predictions are too high.",
+                    lambda: curves.calibration_of_models(
+                        _by_model(view, "calibration_curve"), view.kind.risks
+                    ),
+                ),
+            )
+    if len(targets := view.whole("targets")):
+        caption = f"{view.models[0]} over all tested rows, with {view.level} confidence intervals."
+        yield "targets", Drawing("The same model under each target", caption, lambda: _targets(view, targets))
+    if len(updates := view.whole("local_updates")):
+        caption = (
+            f"The {in_sentence(view.primary.label)} over all scored rows, and the SD between sites of what is left of "
+            "their average error. Zero local patients is the model as it stands."
+        )
+        yield (
+            "local_updates",
+            Drawing("Adapting the model to a new site", caption, lambda: _updates(view, updates)),
+        )
+
+
+def _differences(view: View, comparison: pd.DataFrame) -> Figure:
+    overall, shown = comparison[comparison["scope"] == "overall"], []
+    for metric in view.compared_metrics[:3]:
+        rows = overall[overall["metric"] == metric.name][["difference", "lower", "upper"]].to_numpy(float)
+        label = "Difference" if metric.direction == "ideal" else f"{metric.direction.capitalize()} is better"
+        shown.append(Panel(metric.label, rows, np.empty((0, 3)), 0.0, label=label))
+    return intervals.labelled_rows(view.models[1:], [], shown)
+
+
+def _targets(view: View, targets: pd.DataFrame) -> Figure:
+    overall = targets[targets["scope"] == "overall"]
+    shown = [
+        _panel(metric, overall[overall["metric"] == metric.name][_INTERVAL], windowed=False)
+        for metric in view.compared_metrics[:4]
+    ]
+    return intervals.labelled_rows([TARGETS[name][1] for name in overall["target"].unique()], [], shown)
+
+
+def _updates(view: View, updates: pd.DataFrame) -> Figure:
+    def lines(metric: str, scope: str, column: str) -> dict[str, Floats]:
+        rows = updates[(updates["metric"] == metric) & (updates["scope"] == scope)]
+        return {
+            UPDATES[method]: rows[rows["method"].isin(["none", method])][["patients", column]].to_numpy(float)
+            for method in rows["method"].unique()
+            if method != "none"
+        }
+
+    spread = {
+        name: np.column_stack([line[:, 0], np.sqrt(line[:, 1])])
+        for name, line in lines(view.shift.name, "within_site", "tau2").items()
+    }
+    shown = [
+        (view.primary.label, None, lines(view.primary.name, "overall", "estimate")),
+        (f"SD of {view.spread_label(view.shift)}", 0.0, spread),
+    ]
+    return trends.lines_plot(shown, "Local patients used for the update")
+
+
+def design_drawings(
+    picture: pd.DataFrame, extrapolation: pd.DataFrame, count: int
+) -> Iterator[tuple[str, Drawing]]:
+    if len(picture):
+        drawn = int((picture["position"] == 0).sum())
+        caption = "Each band is a fold, and shows which rows train its model and which test it."
+        caption += f" {drawn} of the {count:,} folds are drawn." * (drawn < count)
+        yield "folds", Drawing("The folds", caption, lambda: folds.fold_picture(picture))
+    if len(extrapolation) and extrapolation["membership_auc"].count() > 1:
+        caption = (
+            "How well the predictors tell each fold's test rows from its training rows. At 0.5 they look alike; near "
+            "1, the model is tested on patients unlike those it learnt from. Small folds scatter by chance."
+        )
+        yield (
+            "extrapolation",
+            Drawing("Extrapolation", caption, lambda: folds.extrapolation_plot(extrapolation)),
+        )

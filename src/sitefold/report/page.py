@@ -1,28 +1,108 @@
-"""The pages."""
+"""The report of a validation, its short form for a notebook, and the page of `split`."""
 
+from collections.abc import Iterator
 from typing import Any
 
-import pandas as pd
-
 from sitefold.designs.audit import Audit
+from sitefold.errors import counted
+from sitefold.report.blocks import Block, Headline, Notes, Paragraph, Section, section
+from sitefold.report.cautions import cautions
+from sitefold.report.figures import design_drawings, drawings
+from sitefold.report.headline import answers, findings_words
+from sitefold.report.html import page, template
+from sitefold.report.sections import checklist, comparisons, data, design, model, paper, performance
+from sitefold.report.view import View, data_words
+from sitefold.report.wording import capital
 from sitefold.validation.findings import Findings
+
+_CARE = "Read with care"
+_FEW_FOLDS = 12  # up to which the table of folds says as much as a plot of it
 
 
 def report_html(findings: Findings) -> str:
-    return f"<!doctype html><meta charset=utf-8>{notebook_html(findings)}"
+    view = View(findings)
+    return page("Validation report \N{MIDDLE DOT} draft", view.title, view.subtitle, _sections(view))
+
+
+def _sections(view: View) -> Iterator[Section]:
+    known = drawings(view)
+
+    def charts(*names: str) -> list[Block]:
+        return [known[name].chart(name) for name in names if name in known]
+
+    yield from section(
+        "findings",
+        "Findings",
+        [
+            Headline(answers(view)),
+            *charts("overview"),
+            Notes(findings_words(view)),
+            Notes(cautions(view), _CARE),
+        ],
+    )
+    yield from section(
+        "performance",
+        "Performance",
+        [
+            performance.summary_table(view),
+            *charts("calibration", "decision_curve"),
+            performance.benefit_table(view),
+            Notes(view.own.get("notes", [])),
+        ],
+    )
+    if view.has_sites:
+        yield from section(
+            "sites",
+            "Sites",
+            [
+                *charts("forest", "forest_all"),
+                *performance.heterogeneity(view),
+                performance.concordance_table(view),
+                *charts("site_calibration", "site_decision_curves"),
+                *performance.site_tables(view),
+            ],
+        )
+    yield from section("comparisons", "Comparisons", comparisons.blocks(view, charts))
+    yield from section("data", "Data", data.blocks(view))
+    if view.fitted:
+        apart = charts("extrapolation") if len(view.findings.folds) > _FEW_FOLDS else []
+        yield from section("design", "Design", design.blocks(view, charts("folds"), apart))
+        yield from section("model", "Model", model.blocks(view))
+    yield from section("text", "Draft text", paper.blocks(view))
+    yield from section("checklist", "Checklist", checklist.blocks(view))
+    yield from section("record", "Record", paper.record(view))
 
 
 def notebook_html(findings: Findings) -> str:
-    return findings.summary.to_html()
+    view = View(findings)
+    shown: list[Block] = [
+        Headline(answers(view)),
+        performance.summary_table(view),
+        Notes(findings_words(view)),
+    ]
+    if care := cautions(view):
+        shown.append(Notes(care, _CARE))
+    return template("notebook.html").render(title=view.title, subtitle=view.subtitle, shown=shown)
 
 
 def split_files(audit: Audit, description: str, notes: list[str], facts: dict[str, Any]) -> dict[str, bytes]:
-    return {"report.html": audit.folds.to_html().encode()}
-
-
-def pool_files(summary: pd.DataFrame, studies: pd.DataFrame, metric: str) -> dict[str, bytes]:
-    return {"report.html": summary.to_html().encode()}
-
-
-def simulation_files(simulation: Any) -> dict[str, bytes]:
-    return {"report.html": b"<!doctype html>"}
+    """The folds and their audit, where nothing was fitted."""
+    count = len(audit.folds)
+    known = dict(
+        design_drawings(
+            audit.picture, audit.extrapolation if count > _FEW_FOLDS else audit.extrapolation[:0], count
+        )
+    )
+    charts = {name: [drawing.chart(name)] for name, drawing in known.items()}
+    blocks = [
+        Paragraph(description),
+        Notes(notes),
+        *charts.get("folds", []),
+        *design.audit_blocks(audit.folds, audit.extrapolation, audit.notes),
+        *charts.get("extrapolation", []),
+    ]
+    title = f"{counted(count, 'fold')} for predicting {facts['outcome']}"
+    html = page(
+        "Folds and audit", title, f"{capital(data_words(facts))}.", section("design", "Design", blocks)
+    )
+    return {"report.html": html.encode()}

@@ -1,19 +1,90 @@
-"""What the terminal shows of a result."""
+"""What the terminal shows. Every text is literal: no markup, and no codes from a file."""
+
+import io
+from typing import TYPE_CHECKING
 
 import pandas as pd
+from rich import box
+from rich import table as rich_table
 from rich.console import Console
+from rich.text import Text
 
-from sitefold.validation.findings import Findings
+from sitefold.errors import for_command_line
+from sitefold.report.blocks import Table
+from sitefold.report.wording import MINUS, UNDEFINED, printable
+
+if TYPE_CHECKING:
+    from sitefold.validation.findings import Findings
+
+_MOST_ROWS = 40
+_MOST_NOTES = 5
+# A pipe or an old console may not have these signs.
+_ASCII = str.maketrans({MINUS: "-", UNDEFINED: "-", "²": "2", "\N{INFINITY}": "inf"})
+_RULED = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
+_TONES = {"fine": "bold blue", "unsure": "bold yellow", "poor": "bold red"}
 
 
-def summary_text(findings: Findings) -> str:
-    shown = findings.summary[findings.summary["scope"] != "two_stage"]
-    return shown[["model", "metric", "scope", "estimate", "lower", "upper"]].to_string(index=False)
+def summary_text(findings: "Findings") -> str:
+    """The summary as plain text, with the notes that the command line shows before it fits."""
+    console = Console(file=(text := io.StringIO()), width=100, color_system=None, force_jupyter=False)
+    _print_summary(findings, console, audit=True)
+    return "\n".join(line.rstrip() for line in text.getvalue().strip().splitlines())
 
 
-def print_summary(findings: Findings, console: Console) -> None:
-    console.print(summary_text(findings), markup=False)
+def print_summary(findings: "Findings", console: Console) -> None:
+    _print_summary(findings, console, audit=False)
 
 
 def print_table(frame: pd.DataFrame, console: Console, title: str) -> None:
-    console.print(f"{title}\n{frame.to_string(index=False, max_rows=30)}", markup=False)
+    _print(Table.of(title, frame), console)
+
+
+def _print_summary(findings: "Findings", console: Console, *, audit: bool) -> None:
+    # Imported here, so that a command which only prints a table starts quickly.
+    from sitefold.report.cautions import cautions
+    from sitefold.report.headline import answers, findings_words
+    from sitefold.report.sections.performance import terminal_tables
+    from sitefold.report.view import View
+
+    view = View(findings)
+    console.print()
+    _say(console, _text(view.title, "bold"))
+    _say(console, _text(view.subtitle))
+    for table in terminal_tables(view):
+        _print(table, console)
+    console.print()
+    for answer in answers(view):
+        value = f"{answer.measure} {answer.figure}" + f" ({answer.interval})" * bool(answer.interval)
+        detail = f"{value}." if answer.figure else answer.text
+        _say(console, _text(f"{answer.question} ") + _text(f"{answer.verdict}.", _TONES[answer.tone]))
+        _say(console, _text(f"  {detail}"))
+    notes = cautions(view, audit=audit)
+    if len(notes) > _MOST_NOTES:
+        notes = [
+            *notes[: _MOST_NOTES - 1],
+            f"The report has {len(notes) - _MOST_NOTES + 1} more reasons for care.",
+        ]
+    for note in [*findings_words(view), *notes]:
+        _say(console, _text(f"- {note if audit else for_command_line(note)}"))
+
+
+def _text(text: object, style: str = "") -> Text:
+    return Text(printable(text).translate(_ASCII), style)
+
+
+def _say(console: Console, text: Text) -> None:
+    console.print(text, soft_wrap=not console.is_terminal)
+
+
+def _print(table: Table, console: Console) -> None:
+    shown = rich_table.Table(box=_RULED, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for column, name in enumerate(table.header):
+        shown.add_column(_text(name), justify="left" if column in table.words else "right", overflow="fold")
+    for row in table.rows[:_MOST_ROWS]:
+        shown.add_row(*map(_text, row))
+    console.print()
+    if table.title:
+        _say(console, _text(table.title, "bold"))
+    console.print(shown)
+    if more := len(table.rows[_MOST_ROWS:]) + table.left_off:
+        _say(console, _text(f"and {more:,} more rows"))

@@ -1,0 +1,117 @@
+"""What a page is made of. Blocks hold plain text, and only the templates turn it into HTML."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pandas as pd
+
+from sitefold.report.wording import Estimate, capital, plain_cell
+
+MOST_ROWS = 600
+
+
+class Shaded(NamedTuple):
+    """A cell tinted by a share from 0 to 1."""
+
+    text: str
+    share: float
+
+
+Cell = str | Estimate | Shaded
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class Notes:
+    """A list, folded after the first few."""
+
+    items: Sequence[str]
+    title: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    """`words` are the positions of columns of text; the others hold numbers.
+
+    `file` names the CSV that has every row, for a table that may be too long to show or print whole.
+    """
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    note: str = ""
+    words: Sequence[int] = (0,)
+    file: str = ""
+    left_off: int = 0
+
+    @classmethod
+    def of(cls, title: str, frame: pd.DataFrame, note: str = "", file: str = "") -> "Table":
+        """A frame as it stands."""
+        shown = frame.head(MOST_ROWS)
+        rows = [[plain_cell(value) for value in row] for row in shown.to_numpy(object).tolist()]
+        words = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind not in "fiu"]
+        header = [capital(str(name).replace("_", " ")) for name in frame.columns]
+        return cls(title, header, rows, note, words, file, len(frame) - len(shown))
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    caption: str
+    svg: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One part of the headline. `tone` is "fine", "unsure" or "poor"."""
+
+    question: str
+    verdict: str
+    tone: str
+    text: str
+    measure: str = ""
+    figure: str = ""
+    interval: str = ""
+
+
+@dataclass(frozen=True)
+class Headline:
+    answers: Sequence[Answer]
+
+
+Block = Heading | Paragraph | Code | Notes | Table | Chart | Headline
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    title: str
+    blocks: list[Block] = field(default_factory=list)
+
+
+def section(name: str, title: str, blocks: Iterable[Block]) -> Iterator[Section]:
+    """The section without its empty lists and tables; nothing if no block is left."""
+    kept = [
+        block
+        for block in blocks
+        if not (isinstance(block, Notes) and not block.items)
+        and not (isinstance(block, Table) and not block.rows)
+    ]
+    if kept:
+        yield Section(name, title, kept)

@@ -1,0 +1,240 @@
+"""The findings in words: three answers, what the comparisons show, and reasons for care.
+
+A verdict rests on an interval, never on an estimate alone. An interval that is wide gives "uncertain".
+"""
+
+import math
+from collections.abc import Iterator
+
+from sitefold.errors import counted, listed
+from sitefold.measures.metric import Metric
+from sitefold.report.blocks import Answer
+from sitefold.report.view import View, records
+from sitefold.report.wording import Estimate, in_sentence, number, percent, span
+
+# An interval inside these bounds rules out a gross error; an estimate inside the tight ones is a slight error.
+_CLOSE = {"oe": (0.8, 1.25), "slope": (0.7, 1.3)}
+_SLIGHT = {"oe": (0.95, 1.05), "slope": (0.9, 1.1)}
+# The same for the mean error of a continuous outcome, as shares of the RMSE.
+_CLOSE_SHIFT, _SLIGHT_SHIFT = 0.25, 0.05
+_NO_VALUE = "These data cannot say"
+
+
+def answers(view: View) -> list[Answer]:
+    return [_ranking(view), _calibration(view), _next_site(view)]
+
+
+def stated(view: View, estimate: Estimate) -> str:
+    """An estimate in a sentence, with what its interval is."""
+    if not estimate.defined:
+        return "undefined"
+    return f"{estimate.point} ({view.level} CI {estimate.interval})" if estimate.interval else estimate.point
+
+
+def _answer(
+    view: View, question: str, verdict: str, tone: str, text: str, measure: str, of: Estimate
+) -> Answer:
+    interval = f"{view.level} CI {of.interval}" if of.interval else ""
+    return Answer(question, verdict, tone, text, measure, of.point, interval)
+
+
+def _undefined(view: View, question: str, metric: str, scope: str) -> Answer:
+    why = view.row(metric, scope).get("note") or "too little data"
+    return Answer(
+        question, _NO_VALUE, "unsure", f"The {in_sentence(view.metrics[metric].label)} is undefined: {why}."
+    )
+
+
+def _ranking(view: View) -> Answer:
+    scope = "within_site" if view.has_sites else "overall"
+    question = "Does it rank patients" + (" within a site?" if view.has_sites else "?")
+    metric, chance = ("auc", 0.5) if view.kind.risks else ("slope", 0.0)
+    found = view.estimate(metric, scope)
+    if not found.defined:
+        return _undefined(view, question, metric, scope)
+    if found.lower > chance:
+        verdict, tone = (
+            ("Only just better than chance", "unsure")
+            if metric == "auc" and found.value < 0.6
+            else ("Better than chance", "fine")
+        )
+    elif found.upper < chance:
+        verdict, tone = "Worse than chance", "poor"
+    else:
+        verdict, tone = "Not shown to beat chance", "unsure"
+    two = "two patients at the same site" if view.has_sites else "two patients"
+    if metric == "auc":
+        text = (
+            f"Of {two}, one with the event and one without, the first gets the higher risk {percent(found.value)} "
+            "of the time. Chance would give 50%."
+        )
+        if view.has_sites and (overall := view.estimate("auc")).defined:
+            text += (
+                f" Across all rows the AUC is {overall.point}, but that mixes in differences between sites."
+            )
+    else:
+        text = (
+            f"When the predictions for {two} differ by 1, their outcomes differ by {found.point} on average. "
+            "Chance would give 0, and the ideal is 1."
+        )
+    label = view.metrics[metric].label
+    measure = f"Within-site {in_sentence(label)}" if view.has_sites else label
+    return _answer(view, question, verdict, tone, text, measure, found)
+
+
+def _shift(view: View) -> tuple[str, float, tuple[float, float], tuple[float, float]]:
+    """The metric of average error, its ideal, and the bounds of a close and of a slight error."""
+    if view.kind.risks:
+        return "oe", 1.0, _CLOSE["oe"], _SLIGHT["oe"]
+    close, slight = (share * view.estimate("rmse").value for share in (_CLOSE_SHIFT, _SLIGHT_SHIFT))
+    return "citl", 0.0, (-close, close), (-slight, slight)
+
+
+def _calibration(view: View) -> Answer:
+    question = f"Are its {'risks' if view.kind.risks else 'predictions'} right on average?"
+    metric, ideal, close, slight = _shift(view)
+    shift, slope = view.estimate(metric), view.estimate("slope")
+    if not shift.defined:
+        return _undefined(view, question, metric, "overall")
+    faults = []
+    if shift.excludes(ideal) and not slight[0] <= shift.value <= slight[1]:
+        faults.append("too low" if shift.value > ideal else "too high")
+    if slope.excludes(1) and not _SLIGHT["slope"][0] <= slope.value <= _SLIGHT["slope"][1]:
+        faults.append("too extreme" if slope.value < 1 else "too narrow in range")
+    if faults:
+        verdict, tone = f"No: {listed(faults)}", "poor"
+    elif not (shift.within(*close) and slope.within(*_CLOSE["slope"])):
+        verdict, tone = "Uncertain: the intervals are wide" if shift.interval else "Uncertain", "unsure"
+    else:
+        verdict, tone = (
+            "Nearly" if shift.excludes(ideal) or slope.excludes(1) else "Yes, well calibrated",
+            "fine",
+        )
+
+    if view.kind.risks:
+        text = f"For every 100 events predicted, {number(100 * shift.value, 0)} occurred."
+        if "citl" in view.metrics and view.estimate("citl").defined:
+            text += f" Calibration-in-the-large is {view.estimate('citl')}, ideally 0."
+    else:
+        side = "above" if shift.value > 0 else "below"
+        text = f"Outcomes were on average {number(abs(shift.value), shift.places)} {side} their predictions."
+    if slope.defined:
+        text += f" The slope is {slope}, ideally 1."
+    return _answer(view, question, verdict, tone, text, view.metrics[metric].label, shift)
+
+
+def _next_site(view: View) -> Answer:
+    question = (
+        "How far off can the next site be?"
+        if view.new_sites or not view.has_sites
+        else "How far off can one site be?"
+    )
+    if not view.has_sites:
+        why = "No site was declared" if view.facts["sites"] is None else "Only one site was tested"
+        return Answer(question, _NO_VALUE, "unsure", f"{why}, so these results may not hold anywhere else.")
+    metric, _, close, _ = _shift(view)
+    reach = view.next_site(metric)
+    if not reach.interval:
+        why = view.row(metric, "within_site").get("note") or "too little data"
+        return Answer(question, _NO_VALUE, "unsure", f"There is no range for a site: {why}.")
+    if reach.within(*close):
+        verdict, tone = "Not far", "fine"
+    elif view.tested_sites < 10:
+        verdict, tone = f"Possibly far; {view.tested_sites} sites say little", "unsure"
+    else:
+        verdict, tone = "Far enough to check locally", "unsure"
+    if view.kind.risks:
+        low, high = (number(100 * limit, 0) for limit in (reach.lower, reach.upper))
+        text = f"For every 100 events predicted, a site could see {low} to {high}."
+    else:
+        text = "A site's outcomes could lie this far below or above its predictions, on average."
+    others = [
+        f"{'slope' if name == 'slope' else view.metrics[name].label} {view.next_site(name).interval}"
+        for name in ("auc" if view.kind.risks else "rmse", "slope")
+        if view.next_site(name).interval
+    ]
+    if others:
+        text += f" It could have {listed(others)}."
+    if correct := [row for row in records(view.table("correct_marginal")) if row["metric"] == metric]:
+        limits = span(correct[0]["pi_lower"], correct[0]["pi_upper"], reach.places)
+        text += f" With sites this different, even a correct model would show O:E {limits}." * bool(limits)
+    label = view.metrics[metric].label
+    return Answer(
+        question,
+        verdict,
+        tone,
+        text,
+        f"{label} at one site",
+        reach.interval,
+        f"{view.level} prediction interval",
+    )
+
+
+def primary_words(view: View) -> str:
+    """The primary metric, and whether the model beats giving everyone the same prediction."""
+    primary, skill = view.primary, view.estimate(view.skill.name)
+    words = (
+        f"The primary metric, {in_sentence(primary.label)}, is {stated(view, view.estimate(primary.name))}"
+    )
+    if (baseline := view.own.get("baseline", {}).get(primary.name)) is not None:
+        words += f", against {number(baseline, view.places[primary.name])} for {baseline_words(view)}"
+    if not skill.defined:
+        return f"{words}."
+    than = "that" if baseline is not None else baseline_words(view)
+    how = (
+        "better than"
+        if skill.lower > 0
+        else "worse than"
+        if skill.upper < 0
+        else "not clearly different from"
+    )
+    return f"{words}. In squared error the model is {how} {than}: {view.skill.label} {skill}."
+
+
+def baseline_words(view: View) -> str:
+    if view.fitted:
+        return f"predicting the training rows' {'risk' if view.kind.risks else 'mean'} for everyone"
+    return "the given baseline" if view.plan.baseline else "predicting the observed mean for everyone"
+
+
+def better_side(metric: Metric, difference: Estimate, first: float) -> int:
+    """1 if a model that differs so from `first` is clearly better, -1 if clearly worse, else 0."""
+    if not difference.excludes(0):
+        return 0
+    return 1 if metric.badness(first + difference.value) < metric.badness(first) else -1
+
+
+def comparison_words(view: View) -> Iterator[str]:
+    """Each other model against the first, on the primary metric."""
+    primary, first = view.primary, view.estimate(view.primary.name).value
+    for row in records(view.whole("comparison")):
+        if (row["metric"], row["scope"]) == (primary.name, "overall") and not math.isnan(row["difference"]):
+            difference = view.difference(row)
+            model, reference = row["model"], row["reference"]
+            finding = {
+                1: f"{model} does better than {reference}",
+                -1: f"{reference} does better than {model}",
+                0: f"Neither {reference} nor {model} is clearly better",
+            }[better_side(primary, difference, first)]
+            yield f"{finding}: {model}'s {in_sentence(primary.label)} differs by {stated(view, difference)}."
+
+
+def random_split_words(view: View) -> Iterator[str]:
+    rows = {
+        (row["metric"], row["scope"]): row
+        for row in records(view.whole("targets"))
+        if row["target"] == "random"
+    }
+    if not rows or view.target == "random":
+        return
+    names = dict.fromkeys([view.primary.name, "auc" if view.kind.risks else view.skill.name])
+    pairs = [
+        f"{in_sentence(view.metrics[name].label)} {view.read(name, rows[name, 'overall']).point} in place of "
+        f"{view.estimate(name).point}"
+        for name in names
+    ]
+    yield f"A random split of the rows would have reported {listed(pairs)}, over all rows."
+
+
+def findings_words(view: View) -> list[str]:
+    return [primary_words(view), *comparison_words(view), *random_split_words(view)]

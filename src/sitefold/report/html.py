@@ -1,0 +1,37 @@
+"""Blocks as HTML. Every text is escaped here, and nowhere else."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from markupsafe import Markup
+
+from sitefold.report.blocks import Section
+from sitefold.report.wording import printable
+
+_PRINTED_ROWS = 40
+_MOST_NOTES = 12
+
+
+def _visible(value: Any) -> Any:
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+@cache
+def template(name: str) -> Template:
+    environment = Environment(
+        loader=PackageLoader("sitefold.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        finalize=_visible,
+    )
+    environment.globals |= {"printed_rows": _PRINTED_ROWS, "most_notes": _MOST_NOTES}
+    return environment.get_template(name)
+
+
+def page(kicker: str, title: str, subtitle: str, sections: Iterable[Section]) -> str:
+    return template("page.html").render(
+        kicker=kicker, title=title, subtitle=subtitle, sections=list(sections)
+    )

@@ -1,0 +1,1 @@
+"""Matplotlib drawings of plain tables. Each function takes what it draws and returns a figure."""

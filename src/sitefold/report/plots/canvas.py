@@ -1,0 +1,229 @@
+"""The look of every figure, its layout in inches, and its export.
+
+Layout is by arithmetic and ticks are fixed, as Matplotlib's automatic layout would take most of a small run.
+"""
+
+import io
+import re
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+from matplotlib.ticker import MaxNLocator, NullLocator
+from rich.cells import cell_len, set_cell_size
+
+from sitefold.report.wording import MINUS, printable
+
+WIDTH = 7.2  # two columns of a journal
+INK, SOFT, FAINT = "#1c2430", "#566170", "#b4bcc6"
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+BLUE, RED, GREEN, AMBER, PINK, SKY = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9"
+_COLOURS = BLUE, RED, GREEN, PINK, AMBER, SKY, INK
+_DASHES = "-", (0, (4, 1.5)), (0, (1.2, 1.2)), (0, (5, 1.2, 1.2, 1.2))
+_INCHES_A_LETTER = 0.066
+_CJK_FONTS = (
+    *(
+        "Noto Sans CJK JP",
+        "Noto Sans JP",
+        "Source Han Sans",
+        "Hiragino Sans",
+        "Yu Gothic",
+        "Meiryo",
+        "MS Gothic",
+    ),
+    *("IPAexGothic", "IPAGothic", "TakaoGothic", "VL Gothic", "Arial Unicode MS", "Microsoft YaHei"),
+    *("PingFang SC", "WenQuanYi Zen Hei", "Malgun Gothic", "Apple SD Gothic Neo", "Droid Sans Fallback"),
+)
+_STYLE = {
+    "font.size": 8,
+    "text.parse_math": False,
+    "text.color": INK,
+    "axes.labelcolor": INK,
+    "axes.edgecolor": SOFT,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 8,
+    "axes.titleweight": "bold",
+    "axes.titley": 1.0,
+    "lines.linewidth": 1.3,
+    "legend.frameon": False,
+    "legend.fontsize": 7.5,
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,
+    "savefig.dpi": 300,
+    **{
+        f"{axis}tick.{name}": value
+        for axis in "xy"
+        for name, value in {"color": SOFT, "labelcolor": INK, "major.size": 2.5, "major.width": 0.6}.items()
+    },
+}
+_UNDATED: dict[str, dict[str, Any]] = {
+    "svg": dict.fromkeys(("Creator", "Date", "Format", "Type")),
+    "pdf": {"CreationDate": None},
+    "png": {},
+}
+FORMATS = tuple(_UNDATED)
+# Matplotlib's settings are global, so threads take turns.
+_TURN = threading.RLock()
+
+
+class Plot(Figure):
+    """A figure that shows itself in a notebook without pyplot."""
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        return as_bytes(self, "png", dpi=200), {"width": round(100 * self.get_figwidth())}
+
+
+@cache
+def _settings() -> dict[Any, Any]:
+    installed = {font.name for font in fontManager.ttflist}
+    fonts = ["DejaVu Sans", *(name for name in _CJK_FONTS if name in installed)]
+    defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if "backend" not in key}
+    return defaults | _STYLE | {"font.family": fonts}
+
+
+@contextmanager
+def styled(salt: str = "") -> Iterator[None]:
+    """Our style in place of the user's, for as long as figures are drawn or saved."""
+    with _TURN, matplotlib.rc_context(_settings() | {"svg.hashsalt": salt}):
+        yield
+
+
+def panels(
+    columns: int,
+    height: float,
+    *,
+    rows: int = 1,
+    left: float = 0.55,
+    right: float = 0.12,
+    top: float = 0.28,
+    bottom: float = 0.45,
+    gap: float = 0.65,
+    row_gap: float = 0.35,
+) -> tuple[Figure, list[Axes]]:
+    """A grid of axes, each `height` inches high, row by row."""
+    total = top + rows * height + (rows - 1) * row_gap + bottom
+    width = (WIDTH - left - right - gap * (columns - 1)) / columns
+    figure = Plot(figsize=(WIDTH, total))
+    corners = [
+        (left + column * (width + gap), bottom + row * (height + row_gap))
+        for row in reversed(range(rows))
+        for column in range(columns)
+    ]
+    return figure, [
+        figure.add_axes((x / WIDTH, y / total, width / WIDTH, height / total)) for x, y in corners
+    ]
+
+
+def scale(
+    axes: Axes,
+    which: str,
+    low: float,
+    high: float,
+    label: str = "",
+    *,
+    log: bool = False,
+    percent: bool = False,
+    most: int = 5,
+    numbered: bool = True,
+) -> None:
+    """Set the limits, a few round ticks and the label of the "x" or "y" axis."""
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    if not high > low:
+        low, high = (low / 2, low * 2) if log else (low - 0.5, low + 0.5)
+    if log:
+        axes.set(**{f"{which}scale": "log"})
+        axis.set_minor_locator(NullLocator())
+    ticks = _ticks(low, high, log, most)
+    texts = [f"{tick * 100:z.6g}%" if percent else f"{tick:z,.10g}" for tick in ticks]
+    axis.set_ticks(ticks, [text.replace("-", MINUS) * numbered for text in texts])
+    (axes.set_xlim if which == "x" else axes.set_ylim)(low, high)
+    # A fixed place spares measuring every tick label.
+    box, (width, height) = axes.get_position(), axes.figure.bbox.size / axes.figure.dpi
+    if which == "x":
+        axis.set_label_coords(0.5, -0.25 / (box.height * height))
+    else:
+        axis.set_label_coords(-(0.1 + inches(texts)) / (box.width * width), 0.5)
+    axis.set_label_text(label)
+
+
+def _ticks(low: float, high: float, log: bool, most: int) -> list[float]:
+    slack = 1e-9 * (high - low)
+    if log and high / low > 4:
+        powers = 10.0 ** np.arange(np.floor(np.log10(low)), np.log10(high) + 1)
+        for steps in ((1, 2, 5), (1, 3), (1,)):
+            ticks = [tick for tick in np.outer(powers, steps).ravel().tolist() if low <= tick <= high + slack]
+            if len(ticks) <= most + 1:
+                break
+        return ticks
+    found = MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(low, high)
+    return [round(float(tick), 15) for tick in found if low - slack <= tick <= high + slack]
+
+
+def padded(values: Any, share: float = 0.05) -> tuple[float, float]:
+    """Limits that hold all the finite values with a margin."""
+    finite = np.asarray(values, float)
+    finite = finite[np.isfinite(finite)]
+    low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 1.0)
+    return low - share * (high - low), high + share * (high - low)
+
+
+def shortened(name: object, most: int = 28) -> str:
+    """Long names lose their middle, as they often differ only at the end."""
+    text = printable(name)
+    if cell_len(text) <= most:
+        return text
+    return f"{set_cell_size(text, most - 9).rstrip()}\N{HORIZONTAL ELLIPSIS}{set_cell_size(text[::-1], 8)[::-1].lstrip()}"
+
+
+def inches(texts: Sequence[str]) -> float:
+    """About the width of the longest text."""
+    return _INCHES_A_LETTER * max(
+        (cell_len(text) + 0.2 * sum(map(str.isupper, text)) for text in texts), default=0
+    )
+
+
+def line_style(index: int) -> dict[str, Any]:
+    """Lines differ in dash as well as in colour, so that they can be told apart in grey."""
+    return {"color": _COLOURS[index % len(_COLOURS)], "linestyle": _DASHES[index % len(_DASHES)]}
+
+
+def legend(owner: Axes | Figure, entries: Sequence[tuple[Any, str]], **place: Any) -> None:
+    """Handles and labels are given outright, so a label that starts with an underscore is kept."""
+    handles, labels = zip(*entries, strict=True)
+    owner.legend(handles, [shortened(label, 44) for label in labels], handlelength=1.8, **place)
+
+
+def as_bytes(figure: Figure, format: str, *, dpi: float = 300, salt: str = "") -> bytes:
+    """The same figure always gives the same bytes."""
+    content = io.BytesIO()
+    with styled(salt):
+        figure.savefig(content, format=format, dpi=dpi, metadata=_UNDATED[format])
+    return content.getvalue()
+
+
+def inline_svg(figure: Figure, name: str) -> str:
+    """The figure as an element of a page, which supplies the fonts. `name` keeps its ids apart from others'."""
+    with _TURN, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        svg = as_bytes(figure, "svg", dpi=200, salt=name).decode()
+    svg = re.sub(r"(?s)<defs>\s*<style.*?</defs>", "", svg[svg.index("<svg") :], count=1)
+    return re.sub(r"\s*(<[^>]*>)", lambda found: _lean(found[1]), svg)
+
+
+def _lean(tag: str) -> str:
+    tag = re.sub(
+        r""" (xmlns(:xlink)?|id(?="\w+(\.\w+)?_\d+")|id(?=="[\w.]+_\d+"))="[^"]*"|font-family:[^;"]*;? ?""",
+        "",
+        tag,
+    )
+    return " ".join((tag if tag.startswith("<image") else re.sub(r"(\.\d\d)\d+", r"\1", tag)).split())

@@ -1,0 +1,95 @@
+"""Values against a size or a setting: sites by their rows, updating by local patients, and the simulation."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from sitefold.arrays import Floats
+from sitefold.report.plots.canvas import AMBER, BLUE, INK, SOFT, legend, line_style, padded, panels, scale
+from sitefold.report.plots.curves import Entries, draw_calibration
+from sitefold.report.plots.intervals import Panel, limits
+
+_MARKERS = "os^Dv<>"
+
+
+def overview_plot(
+    ranking: Panel, shift: Panel, sizes: Floats, curve: pd.DataFrame, groups: pd.DataFrame, risks: bool
+) -> Figure:
+    """A panel for each part of the headline."""
+    figure, (first, second, third) = panels(3, 1.6, gap=0.68, left=0.5, right=0.08, top=0.26)
+    _funnel(first, ranking, sizes)
+    draw_calibration(second, curve, groups, risks, next_site=False)
+    second.set_title("Calibration over all rows", loc="left")
+    _funnel(third, shift, sizes)
+    return figure
+
+
+def _funnel(axes: Axes, panel: Panel, sizes: Floats) -> None:
+    """Each site against its size, over the mean (the first pooled row) and the range for a site (the last)."""
+    known = ~np.isnan(panel.rows[:, 0])
+    sizes, values = sizes[known], panel.rows[known]
+    low, high = limits(panel)
+    left, right = (sizes.min() / 1.4, sizes.max() * 1.4) if len(sizes) else (1, 10)
+    scale(axes, "x", left, right, "Rows at the site", log=True, most=4)
+    scale(axes, "y", low, high, panel.label, log=panel.log, most=4)
+    low, high = axes.get_ylim()
+    centre, (_, lower, upper) = panel.pooled[0, 0], np.clip(panel.pooled[-1], low, high)
+    if not np.isnan(lower):
+        axes.axhspan(lower, upper, color=AMBER, alpha=0.18, linewidth=0)
+    axes.axhline(centre, color=INK, linewidth=0.9, zorder=3)
+    if panel.reference is not None:
+        axes.axhline(panel.reference, color=SOFT, linewidth=0.6, linestyle=(0, (3, 2)))
+    shown = np.clip(values, low, high)
+    if len(sizes) <= 30:
+        axes.vlines(sizes, shown[:, 1], shown[:, 2], color=BLUE, linewidth=0.6)
+    size, alpha = (4, 1) if len(sizes) <= 30 else (2.8, 0.6) if len(sizes) <= 600 else (1.2, 0.4)
+    for marker, rows in (
+        ("o", shown[:, 0] == values[:, 0]),
+        ("v", values[:, 0] < low),
+        ("^", values[:, 0] > high),
+    ):
+        if rows.any():
+            marks = {"markersize": size, "markeredgewidth": 0, "rasterized": len(sizes) > 600}
+            axes.plot(sizes[rows], shown[rows, 0], marker, color=BLUE, alpha=alpha, clip_on=False, **marks)
+    axes.set_title(panel.title, loc="left")
+
+
+def lines_plot(
+    shown: Sequence[tuple[str, float | None, Mapping[str, Floats]]], label: str, *, curves: bool = False
+) -> Figure:
+    """Panels of (title, reference, lines by name). A line's columns are x and y, and perhaps lower and upper.
+
+    `curves` are risks along a fine grid: they get no markers, and share one scale.
+    """
+    figure, grid = panels(len(shown), 2.1, left=0.55, gap=0.6, bottom=0.8, right=0.15)
+    entries: Entries = []
+    for axes, (title, reference, lines) in zip(grid, shown, strict=True):
+        points = np.concatenate(list(lines.values()))
+        scale(axes, "x", *padded(points[:, 0]), label)
+        if curves:
+            scale(
+                axes,
+                "y",
+                0,
+                1.05 * max(line[:, 1].max() for *_, each in shown for line in each.values()),
+                percent=True,
+            )
+        else:
+            scale(axes, "y", *padded([*points[:, 1:].ravel(), np.nan if reference is None else reference]))
+        axes.set_title(title, loc="left")
+        if reference is not None:
+            axes.axhline(reference, color=SOFT, linewidth=0.6, linestyle=(0, (3, 2)))
+        entries = []
+        for index, (name, line) in enumerate(lines.items()):
+            style = line_style(index) | {
+                "marker": _MARKERS[index % len(_MARKERS)] * (not curves),
+                "markersize": 3,
+            }
+            entries.append((axes.plot(line[:, 0], line[:, 1], **style)[0], name))
+            if line.shape[1] > 2:
+                axes.vlines(line[:, 0], line[:, 2], line[:, 3], color=style["color"], linewidth=0.7)
+    legend(figure, entries, loc="lower center", ncols=len(entries), columnspacing=1.4)
+    return figure

@@ -1,0 +1,156 @@
+"""Results side by side: models, targets, the bootstrap, and local updating."""
+
+import math
+from collections.abc import Callable, Iterator
+
+from sitefold.errors import counted
+from sitefold.report.blocks import Block, Cell, Heading, Paragraph, Table
+from sitefold.report.headline import better_side
+from sitefold.report.view import OVERSAMPLED, TARGETS, UPDATES, View, records
+from sitefold.report.wording import UNDEFINED, in_sentence, number, p_value, span
+
+Charts = Callable[..., list[Block]]
+
+
+def blocks(view: View, charts: Charts) -> Iterator[Block]:
+    if len(view.models) > 1:
+        yield Heading("Models")
+        yield model_table(view)
+        yield from charts("comparison")
+        yield _difference_table(view)
+        if view.plan.oversample:
+            yield Heading("What oversampling does")
+            yield Paragraph(" ".join(oversampling_words(view)))
+        yield from charts("calibration_by_model")
+    if len(view.whole("targets")):
+        yield Heading("Targets")
+        yield Paragraph(
+            "Each target asks its own question and tests its own rows, so the answers need not agree. Report the one "
+            "that matches how the model will be used."
+            + " A random split answers none of them, and is here to show what it would have claimed."
+            * view.plan.compare_random
+        )
+        yield from charts("targets")
+        yield target_table(view)
+    if len(view.whole("optimism")):
+        yield Heading("Optimism")
+        yield _optimism_table(view)
+    if len(view.whole("local_updates")):
+        yield Heading("Local updating")
+        yield from charts("local_updates")
+        yield _update_table(view)
+
+
+def model_table(view: View) -> Table:
+    metrics = view.compared_metrics
+    ranking = ["auc"] * (view.has_sites and view.kind.risks)
+    rows: list[list[Cell]] = [
+        [
+            model,
+            *(view.estimate(metric.name, model=model) for metric in metrics),
+            *(view.estimate(name, "within_site", model) for name in ranking),
+        ]
+        for model in view.models
+    ]
+    header = ["Model", *(metric.label for metric in metrics), *("Within-site AUC" for _ in ranking)]
+    note = "All were tested on the same rows. Judge them by the paired differences, not by whether intervals overlap."
+    if view.fitted and not view.plan.choose_best:
+        note += " The score of a model picked from this table is flattered; --choose-best validates the choice too."
+    return Table("Each model over all tested rows", header, rows, note)
+
+
+def _difference_table(view: View) -> Table:
+    rows: list[list[Cell]] = []
+    shown = [metric.name for metric in view.compared_metrics]
+    for row in records(view.whole("comparison")):
+        if row["metric"] in shown:
+            metric, difference = view.metrics[row["metric"]], view.difference(row)
+            side = better_side(metric, difference, view.estimate(metric.name, row["scope"]).value)
+            better = {1: row["model"], -1: row["reference"], 0: row["note"] or "Not clear"}[side]
+            label = (
+                metric.label
+                + ", within sites" * (row["scope"] == "within_site")
+                + " (primary)" * (metric is view.primary)
+            )
+            first = not rows or row["model"] != last
+            last = row["model"]
+            rows.append([row["model"] * first, label, difference, p_value(row["p_value"]), better])
+    header = ["Model", "Measure", f"Difference ({view.level} CI)", "p", "Better"]
+    note = "The primary metric decides. The p-values are not adjusted for their number."
+    return Table(f"Each model less {view.model}", header, rows, note, (0, 1, 4))
+
+
+def oversampling_words(view: View) -> Iterator[str]:
+    for name in view.models:
+        if name.endswith(OVERSAMPLED) and (plain := name.removesuffix(OVERSAMPLED)) in view.models:
+            changes = [
+                f"the {in_sentence(view.metrics[metric].label)} from {view.estimate(metric, model=plain).point} to "
+                f"{view.estimate(metric, model=name).point}"
+                for metric in ("oe", "log_loss", "auc")
+            ]
+            yield f"For {plain}, oversampling moved {changes[0]} (ideally 1), {changes[1]}, and {changes[2]}."
+    yield "Only training rows were copied, so the test rows have their natural share of events."
+
+
+def target_table(view: View) -> Table:
+    metrics, found = view.compared_metrics, {}
+    for row in records(view.whole("targets")):
+        found[row["target"], row["metric"], row["scope"]] = row
+    columns = [(metric.label, metric.name, "overall") for metric in metrics]
+    columns += [("Within-site AUC", "auc", "within_site")] * (view.has_sites and view.kind.risks)
+    rows: list[list[Cell]] = [
+        [
+            TARGETS[target][1],
+            *(view.read(name, found.get((target, name, scope), {})) for _, name, scope in columns),
+        ]
+        for target in dict.fromkeys(key[0] for key in found)
+    ]
+    return Table(f"{view.model} under each target", ["Target", *(column[0] for column in columns)], rows)
+
+
+def _optimism_table(view: View) -> Table:
+    table, several = records(view.whole("optimism")), len(view.models) > 1
+    rows: list[list[Cell]] = [
+        [
+            *[row["model"]] * several,
+            view.metrics[row["metric"]].label,
+            *(number(row[name], view.places[row["metric"]]) for name in ("apparent", "optimism")),
+            view.read(row["metric"], row),
+            view.estimate(row["metric"], model=row["model"]),
+        ]
+        for row in table
+    ]
+    header = [*["Model"] * several, "Measure", "Apparent", "Optimism", "Corrected", "Cross-validated"]
+    note = (
+        f"The whole procedure was repeated on {counted(view.plan.bootstrap or 0, 'resample')} of the "
+        f"{table[0]['unit']}s. Optimism is how much better a refit does on its own resample than on the original rows."
+    )
+    if (fewest := min(row["resamples"] for row in table)) < (view.plan.bootstrap or 0):
+        note += f" Some measures were defined in as few as {fewest:,} of them."
+    return Table("Performance corrected by the bootstrap", header, rows, note, range(1 + several))
+
+
+def _update_table(view: View) -> Table:
+    found = {
+        (r["method"], r["patients"], r["metric"], r["scope"]): r for r in records(view.whole("local_updates"))
+    }
+    shift = "oe" if view.kind.risks else "citl"
+    rows: list[list[Cell]] = []
+    for method, patients in sorted(
+        {key[:2] for key in found}, key=lambda key: (list(UPDATES).index(key[0]), key[1])
+    ):
+        site = found.get((method, patients, shift, "within_site"), {})
+        reach = span(site.get("pi_lower", math.nan), site.get("pi_upper", math.nan), view.places[shift])
+        overall = [
+            view.read(name, found[method, patients, name, "overall"]) for name in (view.primary.name, "slope")
+        ]
+        rows.append([UPDATES[method], number(patients, 0), *overall, reach or UNDEFINED])
+    header = [
+        "Update",
+        "Local patients",
+        view.primary.label,
+        "Calibration slope",
+        f"{view.metrics[shift].label} at one site",
+    ]
+    note = "Every line is scored on the same rows, which no update used. The last column is a prediction interval."
+    return Table("Performance after updating", header, rows, note)

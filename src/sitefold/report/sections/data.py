@@ -1,0 +1,135 @@
+"""The data: the flow of rows and sites, characteristics, and missing values."""
+
+import math
+from collections.abc import Iterator
+
+import pandas as pd
+
+from sitefold.errors import counted
+from sitefold.report.blocks import MOST_ROWS, Block, Cell, Notes, Paragraph, Shaded, Table
+from sitefold.report.view import View, size_words
+from sitefold.report.wording import UNDEFINED, capital, number, percent, places_for
+from sitefold.validation.describe import FEWEST_SHOWN
+
+_MOST_SITE_COLUMNS = 6
+_MOST_GAP_COLUMNS = 10
+_FILE = "tables/characteristics.csv"
+
+
+def blocks(view: View) -> Iterator[Block]:
+    times = view.facts["time_span"]
+    period = f" Their times run from {times[0]} to {times[1]}." if times else ""
+    yield Paragraph(f"The analysis has {size_words(view.facts)}.{period}")
+    yield _flow(view)
+    yield Notes(view.notes("data"))
+    yield _characteristics(view)
+    yield from _missing(view)
+    yield Table.of("How each column was read", view.whole("readings"))
+
+
+def _flow(view: View) -> Table:
+    facts = view.facts
+    sites = {"in the input": facts["input_sites"], "analysed": facts["sites"], "tested": view.tested_sites}
+    rows = []
+    for step, count in view.whole("flow").itertuples(index=False):
+        row = [capital(step) if ":" not in step else f"\N{EM SPACE}{capital(step)}", number(count, 0)]
+        if facts["patients"]:
+            row.append(number(facts["patients"], 0) if step == "analysed" else "")
+        if facts["sites"]:
+            row.append(number(sites[step], 0) if step in sites else "")
+        rows.append(row)
+    header = ["Step", "Rows", *(name.capitalize() for name in ("patients", "sites") if facts[name])]
+    return Table("Flow of rows and sites", header, rows)
+
+
+def _characteristics(view: View) -> Table:
+    table = view.whole("characteristics")
+    sizes = table.drop_duplicates("site").set_index("site")["n"].iloc[1:]
+    many = len(sizes) > _MOST_SITE_COLUMNS
+    shown = ["", *(sizes.nlargest(3).index if many else sizes.index)]
+    outcome = table["variable"].iloc[0] if view.kind.risks else None
+    header = ["", "All", *shown[1:], *["Range over sites"] * many]
+    counts = [number(count, 0) for count in [view.facts["rows"], *sizes[shown[1:]]]]
+    rows: list[list[Cell]] = [["Rows", *counts, *[f"{sizes.min():,} to {sizes.max():,}"] * many]]
+    for (variable, level), part in table.groupby(["variable", "level"], sort=False):
+        is_share = bool(level) or variable == outcome
+        means, sds = (part.set_index("site")[name] for name in ("mean", "sd"))
+        places = places_for(sds.iloc[0] if sds.iloc[0] > 0 else means.iloc[0], 2)
+
+        def mean(value: float, is_share: bool = is_share, places: int = places) -> str:
+            return percent(value, 1) if is_share else number(value, places)
+
+        cells = [
+            mean(means[site])
+            + ("" if is_share or math.isnan(sds[site]) else f" ({number(sds[site], places)})")
+            for site in shown
+        ]
+        if many:
+            low, high = means.iloc[1:].min(), means.iloc[1:].max()
+            cells.append(UNDEFINED if math.isnan(low) else f"{mean(low)} to {mean(high)}")
+        rows.append([f"{variable}: {level}" if level else f"{variable}{' (events)' * is_share}", *cells])
+    note = f"Mean (SD), or percent, of the values that are known. A dash stands for fewer than {FEWEST_SHOWN} values."
+    if many:
+        note += f" The three largest sites are shown; {_FILE} has all {len(sizes):,}."
+    title = "Characteristics, overall and by site" if len(sizes) else "Characteristics"
+    return Table(title, header, rows[:MOST_ROWS], note, file=_FILE, left_off=max(len(rows) - MOST_ROWS, 0))
+
+
+def gaps(view: View) -> pd.DataFrame:
+    """`missing` and `n` over all sites for each variable that has gaps, most first."""
+    table = view.whole("characteristics")
+    overall = table[(table["site"] == "") & (table["missing"] > 0)].drop_duplicates("variable")
+    return overall.sort_values("missing", ascending=False, kind="stable").set_index("variable")[
+        ["missing", "n"]
+    ]
+
+
+def imputation_words(view: View) -> str:
+    if view.plan.impute == "iterative":
+        how = "a number by chained regressions on the other predictors, and a category by the most common one"
+    else:
+        how = "a number by the median, and a category by the most common one"
+    own = ", unless the pipeline has an imputer of its own" if view.plan.estimators else ""
+    return f"Missing predictor values were filled in from the training rows of each fold: {how}{own}."
+
+
+def _missing(view: View) -> Iterator[Block]:
+    if not len(variables := gaps(view).index):
+        if view.fitted:
+            yield Paragraph("No predictor value is missing.")
+        return
+    table = view.whole("characteristics").drop_duplicates(["site", "variable"])
+    shown = list(variables[:_MOST_GAP_COLUMNS])
+    missing = table.pivot(index="site", columns="variable", values="missing")[shown]
+    sizes = table.drop_duplicates("site").set_index("site")["n"]
+    missing = missing.loc[sizes.index]
+    whole = int((missing.sum(axis=1) == 0).sum()) if len(sizes) > 20 else 0
+    if len(sizes) > 20:
+        totals = missing.sum(axis=1)
+        missing = missing.loc[totals[totals > 0].sort_values(ascending=False, kind="stable").index]
+    rows: list[list[Cell]] = [
+        [
+            site or "All",
+            number(size, 0),
+            *(
+                Shaded(f"{count:,} ({percent(count / size)})", count / size) if count else "0"
+                for count in counts
+            ),
+        ]
+        for site, size, counts in zip(
+            missing.index[:MOST_ROWS], sizes[missing.index], missing.to_numpy().tolist(), strict=False
+        )
+    ]
+    notes = [imputation_words(view)]
+    if whole:
+        notes.append(f"Not listed: {counted(whole, 'site')} with none of these missing.")
+    if len(variables) > len(shown):
+        notes.append(f"{_FILE} has {counted(len(variables) - len(shown), 'more predictor')} with fewer gaps.")
+    yield Table(
+        "Missing predictor values" + " by site" * (len(sizes) > 1),
+        ["Site" * (len(sizes) > 1), "Rows", *shown],
+        rows,
+        " ".join(notes),
+        file=_FILE,
+        left_off=len(missing) - len(rows),
+    )

@@ -1,0 +1,182 @@
+"""The final model: its estimates, its settings, and the checks of its assumptions."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from sitefold.errors import counted, listed
+from sitefold.report.blocks import MOST_ROWS, Block, Cell, Code, Heading, Notes, Paragraph, Table
+from sitefold.report.sections import equation
+from sitefold.report.view import OVERSAMPLED, View, records
+from sitefold.report.wording import Estimate, number, p_value, places_for, significant
+
+_REGRESSIONS = {"binary": "logistic", "continuous": "linear", "time-to-event": "Cox"}
+_METHODS = {
+    "logistic": "logistic regression",
+    "linear": "linear regression",
+    "firth": "logistic regression with Firth's penalty",
+    "ridge": "{regression} regression with a ridge penalty",
+    "lasso": "{regression} regression with a lasso penalty",
+    "random-intercept": "{regression} regression with a normal random intercept for each {cluster}",
+    "gee": "{regression} regression by generalised estimating equations, exchangeable within each {cluster}",
+    "forest": "a random forest",
+    "boosting": "gradient-boosted trees",
+    "cox": "Cox regression",
+    "frailty": "Cox regression with a shared gamma frailty for each {cluster}",
+}
+_VARIANTS = {
+    "zero": ", with that effect set to zero to predict",
+    "zeger": ", with Zeger's rescaling to predict",
+}
+_PARAMETERS = {
+    "sigma": "SD of the {cluster} effects",
+    "icc": "Intraclass correlation",
+    "alpha": "Correlation within a {cluster}",
+    "residual_sd": "Residual SD",
+    "frailty_variance": "Variance of the frailty",
+    "kendall_tau": "Kendall's tau within a {cluster}",
+    "penalty": "Penalty",
+}
+_ASSUMPTIONS = {
+    "cluster_size": ("A {cluster}'s effect is unrelated to its size", "its size", "--add-size"),
+    "cluster_means": (
+        "A {cluster}'s effect is unrelated to its predictors",
+        "its mean predictors",
+        "--add-means",
+    ),
+}
+_DOUBTFUL = 0.05
+
+
+def method_words(view: View, name: str) -> str:
+    """What kind of model a name stands for, to follow 'The model was'."""
+    plan = view.plan
+    if name == "best" and plan.choose_best:
+        return f"the best of {listed(plan.model)}, chosen on inner folds"
+    plain = name.removesuffix(OVERSAMPLED) if plan.oversample else name
+    family, _, variant = plain.partition(":")
+    if plain in plan.estimators or family not in _METHODS:
+        words = f"the estimator {plain}"
+    else:
+        words = _METHODS[family].format(regression=_REGRESSIONS[view.kind.name], cluster=plan.cluster)
+        words += _VARIANTS.get(variant, "")
+    return words + ", trained with the rarer outcome oversampled" * (plain != name)
+
+
+def blocks(view: View) -> Iterator[Block]:
+    model, settings = view.findings.model, view.own.get("settings", {})
+    chosen = f" Its settings were {listed(f'{name} = {value}' for name, value in settings.items())}." * bool(
+        settings
+    )
+    yield Paragraph(
+        f"The final model is {method_words(view, view.model)}. It was fitted to "
+        f"{counted(view.flow('in the final model'), 'row')} by the same procedure as in each fold, so the "
+        f"validation describes that procedure.{chosen} To use it: sitefold predict model.json NEW_DATA --out FILE."
+    )
+    yield Code("\n".join([str(view.plan.formula), *view.plan.estimators.values()]))
+    yield _coefficients(view)
+    yield _parameters(view)
+    if model is not None and model.equation is not None:
+        yield from equation.blocks(model, model.equation)
+    elif model is not None:
+        yield Paragraph("This model has no equation to print. It is saved in model.skops, beside model.json.")
+    if len(facts := view.whole("site_facts")):
+        note = "Derived once, without outcomes. New data must have these columns."
+        yield Table.of("Site-level predictors", facts, note, "tables/site_facts.csv")
+    yield _site_effects(view)
+    yield from _assumptions(view)
+    yield _settings(view)
+    yield Notes(view.notes("fits"), "Notes on the fits")
+
+
+def _estimate(row: dict[str, float]) -> Estimate:
+    size = max(abs(row["estimate"]), (row["upper"] - row["lower"]) / 4)
+    return Estimate(row["estimate"], row["lower"], row["upper"], places_for(size))
+
+
+def _coefficients(view: View) -> Table:
+    table = view.table("coefficients")
+    rows: list[list[Cell]] = [
+        [row["term"], _estimate(row), significant(row["se"], 2)] for row in records(table.head(MOST_ROWS))
+    ]
+    scale = {"binary": "log odds", "continuous": "units of the outcome", "time-to-event": "log hazard ratios"}
+    note = f"Coefficients are {scale[view.kind.name]}, with 95% confidence intervals where the method gives them."
+    if view.own.get("loglik") is not None:
+        note += f" Log-likelihood {number(view.own['loglik'])}."
+    header = ["Term", "Coefficient", "Standard error"]
+    return Table(
+        "Coefficients of the final model",
+        header,
+        rows,
+        note,
+        file="tables/coefficients.csv",
+        left_off=len(table) - len(rows),
+    )
+
+
+def _parameters(view: View) -> Table:
+    rows: list[list[Cell]] = [
+        [_PARAMETERS.get(row["name"], row["name"]).format(cluster=view.plan.cluster), _estimate(row)]
+        for row in records(view.table("parameters"))
+    ]
+    return Table("Other parameters", ["Parameter", "Estimate (95% CI)"], rows)
+
+
+def _site_effects(view: View) -> Table:
+    table = view.table("site_effects")
+    places = places_for(table["sd"].median(), 2) if len(table) else 2
+    rows = [
+        [row["site"], number(row["effect"], places), number(row["sd"], places)]
+        for row in records(table.head(MOST_ROWS))
+    ]
+    note = "What each site's rows say of its effect, on the scale of LP. A small site's effect is drawn towards zero."
+    header = ["Site", "Posterior mean", "Posterior SD"]
+    return Table(
+        "Site effects", header, rows, note, file="tables/site_effects.csv", left_off=len(table) - len(rows)
+    )
+
+
+def doubtful_assumptions(view: View) -> list[str]:
+    cluster = view.plan.cluster
+    return [
+        f"A {cluster}'s effect seems related to {_ASSUMPTIONS[row['test']][1]} (p {_equals(row['p_value'])}), "
+        f"which can bias predictions for a new {cluster}. The remedy is {_ASSUMPTIONS[row['test']][2]}."
+        for row in records(view.table("assumptions"))
+        if row["p_value"] < _DOUBTFUL
+    ]
+
+
+def _equals(value: float) -> str:
+    return "< 0.001" if value < 0.001 else f"= {p_value(value)}"
+
+
+def _assumptions(view: View) -> Iterator[Block]:
+    rows = []
+    for row in records(view.table("assumptions")):
+        assumption, _, remedy = _ASSUMPTIONS[row["test"]]
+        finding = f"In doubt: rerun with {remedy}" if row["p_value"] < _DOUBTFUL else "No evidence against it"
+        rows.append(
+            [assumption.format(cluster=view.plan.cluster), p_value(row["p_value"]), row["note"] or finding]
+        )
+    if rows:
+        yield Heading("Assumptions")
+        note = "Score tests of the final model. With few clusters they miss all but gross departures."
+        yield Table(
+            "Checks of the model's two assumptions", ["Assumption", "p", "Finding"], rows, note, (0, 2)
+        )
+
+
+def _settings(view: View) -> Table:
+    table, rows = view.whole("settings"), []
+    for (model, setting), part in table.groupby(["model", "setting"], sort=False) if len(table) else ():
+        counts, numbers = part["value"].value_counts(), pd.to_numeric(part["value"], errors="coerce")
+        chosen = "; ".join(f"{value} ({count:,})" for value, count in counts.items())
+        if len(counts) > 6 and numbers.notna().all():
+            chosen = f"from {numbers.min():.3g} to {numbers.max():.3g}"
+        final = view.facts["models"][model]["settings"].get(setting, "")
+        rows.append([str(model), str(setting), chosen, final])
+    note = (
+        "Each fold chose on its own inner folds, by the primary metric. tables/settings.csv lists every fold."
+    )
+    header = ["Model", "Setting", "Chosen (number of folds)", "Final model"]
+    return Table("Settings chosen", header, rows, note, (0, 1, 2, 3))

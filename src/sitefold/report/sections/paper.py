@@ -1,0 +1,157 @@
+"""Methods and Results paragraphs, written from what was run, and the record of the run."""
+
+from collections.abc import Iterator
+
+from sitefold.errors import counted, listed
+from sitefold.report.blocks import Block, Code, Heading, Paragraph
+from sitefold.report.headline import comparison_words, random_split_words, stated
+from sitefold.report.sections.comparisons import oversampling_words
+from sitefold.report.sections.data import gaps, imputation_words
+from sitefold.report.sections.design import sample_size_words
+from sitefold.report.sections.model import method_words
+from sitefold.report.sections.performance import interval_words
+from sitefold.report.view import TARGETS, UPDATES, View, records, size_words
+from sitefold.report.wording import capital, in_sentence
+
+_DESIGNS = {
+    "new-site": "internal-external cross-validation",
+    "new-patient": "cross-validation by patient",
+    "future": "temporal validation",
+    "next-visit": "temporal validation",
+    "new-site-future": "internal-external cross-validation forward in time",
+    "random": "ordinary cross-validation",
+}
+
+
+def blocks(view: View) -> Iterator[Block]:
+    yield Paragraph(
+        "These paragraphs describe what was run. They are a draft for the authors to check and edit."
+    )
+    yield Heading("Methods")
+    yield Paragraph(" ".join(filter(None, _development(view) if view.fitted else _given(view))))
+    yield Paragraph(" ".join(_measurement(view)))
+    yield Heading("Results")
+    yield Paragraph(" ".join(filter(None, _results(view))))
+
+
+def record(view: View) -> Iterator[Block]:
+    yield Paragraph(
+        "The plan was fixed before any result was computed. It is saved as plan.toml, and sitefold validate --plan "
+        "plan.toml runs it again."
+    )
+    yield Code(
+        view.plan.model_copy(update={"data": view.plan.data and view.facts["data"]}).toml().decode().strip()
+    )
+
+
+def _outcome_words(view: View) -> str:
+    return f"The outcome was {view.outcome}, which is {'a time to an event' if view.kind.name == 'time-to-event' else view.kind.name}."
+
+
+def _given(view: View) -> Iterator[str]:
+    yield f"We validated predictions made elsewhere ({listed(view.models)}), without refitting."
+    yield _outcome_words(view)
+    yield "Rows that lacked the outcome or a prediction were left out."
+
+
+def _development(view: View) -> Iterator[str]:
+    plan = view.plan
+    yield _outcome_words(view)
+    yield f"The model was {method_words(view, view.model)}, with the formula {plan.formula}."
+    if added := ["log size"] * plan.add_size + ["mean predictors"] * plan.add_means:
+        yield f"Each {plan.cluster}'s {listed(added)}, derived without outcomes, joined the predictors."
+    if others := [method_words(view, name) for name in view.models[1:]]:
+        yield f"On the same folds we compared it with {'; '.join(others)}."
+    yield f"We estimated its performance {TARGETS[view.target][0]} by {_DESIGNS[view.target]}."
+    yield view.facts["design"]["description"]
+    yield imputation_words(view) if len(gaps(view)) else "No predictor value was missing."
+    yield "Everything learnt from the data, such as category levels and any spline knots, came from the training rows."
+    if len(settings := view.whole("settings")):
+        yield (
+            f"Settings ({listed(settings['setting'].unique())}) were chosen by the primary metric, on inner folds that "
+            "followed the same rule as the outer ones."
+        )
+    if len(view.table("assumptions")) and view.findings.model is not None:
+        cluster = plan.cluster
+        if view.new_sites and cluster == "site":
+            yield "Predictions for a held-out site were marginal, that is, averaged over the site effects."
+        else:
+            yield f"Predictions were conditional for a {cluster} with training rows, and marginal otherwise."
+    yield "The final model was fitted by the same procedure."
+
+
+def _measurement(view: View) -> Iterator[str]:
+    plan = view.plan
+    others = [in_sentence(metric.label) for metric in view.metrics.values() if metric is not view.primary]
+    yield f"The primary metric was {in_sentence(view.primary.label)}; we also measured {listed(others, most=12)}."
+    if view.facts.get("earlier_primaries"):
+        yield f"Earlier runs had {listed(view.facts['earlier_primaries'])} as the primary metric."
+    if view.kind.name == "time-to-event":
+        yield "Measures refer to the horizon, with inverse-probability weights for censoring."
+    curves = [
+        words
+        for name, words in (
+            ("calibration_curve", "smooth calibration curves"),
+            ("decision_curve", "decision curves"),
+        )
+        if len(view.table(name))
+    ]
+    if curves:
+        yield f"We drew {listed(curves)}."
+    yield f"Intervals are {view.level}. {interval_words(view)}"
+    if view.has_sites:
+        yield (
+            "Performance within sites was pooled by one-stage methods, and its heterogeneity is given as the SD between "
+            "sites and a prediction interval for one site."
+        )
+    if view.two_stage_shown:
+        yield "We also pooled the sites' estimates by random-effects meta-analysis (REML, Hartung-Knapp)."
+    if len(view.models) > 1:
+        yield "Models were compared by paired differences on the same rows."
+    if len(targets := view.whole("targets")):
+        yield f"We also estimated performance {listed(TARGETS[name][0] for name in targets['target'].unique()[1:])}."
+    if len(optimism := view.whole("optimism")):
+        yield f"Optimism was estimated from {plan.bootstrap:,} bootstrap resamples of the {optimism['unit'].iloc[0]}s."
+    if len(updates := view.whole("local_updates")):
+        methods = "; ".join(UPDATES[name].lower() for name in updates["method"].unique() if name != "none")
+        yield (
+            f"At each held-out site we updated the model ({methods}) on {listed(sorted(plan.local_patients))} patients, "
+            "and scored it on others."
+        )
+    yield f"The analysis used sitefold {plan.versions.get('sitefold', '')}".strip() + "."
+
+
+def _results(view: View) -> Iterator[str]:
+    given, tested = view.flow("in the input"), view.flow("tested")
+    if lost := given - view.facts["rows"]:
+        yield f"Of {counted(given, 'row')}, {lost:,} could not be analysed."
+    yield (
+        f"We analysed {size_words(view.facts)}"
+        + f"; {counted(tested, 'row')} were tested" * (tested != view.facts["rows"])
+        + "."
+    )
+    yield sample_size_words(view)
+    overall = [
+        f"{in_sentence(metric.label)} {stated(view, view.estimate(metric.name))}"
+        for metric in view.compared_metrics
+    ]
+    yield f"Over all tested rows, the model had {listed(overall)}."
+    if view.has_sites:
+        ranking = view.key_metrics[0]
+        yield f"Within sites, the {ranking.label} was {stated(view, view.estimate(ranking.name, 'within_site'))}."
+        ranges = [
+            f"{view.next_site(metric.name).interval} for the {in_sentence(metric.label)}"
+            for metric in view.key_metrics
+            if view.next_site(metric.name).interval
+        ]
+        if ranges:
+            yield f"The {view.level} prediction intervals for one site were {listed(ranges)}."
+    yield from comparison_words(view)
+    yield from random_split_words(view)
+    if view.plan.oversample:
+        yield from oversampling_words(view)
+    for row in records(view.table("optimism")):
+        if row["metric"] == view.primary.name:
+            yield capital(
+                f"corrected for optimism, the {in_sentence(view.primary.label)} was {stated(view, view.read(row['metric'], row))}."
+            )

@@ -1,0 +1,126 @@
+"""The page and figures of `sitefold simulate`."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from sitefold.errors import counted, listed
+from sitefold.report.blocks import Notes, Paragraph, Table, section
+from sitefold.report.figures import Drawing
+from sitefold.report.html import page
+from sitefold.report.plots.canvas import as_bytes
+from sitefold.report.plots.trends import lines_plot
+from sitefold.report.wording import number
+
+if TYPE_CHECKING:
+    from sitefold.validation.simulation import Simulation
+
+_METHODS = {
+    "integrate": "Integrated",
+    "zero": "Effect set to 0",
+    "zeger": "Zeger",
+    "gee": "GEE",
+    "ignore": "Clusters ignored",
+    "conditional": "Conditional",
+    "true": "True risk",
+}
+_MEASURES = {"citl": ("Calibration-in-the-large", 0.0), "slope": ("Calibration slope", 1.0)}
+_MOST_PANELS = 3
+_REACH = 1.96
+
+
+def simulation_figures(simulation: "Simulation") -> dict[str, Figure]:
+    """Calibration by ICC, and risk against the first predictor."""
+    return {name: drawing.figure() for name, drawing in _drawings(simulation).items()}
+
+
+def simulation_files(simulation: "Simulation") -> dict[str, bytes]:
+    settings, drawn = simulation.settings, _drawings(simulation)
+    words = (
+        f"Each run draws {settings.clusters:,} clusters, and fits each method to {settings.train_rows:,} people from "
+        f"{settings.train_clusters:,} of them. The design follows Pavlou and colleagues (BMC Med Res Methodol "
+        "2015;15:59), but the intercept and the ICCs are chosen here, so these are not the figures of that paper."
+    )
+    new = [Paragraph(words), *(drawing.chart(name) for name, drawing in drawn.items())]
+    new += [_table("Calibration in new clusters", simulation.table), Notes(simulation.notes)]
+    chosen = pd.DataFrame(
+        [(name, listed(np.atleast_1d(value), most=50)) for name, value in settings],
+        columns=["setting", "value"],
+    )
+    sections = [
+        *section("new", "New clusters", new),
+        *section(
+            "known",
+            "Known clusters",
+            [_table("Calibration in the training clusters' other rows", simulation.conditional)],
+        ),
+        *section("settings", "Settings", [Table.of("Settings of the simulation", chosen)]),
+    ]
+    subtitle = f"{counted(settings.runs, 'run')} at ICC {listed(settings.icc)}."
+    html = page("Simulation", "Five ways to predict for a new cluster", subtitle, sections)
+    figures = {
+        f"{name}.png": as_bytes(figure, "png") for name, figure in simulation_figures(simulation).items()
+    }
+    return {"report.html": html.encode()} | figures
+
+
+def _by_method(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    return {label: rows for name, label in _METHODS.items() if len(rows := table[table["method"] == name])}
+
+
+def _drawings(simulation: "Simulation") -> dict[str, Drawing]:
+    return {
+        "calibration": Drawing(
+            "Calibration in new clusters, by ICC",
+            "Means over the runs, with 95% Monte Carlo intervals. The dashed line is the ideal.",
+            lambda: _calibration(simulation.table),
+        ),
+        "risk": Drawing(
+            "Risk in a new cluster, against the first predictor",
+            "Means over the runs, with the other predictors at their means. Methods that agree lie on one another.",
+            lambda: _risks(simulation.curves),
+        ),
+    }
+
+
+def _calibration(table: pd.DataFrame) -> Figure:
+    shown = []
+    for measure, (title, ideal) in _MEASURES.items():
+        lines = {}
+        for label, rows in _by_method(table.sort_values("icc")).items():
+            icc, mean, error = rows[["icc", measure, f"{measure}_mcse"]].to_numpy(float).T
+            lines[label] = np.column_stack([icc, mean, mean - _REACH * error, mean + _REACH * error])
+        shown.append((title, ideal, lines))
+    return lines_plot(shown, "Intraclass correlation (ICC)")
+
+
+def _risks(curves: pd.DataFrame) -> Figure:
+    grid = np.unique(curves["icc"])
+    picked = grid[np.unique(np.linspace(0, len(grid) - 1, _MOST_PANELS).round().astype(int))]
+    shown = [
+        (
+            f"Risk at ICC {icc:g}",
+            None,
+            {
+                label: rows[["x1", "risk"]].to_numpy()
+                for label, rows in _by_method(curves[curves["icc"] == icc]).items()
+            },
+        )
+        for icc in picked
+    ]
+    return lines_plot(shown, "First predictor", curves=True)
+
+
+def _table(title: str, table: pd.DataFrame) -> Table:
+    rows = [
+        [
+            _METHODS[row["method"]],
+            f"{row['icc']:g}",
+            *(f"{number(row[name], 3)} ({number(row[f'{name}_mcse'], 3)})" for name in _MEASURES),
+        ]
+        for row in table.to_dict("records")
+    ]
+    header = ["Method", "ICC", *(label for label, _ in _MEASURES.values())]
+    return Table(title, header, rows, "Mean over the runs (Monte Carlo standard error).")

@@ -1,0 +1,207 @@
+"""Look-ups in a finished result, and the names that the report gives to what it finds."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from sitefold.errors import counted, listed
+from sitefold.measures.kinds import KINDS
+from sitefold.measures.metric import Metric
+from sitefold.report.wording import Estimate, capital, in_sentence, percent, places_for
+from sitefold.validation.findings import Findings
+
+OVERSAMPLED = "+oversample"
+# Who the model is for, as a title ends and as a label stands alone.
+TARGETS = {
+    "new-site": ("at a new site", "New sites"),
+    "new-patient": ("in new patients", "New patients"),
+    "future": ("in future patients", "Future patients"),
+    "next-visit": ("at a patient's next visit", "Next visits"),
+    "new-site-future": ("at a new site, in the future", "New sites, later"),
+    "random": ("under a random split of rows", "Random split"),
+}
+UPDATES = {
+    "none": "No update",
+    "site-effect": "Site effect",
+    "intercept": "Intercept",
+    "slope": "Intercept and slope",
+}
+_FINE_METRICS = ("brier", "log_loss")
+_IN_OUTCOME_UNITS = ("rmse", "mae", "citl")
+
+
+class View:
+    """One model's side of a result: the first, unless another is named."""
+
+    def __init__(self, findings: Findings, model: str | None = None) -> None:
+        self.findings, self.facts, self.plan = findings, findings.facts, findings.plan
+        self.models = findings.models
+        self.model = self.models[0] if model is None else model
+        self.own: dict[str, Any] = self.facts["models"][self.model]
+        self.kind = KINDS[self.facts["outcome_kind"]]
+        self.metrics = self.kind.metrics
+        self.primary = self.metrics[str(self.plan.primary)]
+        self.target = str(self.plan.target)
+        self.fitted = "design" in self.facts
+        self.level = f"{100 * self.plan.level:g}%"
+        self._summary = {
+            (r["model"], r["metric"], r["scope"]): r for r in findings.summary.to_dict("records")
+        }
+
+    def table(self, name: str) -> pd.DataFrame:
+        """A table's rows for this model. Empty if the result has no such table."""
+        table = self.whole(name)
+        return table[table["model"] == self.model] if "model" in table else table
+
+    def whole(self, name: str) -> pd.DataFrame:
+        return self.findings.tables.get(name, pd.DataFrame())
+
+    def notes(self, *topics: str) -> list[str]:
+        return [note for topic in topics for note in self.findings.notes.get(topic, [])]
+
+    def row(self, metric: str, scope: str = "overall", model: str | None = None) -> dict[Any, Any]:
+        """A row of the summary; empty if there is none."""
+        return self._summary.get((model or self.model, metric, scope), {})
+
+    def estimate(self, metric: str, scope: str = "overall", model: str | None = None) -> Estimate:
+        return self.read(metric, self.row(metric, scope, model))
+
+    def read(self, metric: str, row: dict[Any, Any], value: str = "estimate") -> Estimate:
+        return Estimate(*(row.get(name, math.nan) for name in (value, "lower", "upper")), self.places[metric])
+
+    def difference(self, row: dict[Any, Any]) -> Estimate:
+        """A row of the comparison. Paired differences are often finer than the metric's own rounding."""
+        found = self.read(row["metric"], row, "difference")
+        needed = places_for(max(abs(found.value), (found.upper - found.lower) / 2), 1)
+        return found._replace(places=min(max(found.places, needed), found.places + 3))
+
+    def next_site(self, metric: str, scope: str = "within_site") -> Estimate:
+        """The prediction interval."""
+        row = self.row(metric, scope)
+        return Estimate(
+            *(row.get(name, math.nan) for name in ("estimate", "pi_lower", "pi_upper")), self.places[metric]
+        )
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Each metric's decimal places: the usual number, or up to two more if its interval needs them."""
+        places = {}
+        for name in self.metrics:
+            usual = 3 if name in _FINE_METRICS else 2
+            if not self.kind.risks and name in _IN_OUTCOME_UNITS:
+                usual = places_for(self.row("rmse")["estimate"])
+            width = self.row(name)["upper"] - self.row(name)["lower"]
+            places[name] = min(max(usual, places_for(width / 2, 1) if width > 0 else 0), usual + 2)
+        return places
+
+    @cached_property
+    def sites(self) -> pd.DataFrame:
+        """`site`, `n` and `events`, in the order of the sites."""
+        return self.by_site(self.primary.name)[["site", "n", "events"]]
+
+    def by_site(self, metric: str) -> pd.DataFrame:
+        sites = self.findings.sites
+        return sites[(sites["model"] == self.model) & (sites["metric"] == metric)].reset_index(drop=True)
+
+    @cached_property
+    def tested_sites(self) -> int:
+        return int((self.sites["n"] > 0).sum())
+
+    @property
+    def has_sites(self) -> bool:
+        return self.tested_sites > 1
+
+    @property
+    def new_sites(self) -> bool:
+        return self.target.startswith("new-site")
+
+    @property
+    def two_stage_shown(self) -> bool:
+        return self.has_sites and bool(self.own.get("two_stage_shown"))
+
+    @property
+    def key_metrics(self) -> list[Metric]:
+        """The three that the forest plots show."""
+        return [
+            self.metrics[name]
+            for name in (("auc", "oe", "slope") if self.kind.risks else ("rmse", "citl", "slope"))
+        ]
+
+    @property
+    def compared_metrics(self) -> list[Metric]:
+        """The primary metric, and then those that show where a difference in it comes from."""
+        others = ("auc", "oe", "slope") if self.kind.risks else ("r2_baseline", "citl", "slope")
+        return [self.metrics[name] for name in dict.fromkeys([self.primary.name, *others])]
+
+    @property
+    def skill(self) -> Metric:
+        return self.metrics["brier_skill" if self.kind.risks else "r2_baseline"]
+
+    @property
+    def shift(self) -> Metric:
+        """The measure of a site's average error whose spread is easiest to read."""
+        return self.metrics["citl" if "citl" in self.metrics else "oe"]
+
+    @staticmethod
+    def spread_label(metric: Metric) -> str:
+        """The metric on the scale of its variance between sites."""
+        scale = metric.pooling_scale.name
+        return in_sentence(metric.label) if scale == "identity" else f"{scale} {in_sentence(metric.label)}"
+
+    def flow(self, step: str) -> int:
+        steps = self.whole("flow")
+        return int(steps["rows"][steps["step"] == step].sum())
+
+    @property
+    def outcome(self) -> str:
+        """Such as 'status = dead by 365d'."""
+        label, horizon = self.facts["event_label"], self.facts["horizon"]
+        name = self.facts["outcome"] + ("" if label in (None, "", "1", "True") else f" = {label}")
+        return f"{name} by {horizon_words(horizon)}" if self.kind.name == "time-to-event" else str(name)
+
+    @property
+    def title(self) -> str:
+        if not self.fitted:
+            return f"Validation of given predictions of {self.outcome}"
+        return f"Predicting {self.outcome} {TARGETS[self.target][0]}"
+
+    @property
+    def subtitle(self) -> str:
+        others = f", beside {listed(self.models[1:], most=4)}" if len(self.models) > 1 else ""
+        how = f", {counted(len(self.findings.folds), 'fold')}" if self.fitted else ""
+        what = (
+            f"Model: {self.model}{others}. Target: {self.target}{how}."
+            if self.fitted
+            else f"Predictions: {self.model}{others}."
+        )
+        return f"{what} {capital(data_words(self.facts))}."
+
+
+def horizon_words(horizon: str) -> str:
+    return f"time {horizon}" if horizon.replace(".", "").isdigit() else horizon
+
+
+def size_words(facts: dict[str, Any]) -> str:
+    """Such as '920 rows at 4 sites, with 509 events (55.3%)'."""
+    patients, sites, events = facts["patients"], facts["sites"], facts["events"]
+    return "".join(
+        [
+            counted(facts["rows"], "row"),
+            f" of {counted(patients, 'patient')}" if patients else "",
+            f" at {counted(sites, 'site')}" if sites else "",
+            ""
+            if events is None
+            else f", with {counted(events, 'event')} ({percent(events / facts['rows'], 1)})",
+        ]
+    )
+
+
+def data_words(facts: dict[str, Any]) -> str:
+    source = "" if facts["data"] == "the data" else f"{facts['data']}, "
+    return f"data: {source}{size_words(facts)}"
+
+
+def records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    return table.to_dict("records")
