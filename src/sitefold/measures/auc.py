@@ -36,7 +36,7 @@ def _auc(scored: Scored, groups: Groups) -> Estimates:
     auc = divide(groups.total(below * y), pairs)
 
     # An event wins against the non-events below it; a non-event, against the events above it.
-    classes = Groups(2 * groups.codes + y.astype(np.intp), 2 * groups.count)
+    classes = scored.classes(groups)
     influence = below
     influence -= classes.each_row(np.column_stack([events * (1 - auc), others * auc]).ravel())
     influence *= classes.each_row(np.outer(divide(1, pairs), [-1, 1]).ravel())

@@ -3,51 +3,56 @@
 import numpy as np
 from scipy.special import expit
 
-from sitefold.arrays import Floats
+from sitefold.arrays import Bools
 from sitefold.measures.losses import mean_of
 from sitefold.measures.metric import Estimates, Metric, SiteEffects, one_class, reasons
+from sitefold.measures.one_stage import citl_within, slope_within
 from sitefold.measures.regression import fit_groups
 from sitefold.measures.scored import Groups, Scored, divide
 from sitefold.measures.within import average_sites
 
 _CONSTANT = "the predictions do not vary"
+_UNCONVERGED = "the fit did not converge"
+
+
+def _one_class(scored: Scored, groups: Groups) -> tuple[tuple[Bools, str], ...]:
+    return one_class(groups.total(scored.weighted(scored.y)), scored.weight_of(groups))
 
 
 def _risk_citl(scored: Scored, groups: Groups) -> Estimates:
     y, eta = scored.y, scored.logit
-    note = reasons(*one_class(groups.total(y), groups.sizes))
-    fits = fit_groups(np.empty((0, len(y))), y, groups, np.zeros(1), note == "", offset=eta)
+    note = reasons(*_one_class(scored, groups))
+    columns = np.empty((0, len(y)))
+    fits = fit_groups(columns, y, groups, np.zeros(1), note == "", offset=eta, weight=scored.weight)
     citl, variance = fits.coef[:, 0], fits.inverse[:, 0, 0]
+    note[(note == "") & np.isnan(citl)] = _UNCONVERGED
     risk = expit(eta + groups.each_row(citl))
-    influence = (y - risk) * groups.each_row(variance)
-    return Estimates(citl, influence, 1 / variance, risk * (1 - risk), np.sqrt(variance), note=note)
+    influence = scored.weighted(y - risk) * groups.each_row(variance)
+    leverage = scored.weighted(risk * (1 - risk))
+    return Estimates(citl, influence, 1 / variance, leverage, np.sqrt(variance), note=note)
 
 
-def risk_lines(scored: Scored, groups: Groups) -> tuple[Floats, Estimates]:
-    """The intercept and slope of logit P(event) = a + b logit(prediction) in each group."""
-    y, eta = scored.y, scored.logit
-    least, greatest = Groups(2 * groups.codes + y.astype(np.intp), 2 * groups.count).span(eta)
-    least, greatest = least.reshape(-1, 2), greatest.reshape(-1, 2)
+def _risk_slope(scored: Scored, groups: Groups) -> Estimates:
+    y, eta, classes = scored.y, scored.logit, scored.classes(groups)
+    counted = slice(None) if scored.weight is None else scored.weight > 0
+    least, greatest = np.reshape(Groups(classes.codes[counted], classes.count).span(eta[counted]), (2, -1, 2))
     note = reasons(
-        *one_class(groups.total(y), groups.sizes),
+        *_one_class(scored, groups),
         (greatest.max(axis=1) - least.min(axis=1) < 1e-9, _CONSTANT),
         ((greatest <= least[:, ::-1]).any(axis=1), "the predictions separate events from non-events"),
     )
     centre = groups.mean(eta)
     x = eta - groups.each_row(centre)
-    fits = fit_groups(x[None], y, groups, np.column_stack([centre, np.ones(groups.count)]), note == "")
+    start = np.column_stack([centre, np.ones(groups.count)])
+    fits = fit_groups(x[None], y, groups, start, note == "", weight=scored.weight)
     (level, slope), variance = fits.coef.T, fits.inverse[:, 1, 1]
-    note[(note == "") & np.isnan(slope)] = "the fit did not converge"
+    note[(note == "") & np.isnan(slope)] = _UNCONVERGED
 
     risk = expit(groups.each_row(level) + groups.each_row(slope) * x)
     x += groups.each_row(fits.inverse[:, 0, 1] / variance)
-    influence = x * (y - risk) * groups.each_row(variance)
-    slopes = Estimates(slope, influence, 1 / variance, risk * (1 - risk) * x**2, np.sqrt(variance), note=note)
-    return level - slope * centre, slopes
-
-
-def _risk_slope(scored: Scored, groups: Groups) -> Estimates:
-    return risk_lines(scored, groups)[1]
+    influence = scored.weighted(x * (y - risk)) * groups.each_row(variance)
+    leverage = scored.weighted(risk * (1 - risk) * x**2)
+    return Estimates(slope, influence, 1 / variance, leverage, np.sqrt(variance), note=note)
 
 
 def _mean_error(scored: Scored, groups: Groups) -> Estimates:
@@ -78,7 +83,7 @@ def _linear_slope_within(scored: Scored) -> SiteEffects | None:
 
 _LINE = (-np.inf, np.inf)
 _CITL, _SLOPE = "Calibration-in-the-large", "Calibration slope"
-CITL = Metric("citl", _CITL, "ideal", _LINE, _risk_citl, ideal=0)
-SLOPE = Metric("slope", _SLOPE, "ideal", _LINE, _risk_slope, ideal=1)
+CITL = Metric("citl", _CITL, "ideal", _LINE, _risk_citl, ideal=0, within=citl_within)
+SLOPE = Metric("slope", _SLOPE, "ideal", _LINE, _risk_slope, ideal=1, within=slope_within)
 LINEAR_CITL = Metric("citl", _CITL, "ideal", _LINE, _mean_error, ideal=0)
 LINEAR_SLOPE = Metric("slope", _SLOPE, "ideal", _LINE, _linear_slope, ideal=1, within=_linear_slope_within)

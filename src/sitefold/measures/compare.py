@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sitefold.measures.checks import check_level
-from sitefold.measures.intervals import Uncertainty, by_people, overall_uncertainty
+from sitefold.measures.intervals import Student, Uncertainty, by_people, overall_uncertainty
 from sitefold.measures.metric import Estimates, Metric
 from sitefold.measures.outcome import OutcomeKind
 from sitefold.measures.scored import Scored
@@ -18,7 +18,7 @@ Difference = tuple[float, Uncertainty | None]
 
 
 def compare(
-    kind: OutcomeKind, models: Mapping[str, Scored], primary: str, *, level: float = 0.95, seed: int = 0
+    kind: OutcomeKind, models: Mapping[str, Scored], primary: str, *, level: float = 0.95
 ) -> pd.DataFrame:
     """Each model less the first, on the primary metric and then the others.
 
@@ -51,8 +51,8 @@ def _overall(metric: Metric, scored: Scored, reference: Estimates) -> Difference
     if np.isnan(paired.value[0]) or not paired.influence.any():
         return float(paired.value[0]), None
     uncertainty = overall_uncertainty(scored, paired.influence, paired.leverage)
-    noise = metric.training_noise(scored) * uncertainty.floor + _fitting_noise(scored, reference)
-    return float(paired.value[0]), uncertainty.plus(noise)
+    uncertainty = uncertainty.with_training(metric.training_noise(scored))
+    return float(paired.value[0]), uncertainty.plus(_fitting_noise(scored, reference))
 
 
 def _within(metric: Metric, scored: Scored, reference: Estimates) -> Difference:
@@ -61,6 +61,8 @@ def _within(metric: Metric, scored: Scored, reference: Estimates) -> Difference:
         return np.nan, None
     if not (paired.influence.any() or effects.value.any()):
         return 0.0, None
+    if len(effects.value) < 2:
+        return effects.centre, Uncertainty(Student(np.nan, np.nan))
     uncertainty = mean_uncertainty(effects)
     return effects.centre, uncertainty.plus(_fitting_noise(scored, metric.estimate(scored, scored.whole)))
 
@@ -75,7 +77,7 @@ def _fitting_noise(scored: Scored, reference: Estimates) -> float:
     if not scored.fitted:
         return 0.0
     people = len(scored) if scored.people is None else scored.people.count
-    return 2 * by_people(reference.influence, reference.leverage, scored.people)[0] / people
+    return float(2 * by_people(reference.influence, reference.leverage, scored.people).variance / people)
 
 
 def _test(difference: float, uncertainty: Uncertainty | None, level: float) -> tuple[object, ...]:

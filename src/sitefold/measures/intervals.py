@@ -1,109 +1,175 @@
-"""The uncertainty of an estimate over all rows, with sites, patients or rows as the independent unit."""
+"""The uncertainty of an estimate, with sites, patients or rows as the independent unit.
+
+Arrays may have leading axes, for the points of a curve. The last axis is for sites, or for a mixture's parts.
+"""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.measures.scored import Groups, Scored
 
-# A unit that holds all the information would have an infinite jackknife correction.
+# A unit that held all the information would have an infinite jackknife correction.
 _LARGEST_SHARE = 0.99
+# Standardised values of log chi-square, wide enough for one degree of freedom.
+_NODES = np.linspace(-16, 5, 43)
+Numbers = Any  # a float, or one for each point
 
 
-def t_quantile(df: float, level: float) -> float:
-    return float(stdtrit(df, (1 + level) / 2))
+def t_quantile(df: Numbers, level: float) -> Numbers:
+    return stdtrit(df, (1 + level) / 2)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Student:
+    """An error that has a t distribution."""
+
+    variance: Numbers
+    df: Numbers
+
+    def reach(self, level: float) -> Numbers:
+        return t_quantile(self.df, level) * np.sqrt(self.variance)
+
+    def tail(self, distance: float) -> Numbers:
+        return stdtr(self.df, -distance / np.sqrt(self.variance + 1e-300))
+
+    def plus(self, extra: Numbers) -> "Student":
+        return replace(self, variance=self.variance + extra)
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """A normal error whose variance is uncertain."""
+
+    variance: Floats
+    chance: Floats
+
+    def reach(self, level: float) -> Numbers:
+        sd = np.sqrt(self.variance + 1e-300)
+        # The distribution function is concave here, so Newton's steps rise to the root without passing it.
+        reach = sd.min(axis=-1) * ndtri((1 + level) / 2)
+        for _ in range(200):
+            z = reach[..., None] / sd
+            density = (self.chance * np.exp(-(z**2) / 2) / sd).sum(axis=-1) / np.sqrt(2 * np.pi)
+            step = ((self.chance * ndtr(-z)).sum(axis=-1) - (1 - level) / 2) / density
+            reach = reach + step
+            if not (step > 1e-6 * reach).any():
+                break
+        return reach
+
+    def tail(self, distance: float) -> Numbers:
+        return (self.chance * ndtr(-distance / np.sqrt(self.variance + 1e-300))).sum(axis=-1)
+
+    def plus(self, extra: Numbers) -> "Mixture":
+        return replace(self, variance=self.variance + np.asarray(extra)[..., None])
+
+
+@dataclass(frozen=True, eq=False)
 class Uncertainty:
-    """Pairs of a variance and its degrees of freedom. Whichever gives the widest interval decides."""
+    """Several accounts of an error, of which the widest decides. `people` takes people to be independent."""
 
-    candidates: tuple[tuple[float, float], ...]
+    people: Student
+    sites: tuple[Student | Mixture, ...] = ()
 
-    def reach(self, level: float) -> float:
+    def reach(self, level: float) -> Numbers:
         """Half the width of the interval."""
-        return float(np.max([t_quantile(df, level) * np.sqrt(variance) for variance, df in self.candidates]))
+        return np.max([account.reach(level) for account in (self.people, *self.sites)], axis=0)
 
     def p_value(self, difference: float) -> float:
-        with np.errstate(all="ignore"):
-            tails = [stdtr(df, -abs(difference) / np.sqrt(variance)) for variance, df in self.candidates]
-        return float(2 * np.max(tails))
+        return float(2 * np.max([account.tail(abs(difference)) for account in (self.people, *self.sites)]))
 
-    def plus(self, extra: float) -> "Uncertainty":
-        return Uncertainty(tuple((variance + extra, df) for variance, df in self.candidates))
+    def plus(self, extra: Numbers) -> "Uncertainty":
+        return Uncertainty(self.people.plus(extra), tuple(account.plus(extra) for account in self.sites))
 
-    @property
-    def floor(self) -> float:
-        """The variance if the smallest units were independent."""
-        return self.candidates[-1][0]
+    def with_training(self, noise: float) -> "Uncertainty":
+        return self.plus(noise * self.people.variance)
 
 
-def _tail_df(squares: Floats) -> float:
+def _tail_df(squares: Floats) -> Numbers:
     """Satterthwaite's degrees of freedom for a sum of squares: few, if a few terms make up most of it."""
-    count, total = len(squares), squares.sum()
-    scatter = float(squares @ squares) - total**2 / count
-    return float(min(count - 1, 2 * total**2 / scatter)) if scatter > 0 else count - 1.0
+    count, total = squares.shape[-1], squares.sum(axis=-1)
+    scatter = np.vecdot(squares, squares) - total**2 / count
+    with np.errstate(all="ignore"):
+        return np.fmin(count - 1, 2 * total**2 / np.maximum(scatter, 0))
 
 
-def by_people(influence: Floats, leverage: Floats | None, people: Groups | None) -> tuple[float, float]:
-    """The jackknife variance, and its degrees of freedom, with each person (or row) left out in turn."""
+def by_people(influence: Floats, leverage: Floats | None, people: Groups | None) -> Student:
+    """The jackknife, with each person (or row) left out in turn."""
     if people is not None:
         influence = people.total(influence)
         leverage = people.sizes if leverage is None else people.total(leverage)
     if len(influence) < 2:
-        return np.nan, np.nan
+        return Student(np.nan, np.nan)
     share = 1 / len(influence) if leverage is None else np.minimum(leverage / leverage.sum(), _LARGEST_SHARE)
     squares = (influence / (1 - share)) ** 2
-    return float(squares.sum()), _tail_df(squares)
+    return Student(squares.sum(), _tail_df(squares))
 
 
-def by_sites(totals: Floats, size: Floats, floor: float) -> tuple[float, float]:
-    """The jackknife variance, and its degrees of freedom, from each site's total influence and size.
+def between_sites(value: Floats, variance: Floats) -> Mixture:
+    """The confidence distribution of tau2, the variance of the sites' true values.
 
-    With few or unequal sites the jackknife is too large on average, and is itself uncertain. Both are worked
-    out as by Bell and McCaffrey, under a working model in which `floor` is the variance from sampling within
-    sites and the rest comes from differences between them.
+    The sites' weighted scatter estimates tau2 + v, where v is a typical sampling variance, and is taken to
+    be a scaled chi-square. Its degrees of freedom fall when sites are unequal or a few make up the scatter.
+    Plugging in an estimate of tau2 instead would give far too narrow an interval whenever that is zero.
     """
-    totals, size = totals[size > 0], size[size > 0]
-    if (count := len(size)) < 2:
-        return np.nan, np.nan
-    share = size / size.sum()
-    stretch = 1 / (1 - np.minimum(share, _LARGEST_SHARE)) ** 2
-    squares = stretch * totals**2
-    jackknife = float(squares.sum())
-    if jackknife == 0:
-        return 0.0, count - 1.0
+    unit = 1 / (1 / variance).mean(axis=-1, keepdims=True)
+    value, variance, tau2 = value / np.sqrt(unit), variance / unit, np.ones_like(unit)
+    for _ in range(4):  # Fisher scoring for REML; every step is already an unbiased estimate
+        weight = 1 / (variance + tau2)
+        total = weight.sum(axis=-1, keepdims=True)
+        share = weight / total
+        squares = (share * (value - np.vecdot(share, value)[..., None])) ** 2
+        second, third = np.vecdot(share, share)[..., None], np.vecdot(share * share, share)[..., None]
+        information = np.maximum(second - 2 * third + second**2, 1e-15)
+        scatter = squares.sum(axis=-1, keepdims=True) / information
+        typical = (1 - second) / information / total - tau2
+        tau2 = np.maximum(scatter - typical, 0)
+    df = np.maximum(np.minimum((1 - second) ** 2 / information, _tail_df(squares)[..., None]), 1)
+    log_ratio = _NODES * np.sqrt(2 / df)
+    chance = np.exp(df / 2 * (log_ratio - np.expm1(log_ratio)))
+    tau2 = np.maximum(scatter * np.exp(-log_ratio) - typical, 0) * unit
+    return Mixture(tau2, chance / chance.sum(axis=-1, keepdims=True))
 
-    between = max(0.0, 1 - floor / jackknife)
-    working = (1 - between) * share + between * share**2 / (share @ share)
-    # The totals' covariance is diag(working) + share x' + x share', as each is measured from the common mean.
-    x = share / 2 - working
-    mean = stretch @ (working + 2 * share * x)
-    half_variance = (
-        (stretch * working) @ (stretch * (working + 4 * share * x))
-        + 2 * (stretch @ (share * x)) ** 2
-        + 2 * (stretch @ share**2) * (stretch @ x**2)
+
+def by_sites(value: Floats, variance: Floats, share: Floats, people: Student) -> Uncertainty:
+    """The error of the mean of the sites' values by `share`, given their sampling variances.
+
+    A random-effects account lets all sites say how much sites differ, which a sandwich cannot do when one site
+    dominates; with equal large sites it is the t interval on k - 1 df. The bias-reduced sandwich stands
+    beside it, in case the large sites differ more than the small ones.
+    """
+    spread = between_sites(value, variance)
+    random_effects = replace(spread, variance=spread.variance * (share @ share)).plus(people.variance)
+    totals = share * (value - (value @ share)[..., None])
+    sandwich = totals**2 @ (1 / (1 - np.minimum(share, _LARGEST_SHARE)))
+    return Uncertainty(people, (random_effects, Student(sandwich, len(share) - 1)))
+
+
+def by_unit(scored: Scored, people: Student, site_totals: Floats, site_size: Floats) -> Uncertainty:
+    """By the unit of `scored`, from each site's total influence and its size."""
+    kept = site_size > 1e-12 * site_size.sum()
+    if scored.unit != "site" or kept.sum() < 2 or not np.all(people.variance > 0):
+        return Uncertainty(people)
+    share = site_size[kept] / site_size.sum()
+    return by_sites(
+        site_totals[..., kept] / share, np.multiply.outer(people.variance, 1 / share), share, people
     )
-    df = min(max(mean**2 / half_variance, 1.0), _tail_df(squares))
-    # The jackknife's excess among equal sites stays: without it, skewed site values are covered too rarely.
-    return float(jackknife / mean * count / (count - 1)), float(df)
 
 
 def overall_uncertainty(scored: Scored, influence: Floats, leverage: Floats | None) -> Uncertainty:
-    """By the unit of `scored`. Sites that happen to agree never give a narrower interval than people do."""
     people = by_people(influence, leverage, scored.people)
     if scored.unit != "site":
-        return Uncertainty((people,))
-    sites = scored.sites
-    size = sites.sizes if leverage is None else sites.total(leverage)
-    variance, df = by_sites(sites.total(influence), size, people[0])
+        return Uncertainty(people)
+    sites, ties = scored.sites, 0.0
     if scored.people_in_sites and (pairs := scored.people_in_sites[0]) is not scored.people:
         # Patients seen at several sites tie those sites together.
-        variance += max(0.0, people[0] - by_people(influence, leverage, pairs)[0])
-    return Uncertainty(((variance, df), people) if np.isfinite(variance) else (people,))
+        ties = max(0.0, people.variance - by_people(influence, leverage, pairs).variance)
+    size = sites.sizes if leverage is None else sites.total(leverage)
+    return by_unit(scored, people.plus(-ties), sites.total(influence), size).plus(ties)
 
 
 def training_noise(folds: Iterable[tuple[Bools, Ints]], final: Bools) -> float:

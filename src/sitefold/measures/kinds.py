@@ -1,17 +1,18 @@
 """The outcome kinds, by the name that a study gives them."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import expit, logit
 
 from sitefold.arrays import Floats, Ints
-from sitefold.errors import InputError
 from sitefold.measures import losses
 from sitefold.measures.auc import AUC
-from sitefold.measures.calibration import CITL, LINEAR_CITL, LINEAR_SLOPE, SLOPE, risk_lines
-from sitefold.measures.censored import TIME_TO_EVENT
+from sitefold.measures.calibration import CITL, LINEAR_CITL, LINEAR_SLOPE, SLOPE
+from sitefold.measures.censored import time_to_event
 from sitefold.measures.checks import check_finite, check_risks
-from sitefold.measures.metric import Estimates
 from sitefold.measures.outcome import OutcomeKind, by_name
+from sitefold.measures.recalibration import recalibrate_linear, recalibrate_risks
 from sitefold.measures.scored import RISK_BOUND, Scored
 
 
@@ -23,23 +24,10 @@ def _quartile(y: Floats) -> Ints:
     return np.searchsorted(np.unique(np.quantile(y, [0.25, 0.5, 0.75])), y)
 
 
-def _needed(estimates: Estimates, what: str) -> float:
-    if np.isnan(value := estimates.value[0]):
-        reason = "no rows" if estimates.note is None else estimates.note[0]
-        raise InputError(f"The {what} cannot be recalibrated on these rows: {reason}. Use more rows.")
-    return float(value)
-
-
-def _recalibrate_risks(scored: Scored, slope: bool) -> tuple[float, float]:
-    if not slope:
-        return _needed(CITL.estimate(scored, scored.whole), "intercept"), 1.0
-    intercept, slopes = risk_lines(scored, scored.whole)
-    return float(intercept[0]), _needed(slopes, "slope")
-
-
-def _recalibrate_linear(scored: Scored, slope: bool) -> tuple[float, float]:
-    factor = _needed(LINEAR_SLOPE.estimate(scored, scored.whole), "slope") if slope else 1.0
-    return float(scored.y.mean() - factor * scored.prediction.mean()), factor
+def _clipping(scored: Scored) -> dict[str, Any]:
+    risk = scored.once.prediction
+    clipped = np.count_nonzero((risk < RISK_BOUND) | (risk > 1 - RISK_BOUND))
+    return {"clip_bound": RISK_BOUND, "clipped_rows": int(clipped)}
 
 
 BINARY = OutcomeKind(
@@ -52,7 +40,8 @@ BINARY = OutcomeKind(
     check_predictions=check_risks,
     link=lambda risk: logit(np.clip(risk, RISK_BOUND, 1 - RISK_BOUND)),
     inverse_link=expit,
-    recalibrate=_recalibrate_risks,
+    recalibrate=recalibrate_risks,
+    facts=_clipping,
 )
 
 CONTINUOUS = OutcomeKind(
@@ -65,8 +54,8 @@ CONTINUOUS = OutcomeKind(
     check_predictions=check_finite,
     link=np.positive,
     inverse_link=np.positive,
-    recalibrate=_recalibrate_linear,
+    recalibrate=recalibrate_linear,
     risks=False,
 )
 
-KINDS = {kind.name: kind for kind in (BINARY, CONTINUOUS, TIME_TO_EVENT)}
+KINDS = {kind.name: kind for kind in (BINARY, CONTINUOUS, time_to_event(BINARY))}

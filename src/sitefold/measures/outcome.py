@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.measures.metric import Metric
@@ -18,7 +19,9 @@ class OutcomeKind:
     check_predictions: (values, column name) -> None, or raises InputError.
     recalibrate: (scored, whether to fit a slope) -> the intercept and slope on the scale of `link`.
     risks: whether predictions are risks, which have logistic calibration curves and decision curves.
-    observed: scored -> the outcome that predictions refer to, and each row's weight (None if equal).
+    observed: scored -> the same rows with the outcome that the predictions refer to as `y`, and any weights.
+    facts: scored -> what to add to an evaluation's facts.
+    caveat: scored -> a note for every `overall` and `within_site` value, or "".
     """
 
     name: str
@@ -32,7 +35,9 @@ class OutcomeKind:
     inverse_link: Transform
     recalibrate: Callable[[Scored, bool], tuple[float, float]]
     risks: bool = True
-    observed: Callable[[Scored], tuple[Floats, Floats | None]] = lambda scored: (scored.y, None)
+    observed: Callable[[Scored], Scored] = lambda scored: scored
+    facts: Callable[[Scored], dict[str, Any]] = lambda scored: {}
+    caveat: Callable[[Scored], str] = lambda scored: ""
 
 
 def by_name(*metrics: Metric) -> dict[str, Metric]:

@@ -10,7 +10,6 @@ from sitefold.compiled import kernel
 from sitefold.measures.scored import Groups
 
 _MOST_PASSES = 200
-_NONE = np.empty(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,13 +71,16 @@ def fit_groups(
     wanted: Bools,
     *,
     logistic: bool = True,
-    offset: Floats = _NONE,
-    weight: Floats = _NONE,
+    offset: Floats | None = None,
+    weight: Floats | None = None,
+    prior_sd: Floats | None = None,
 ) -> GroupFits:
     """Maximum likelihood by Newton's method with step halving, in each `wanted` group.
 
     `columns` is (terms - 1, rows). A group whose columns are collinear or separate the outcomes gets NaN.
+    `prior_sd` puts independent normal priors on the coefficients, centred on `start`.
     """
+    offset, weight = (np.empty(0) if values is None else values for values in (offset, weight))
     terms = len(columns) + 1
     coef = np.array(np.broadcast_to(start, (groups.count, terms)), order="C")
     step, best = np.zeros_like(coef), np.full(groups.count, np.inf)
@@ -91,6 +93,10 @@ def fit_groups(
         _accumulate(
             columns, y, offset, weight, groups.codes, logistic, active, coef, loss, score, information
         )
+        if prior_sd is not None:
+            loss += (((coef - start) / prior_sd) ** 2).sum(axis=1) / 2
+            score -= (coef - start) / prior_sd**2
+            information += np.diag(prior_sd**-2.0)
 
         overshot = active & ~(loss <= best * (1 + 1e-10))
         step[overshot] /= 2
@@ -104,7 +110,7 @@ def fit_groups(
         # Far out in a tail the curvature vanishes, and a full step would be astronomical.
         step[moving] = newton / np.maximum(length / 3, 1)[:, None] if logistic else newton
         coef[moving] += step[moving]
-        converged[moving] = length < (1e-7 if logistic else np.inf)
+        converged[moving] = length < (1e-6 if logistic else np.inf)
         active[moving] = np.isfinite(length) & ~converged[moving]
     coef[~converged], inverse[~converged] = np.nan, np.nan
     return GroupFits(coef, inverse)

@@ -13,7 +13,7 @@ from sitefold.arrays import Bools, Floats, Ints
 
 RISK_BOUND = 1e-15
 
-_NUMBERS = ("y", "prediction", "baseline", "follow_up")
+_NUMBERS = ("y", "prediction", "baseline", "follow_up", "weight")
 _CODES = ("site", "patient", "fold", "row")
 
 
@@ -63,7 +63,8 @@ class Scored:
     `baseline` is each row's prediction from a model without predictors. `row` says which input row each
     entry is, where repeated cross-validation scores a row several times. With `new_sites`, sites are the
     independent unit of `overall` intervals; otherwise patients are, or else rows. `fitted` marks
-    cross-validated predictions, and `training_noise` comes from `intervals.training_noise`.
+    cross-validated predictions, and `training_noise` comes from `intervals.training_noise`. `weight` is
+    for censored outcomes: sampling weights, which only calibration and decision curves read.
     """
 
     y: Floats
@@ -79,6 +80,7 @@ class Scored:
     follow_up: Floats | None = None
     horizon: float | None = None
     training_noise: float = 0.0
+    weight: Floats | None = None
 
     def __post_init__(self) -> None:
         # One array type for each field, so that each kernel compiles once.
@@ -93,6 +95,20 @@ class Scored:
     def take(self, rows: Ints | Bools) -> "Scored":
         arrays = {name: getattr(self, name) for name in _NUMBERS + _CODES}
         return replace(self, **{name: values[rows] for name, values in arrays.items() if values is not None})
+
+    def prepare(self) -> None:
+        """Work out the groupings now, so that threads share one copy of each."""
+        _ = self.order, self.whole, self.site_count, self.people_in_sites, self.once.site_count
+
+    def weighted(self, values: Floats) -> Floats:
+        return values if self.weight is None else values * self.weight
+
+    def weight_of(self, groups: Groups) -> Floats:
+        return groups.sizes if self.weight is None else groups.total(self.weight)
+
+    def classes(self, groups: Groups) -> Groups:
+        """Each group split in two: its non-events, then its events."""
+        return Groups(2 * groups.codes + self.y.astype(np.intp), 2 * groups.count)
 
     @cached_property
     def order(self) -> Ints:

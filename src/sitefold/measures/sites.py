@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
 from sitefold.arrays import Floats
+from sitefold.measures.intervals import t_quantile
 from sitefold.measures.metric import Estimates, Metric, Notes, reasons
 from sitefold.measures.scored import Groups, Scored, divide
 
@@ -63,7 +63,7 @@ def site_limits(
     gives Wilson's interval in the case of a proportion. Unbounded metrics get Wald's interval.
     """
     variance = np.where(errors.se > 0, errors.se**2, pooled_variance(errors.se, estimates.size))
-    quantile = stdtrit(np.maximum(errors.people - 1, 1), (1 + level) / 2)
+    quantile = t_quantile(np.maximum(errors.people - 1, 1), level)
     shift = np.zeros(len(variance))
     if np.isfinite(metric.range).any():
         scaled = errors.influence * errors.site.each_row(estimates.size)

@@ -1,16 +1,14 @@
 """The `within_site` scope: a one-stage mean over sites, their spread, and the range for the next site."""
 
-import numpy as np
-from scipy.special import chdtri, ndtr, ndtri
+from dataclasses import replace
 
-from sitefold.arrays import Floats
-from sitefold.measures.intervals import Uncertainty, by_sites
+import numpy as np
+
+from sitefold.measures.intervals import Student, Uncertainty, between_sites, by_sites
 from sitefold.measures.meta import Summary, i_squared, reml_tau2
 from sitefold.measures.metric import Estimates, Metric, SiteEffects
 from sitefold.measures.scored import Scored, divide
 from sitefold.measures.sites import pooled_variance, site_errors
-
-_MIDPOINTS = (np.arange(400) + 0.5) / 400
 
 
 def site_effects(
@@ -52,43 +50,20 @@ def average_sites(scored: Scored, by_site: Estimates) -> SiteEffects | None:
     return SiteEffects(float(weight @ value / weight.sum()), tau2, value, variance, weight)
 
 
-def mean_uncertainty(effects: SiteEffects, training_noise: float = 0.0) -> Uncertainty:
-    """By the jackknife over sites, and never less than sampling within the sites implies."""
+def mean_uncertainty(effects: SiteEffects) -> Uncertainty:
     share = effects.weight / effects.weight.sum()
-    floor = float(share**2 @ effects.variance)
-    sites = by_sites(share * (effects.value - share @ effects.value), share, floor)
-    return Uncertainty((sites, (floor, np.inf))).plus(training_noise * floor)
+    return by_sites(effects.value, effects.variance, share, Student(share**2 @ effects.variance, np.inf))
 
 
-def next_site_reach(effects: SiteEffects, level: float, training_noise: float = 0.0) -> float:
+def next_site_reach(effects: SiteEffects, level: float, training_noise: float) -> float:
     """Half the width of the prediction interval for the true value at a new site.
 
-    The usual interval treats the estimate of tau2 as known, and collapses whenever that is zero. This one
-    averages over its confidence distribution: (estimate + v) / (tau2 + v) is taken as a scaled chi-square,
-    where v is a typical sampling variance. With large sites it becomes the exact t interval on k - 1 df.
+    It allows for the uncertainty of tau2, and with large sites becomes the exact t interval on k - 1 df.
     """
-    precision = 1 / (effects.variance + effects.tau2)
-    precision /= precision.sum()
-    typical = precision**2 @ effects.variance / (precision @ precision)
-    df = max(1 / (precision @ precision) - 1, 1.0)
-    tau2 = np.maximum((effects.tau2 + typical) * df / chdtri(df, _MIDPOINTS) - typical, 0)
     share = effects.weight / effects.weight.sum()
-    sampling = share**2 @ effects.variance * (1 + training_noise)
-    return _mixture_reach(np.sqrt(tau2 * (1 + share @ share) + sampling), level)
-
-
-def _mixture_reach(sd: Floats, level: float) -> float:
-    """The upper limit of the central interval of an equal mixture of normals with mean 0."""
-    tail = (1 + level) / 2
-    # The distribution function is concave here, so Newton's steps rise to the root without passing it.
-    reach = float(sd.min() * ndtri(tail))
-    for _ in range(100):
-        z = reach / sd
-        step = (tail - ndtr(z).mean()) / (np.exp(-(z**2) / 2) / sd).mean() * np.sqrt(2 * np.pi)
-        reach += float(step)
-        if step < 1e-9 * reach:
-            break
-    return reach
+    spread = between_sites(effects.value, effects.variance)
+    spread = replace(spread, variance=spread.variance * (1 + share @ share))
+    return float(spread.plus(share**2 @ effects.variance * (1 + training_noise)).reach(level))
 
 
 def summarise(metric: Metric, effects: SiteEffects | None, level: float, training_noise: float) -> Summary:
@@ -97,7 +72,9 @@ def summarise(metric: Metric, effects: SiteEffects | None, level: float, trainin
     centre, k = float(np.clip(effects.centre, *metric.range)), len(effects.value)
     if k < 2:
         return Summary(centre, k=k, note="an interval needs two sites")
-    lower, upper = metric.scale.limits(centre, mean_uncertainty(effects, training_noise).reach(level))
+    lower, upper = metric.scale.limits(
+        centre, mean_uncertainty(effects).with_training(training_noise).reach(level)
+    )
     if np.isnan(lower):
         return Summary(centre, k=k, note="no interval, as the estimate is at the edge of its range")
     pi_lower, pi_upper, note = np.nan, np.nan, "a prediction interval needs three sites"

@@ -1,0 +1,55 @@
+"""Outcomes by band of prediction: the distribution of predictions, and calibration in tenths."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from sitefold.arrays import Floats
+from sitefold.measures.intervals import overall_uncertainty
+from sitefold.measures.losses import ratio_of
+from sitefold.measures.scored import Scored
+
+_FEWEST_IN_GROUP = 10
+
+
+def round_step(span: float, most: int) -> float:
+    """The smallest of 1, 2 or 5 times a power of ten that covers `span` in at most `most` steps."""
+    steps = 10.0 ** np.floor(np.log10(span / most)) * np.array([1, 2, 5, 10])
+    return float(steps[np.argmax(steps * most >= span)])
+
+
+def distribution(scored: Scored, risks: bool) -> pd.DataFrame:
+    """A histogram of the predictions with round edges, and the events seen in each bar."""
+    least, greatest = 0.0 if risks else float(scored.prediction.min()), float(scored.prediction.max())
+    step = round_step(max(greatest - least, 1e-6 * abs(greatest)) or 1.0, 50)
+    first = np.floor(least / step)
+    count = max(int(np.ceil(greatest / step) - first), 1)
+    bars = np.minimum((scored.prediction / step - first).astype(np.intp), count - 1)
+    edges = (first + np.arange(count + 1)) * step
+    events = np.bincount(bars, scored.y, count).astype(int) if risks else np.nan
+    return pd.DataFrame(
+        {"low": edges[:-1], "high": edges[1:], "n": np.bincount(bars, None, count), "events": events}
+    )
+
+
+def calibration_groups(scored: Scored, risks: bool, level: float) -> pd.DataFrame:
+    """The mean outcome in up to ten groups of about equal size. Equal predictions stay together."""
+    ranked = scored.prediction[scored.order]
+    count = min(10, len(scored.once) // _FEWEST_IN_GROUP)
+    ends = np.searchsorted(ranked, ranked[np.arange(1, count) * len(ranked) // max(count, 1) - 1], "right")
+    parts = (scored.take(rows) for rows in np.split(scored.order, ends) if len(rows))
+    rows = [(len(part.once), part.prediction.mean(), *_observed(part, risks, level)) for part in parts]
+    return pd.DataFrame(rows, columns=["n", "predicted", "observed", "lower", "upper"])
+
+
+def _observed(scored: Scored, risks: bool, level: float) -> tuple[float, float, float]:
+    weight: Floats = scored.weighted(np.ones(len(scored)))
+    (mean,), influence, _ = ratio_of(weight * scored.y, weight, scored.whole)
+    reach = overall_uncertainty(scored, influence, None).reach(level)
+    if not risks:
+        return mean, mean - reach, mean + reach
+    # Wilson's interval for the number of independent rows that would be as precise.
+    people = len(scored) if scored.people is None else scored.people.count
+    pull = reach**2 / (mean * (1 - mean)) if 0 < mean < 1 else ndtri((1 + level) / 2) ** 2 / people
+    half = np.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
+    return mean, max((mean + pull / 2 - half) / (1 + pull), 0), min((mean + pull / 2 + half) / (1 + pull), 1)
