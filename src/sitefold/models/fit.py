@@ -53,6 +53,7 @@ class Fit:
     notes: tuple[str, ...] = ()
     extras: tuple[Parameter, ...] = ()
     degrees: Floats | None = None
+    widening: Floats | float = 1.0  # of intervals, for the downward bias of a maximum-likelihood sigma
     posterior: Floats | None = field(default=None, repr=False)  # of the training clusters' effects
     sigma_covariance: Floats | None = field(default=None, repr=False)  # with intercept, coef, and itself
     memory: Any = field(default=None, repr=False)  # what a refit on fewer rows can start from
@@ -67,7 +68,9 @@ class Fit:
         estimate = np.append(self.intercept, self.coef)
         se = np.full(len(estimate), np.nan) if self.covariance is None else np.sqrt(np.diag(self.covariance))
         se[[index + 1 for index in self.aliased]] = np.nan
-        reach = stdtrit(np.inf if self.degrees is None else self.degrees, (1 + LEVEL) / 2) * se
+        reach = (
+            stdtrit(np.inf if self.degrees is None else self.degrees, (1 + LEVEL) / 2) * self.widening * se
+        )
         bounds = {"lower": estimate - reach, "upper": estimate + reach}
         return pd.DataFrame({"term": ["Intercept", *names], "estimate": estimate, "se": se, **bounds})
 

@@ -46,7 +46,7 @@ def numbers(values: NDArray[Any], name: str) -> Floats:
 def two_classes(y: NDArray[Any]) -> NDArray[Any]:
     if y.dtype.kind in "biuf":
         ends = np.array([y.min(), y.max()])
-        if ends.tolist() == [0, 1] and np.count_nonzero(y) == np.count_nonzero(y == 1):
+        if ends.tolist() == [0, 1] and _zeros_and_ones(y):
             return ends
     _refuse_missing(pd.isna(y), "y")
     check_classification_targets(y)
@@ -59,6 +59,8 @@ def two_classes(y: NDArray[Any]) -> NDArray[Any]:
 
 
 def events(y: NDArray[Any], classes: NDArray[Any]) -> Floats:
+    if y.dtype == np.float64 and classes.tolist() == [0, 1] and _zeros_and_ones(y):
+        return y
     event = y == classes[1]
     if not (known := event | (y == classes[0])).all():
         raise InputError(f"y has {listed(pd.unique(y[~known]))}, but the classes are {listed(classes)}.")
@@ -84,6 +86,10 @@ def clusters(groups: ArrayLike, rows: int) -> tuple[Ints, NDArray[Any]]:
     codes, distinct = pd.factorize(labels, sort=True)
     _refuse_missing(codes < 0, "groups")
     return codes, np.asarray(distinct)
+
+
+def _zeros_and_ones(y: NDArray[Any]) -> bool:
+    return bool(((y == 0) | (y == 1)).all())
 
 
 def _vector(values: ArrayLike, name: str, rows: int) -> NDArray[Any]:

@@ -57,7 +57,6 @@ _MOST_NODES = 640  # What evenly spaced nodes need at the largest sigma.
 _LIKELIHOOD_ACCURACY = (23.0, 1.3, 4.0)
 _TABLE_ACCURACY = (14.0, 0.8, 2.0)
 _PENDING = 256  # Node scores that gather before their Gram matrix is taken.
-_RISKS = 2048  # Room for the risks of some rows at all nodes.
 _NO_POSTERIOR = np.empty((0, 0))
 
 
@@ -90,7 +89,7 @@ class Integral:
 
     def _workspace(self, part: int) -> tuple[Columns, Columns, Columns]:
         longest = self._sample.sizes[self._parts[part] : self._parts[part + 1]].max(initial=BLOCK)
-        shapes = [(4, int(longest) + WIDTH), (8, _RISKS), (tiled(self._size + 1) + 1, _PENDING + _MOST_NODES)]
+        shapes = [(4, int(longest) + WIDTH), (8, BLOCK), (tiled(self._size + 1) + 1, _PENDING + _MOST_NODES)]
         rows, nodes, scores = (Columns.of(padded(*shape), shape[1]) for shape in shapes)
         return rows, nodes, scores
 
@@ -126,7 +125,7 @@ class Integral:
         prior = normal_rule(math.sqrt(variance)) if np.count_nonzero(rows.counts) < clusters else np.zeros(0)
         width = max(2 + 2 * WIDTH, len(prior))
         while True:
-            table = np.zeros((clusters, width))
+            table = np.zeros((max(clusters, len(rows.counts)), width))
             self.evaluate(rows, coef, variance, False, table)
             if 2 + self.nodes <= width:
                 break
@@ -373,7 +372,7 @@ def _integrate(
             block = start
             while block < stop:
                 row, place = block, 0
-                while row < stop and place + count <= _RISKS:
+                while row < stop and place + count <= BLOCK:
                     mean = weight = filled(0.0)
                     for node in range(0, count, WIDTH):
                         scaled = risk[row] * load(factors, node)

@@ -176,6 +176,7 @@ def _inference(
 
     clusters = int(np.count_nonzero(rows.counts))
     fields["degrees"] = degrees = degrees_of_freedom(sample, rows, active)
+    fields["widening"] = np.sqrt(np.maximum(clusters / degrees, 1))
     evaluate = penalised(likelihood, rows, solution.prior)
     gain = optimum.loglik - solution.plain.optimum.loglik
     lower_root, upper_root = critical_roots(clusters, int(degrees[0]))

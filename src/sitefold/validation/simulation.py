@@ -247,4 +247,4 @@ def _means(values: dict[float, list[Floats]], methods: tuple[str, ...]) -> pd.Da
         for m, pair in zip(methods, run, strict=True)
     ]
     cells = pd.DataFrame(rows, columns=["icc", "method", "citl", "slope"]).groupby(["icc", "method"])
-    return cells.mean().join(cells.sem(), rsuffix="_mcse").reset_index()
+    return cells.mean().join(cells.sem().add_suffix("_mcse")).reset_index()
