@@ -39,7 +39,7 @@ measures <- function(data, horizon) {
   list(
     auc = score$AUC$score$AUC, auc_se = score$AUC$score$se, brier = brier$Brier, brier_se = brier$se,
     brier_skill = brier$IPA, harrell_c = harrell$concordance, harrell_c_se = sqrt(harrell$var),
-    uno_c = uno$concordance, oe = (1 - observed$surv) / mean(data$risk), observed_se = observed$std.err,
+    uno_c = uno$concordance, oe = (1 - observed$surv) / mean(data$risk),
     log_loss = with(data, -mean(weight * log(ifelse(event == 1, risk, 1 - risk)))),
     citl = weighted(event ~ offset(link))[[1]], slope = weighted(event ~ link)[[2]])
 }

@@ -44,10 +44,16 @@ def test_an_event_tied_with_a_censoring_follows_riskregression():
     assert KIND.metrics["auc"].value(scored) == pytest.approx(0.895833, abs=1e-6)
 
 
-@pytest.mark.parametrize("name", KIND.metrics)
-def test_values_match_r(real, name):
-    scored = scored_of(real.test, rounded_risks(real), real.r["horizon"], by_site=False)
-    assert KIND.metrics[name].value(scored) == pytest.approx(real.r["measures"][name], abs=1e-7)
+def test_values_and_standard_errors_match_r(real):
+    scored, r = (
+        scored_of(real.test, rounded_risks(real), real.r["horizon"], by_site=False),
+        real.r["measures"],
+    )
+    for name, metric in KIND.metrics.items():
+        estimates = metric.estimate(scored, scored.whole)
+        assert estimates.value[0] == pytest.approx(r[name], abs=1e-7), name
+        if name + "_se" in r:
+            assert np.linalg.norm(estimates.influence) == pytest.approx(r[name + "_se"], rel=0.005), name
 
 
 def test_site_values_and_standard_errors_match_r(real):
@@ -121,6 +127,7 @@ def test_a_site_with_short_follow_up_stays_in_the_table_and_out_of_the_whole(sim
     assert rows.estimate.isna().all()
     assert set(rows.note) == {"follow-up ends before the horizon"}
     assert set(rows.n) == {200}
+    assert "without 200 rows of 1 site whose follow-up ends" in summary_of(scored).note["overall", "oe"]
     numbers = ["estimate", "lower", "upper"]
     assert_allclose(
         summary_of(scored)[numbers], summary_of(scored.take(~short))[numbers], rtol=0.01, atol=1e-3
@@ -138,4 +145,9 @@ def test_tiny_sites_leave_the_observed_risk_unbiased(simulate):
 def test_a_horizon_beyond_all_follow_up_gives_reasons(simulate):
     summary = summary_of(scored_of(simulate(7), horizon=50.0))
     assert summary.estimate.isna().all()
-    assert summary.loc["overall"].note.str.contains("follow-up ends before the horizon").all()
+    assert (
+        summary.loc["overall"]
+        .note[list(KIND.metrics)]
+        .str.contains("follow-up ends before the horizon")
+        .all()
+    )

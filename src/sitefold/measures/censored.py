@@ -5,40 +5,39 @@ Censoring is assumed to be independent of the outcome and of the prediction with
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
 
 from sitefold.arrays import Floats
-from sitefold.errors import InputError
+from sitefold.errors import InputError, counted
 from sitefold.measures import losses
 from sitefold.measures.auc import AUC
 from sitefold.measures.calibration import CITL, SLOPE
 from sitefold.measures.censored_weights import Censoring, censoring
-from sitefold.measures.checks import check_risks
 from sitefold.measures.concordance import compare_pairs
-from sitefold.measures.metric import Estimates, Metric, one_class, reasons
+from sitefold.measures.metric import Estimates, Metric, SiteEffects, reasons
 from sitefold.measures.outcome import OutcomeKind, by_name
-from sitefold.measures.regression import fit_groups
+from sitefold.measures.recalibration import recalibrate_risks
 from sitefold.measures.scored import RISK_BOUND, Groups, Scored, divide
+from sitefold.measures.within import average_sites
 
-SHORT = "follow-up ends before the horizon"
+_SHORT = "follow-up ends before the horizon"
 Weighted = Callable[[Scored, Groups, Censoring], Estimates]
 
 
-def _at_horizon(metric: Metric, estimate: Weighted, **changes: str) -> Metric:
+def _at_horizon(metric: Metric, estimate: Weighted, **changes: Any) -> Metric:
     """The counterpart of a binary metric, with the reason where a group's follow-up is too short."""
 
     def noted(scored: Scored, groups: Groups) -> Estimates:
         weights = censoring(scored, groups)
         estimates = estimate(scored, groups, weights)
         short = (groups.total(weights.included) == 0) & (groups.sizes > 0)
-        return replace(
-            estimates,
-            note=np.where(short, SHORT, "" if estimates.note is None else estimates.note).astype(object),
-        )
+        note = np.full(groups.count, "", object) if estimates.note is None else estimates.note
+        note[short] = _SHORT
+        return replace(estimates, note=note)
 
-    return replace(metric, estimate=noted, within=None, **changes)
+    return replace(metric, estimate=noted, **{"within": None} | changes)
 
 
 def _mean_loss(loss: Floats, groups: Groups, weights: Censoring) -> Estimates:
@@ -72,72 +71,68 @@ def _observed_to_expected(scored: Scored, groups: Groups, weights: Censoring) ->
     return Estimates(ratio, influence, expected, risks, note=note)
 
 
-def _concordance(
-    scored: Scored, groups: Groups, weights: Censoring, first: Floats, second: Floats, powers: tuple[int, int]
-) -> Estimates:
-    """`first` and `second` weigh the two rows of a pair, and are these `powers` of the censoring weight."""
-    won, as_case, lost, as_other = compare_pairs(
-        scored, groups, weights.order, weights.time, weights.case, first, second
-    )
-    pairs = groups.total(as_case)
-    value = np.minimum(divide(groups.total(won), pairs), 1)
-    centre, scale = groups.each_row(value), groups.each_row(divide(1, pairs))
-    of_case, of_other = (won - centre * as_case) * scale, (lost - centre * as_other) * scale
-    influence = of_case + of_other
-    if any(powers):
-        influence = weights.with_noise(influence, powers[0] * of_case + powers[1] * of_other)
-    cases, others = groups.total(as_case > 0), groups.total(as_other > 0)
-    few = np.minimum(cases, others) < 2
-    rows = groups.total(weights.included)
-    return Estimates(
-        value,
-        influence,
-        size=divide(cases * others, cases + others),
-        leverage=((as_case + as_other) * scale) ** 2,
-        se=np.where(few, np.nan, np.sqrt(groups.total(influence**2) * divide(rows, rows - 1))),
-        pairs=pairs,
-        note=reasons(
+def _concordance(name: str, label: str, case_power: int, other_power: int) -> Metric:
+    """The two rows of a pair each weigh a power of their censoring weight.
+
+    With powers 1 and 1 a case meets only controls, which is the cumulative/dynamic AUC. With 0 and 0 it meets
+    all who outlast it, as in Harrell's C; with 2 and 0 that becomes Uno's C.
+    """
+
+    def estimate(scored: Scored, groups: Groups, weights: Censoring, noise: bool = True) -> Estimates:
+        first = weights.weight**case_power * weights.included
+        second = weights.weight * ~weights.case if other_power else weights.included
+        won, as_case, lost, as_other = compare_pairs(scored, groups, weights, first, second)
+        pairs = groups.total(as_case)
+        value = np.minimum(divide(groups.total(won), pairs), 1)
+        centre, scale = groups.each_row(value), groups.each_row(divide(1, pairs))
+        of_case, of_other = (won - centre * as_case) * scale, (lost - centre * as_other) * scale
+        influence = of_case + of_other
+        if noise and case_power:
+            influence = weights.with_noise(influence, case_power * of_case + other_power * of_other)
+        cases, others = groups.total(as_case > 0), groups.total(as_other > 0)
+        few = np.minimum(cases, others) < 2
+        variance = groups.total(influence**2) * divide(groups.sizes, groups.sizes - 1)
+        note = reasons(
             (groups.total(weights.case) == 0, "no events"),
             (cases == 0, "only events"),
             (few, "a standard error needs two events and two rows that outlast them"),
-        ),
-    )
+        )
+        size, leverage = divide(cases * others, cases + others), ((as_case + as_other) * scale) ** 2
+        return Estimates(
+            value, influence, size, leverage, np.sqrt(np.where(few, np.nan, variance)), pairs, note
+        )
+
+    def within(scored: Scored) -> SiteEffects | None:
+        """With the weights of the whole, so that no small site is lost for want of follow-up."""
+        return average_sites(scored, estimate(scored, scored.sites, censoring(scored, scored.whole), False))
+
+    return _at_horizon(AUC, estimate, name=name, label=label, within=within)
 
 
-def _auc(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:
-    return _concordance(scored, groups, weights, weights.weight, weights.weight * ~weights.case, (1, 1))
+def _calibration(metric: Metric) -> Metric:
+    """A weighted logistic regression of the status at the horizon.
+
+    Unlike a Cox regression on the predictions, it assumes no proportional hazards, which correct marginal risks
+    do not have.
+    """
+
+    def estimate(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:
+        plain = metric.estimate(_weighted(scored, weights), groups)
+        assert plain.se is not None
+        influence = weights.with_noise(plain.influence)
+        # With few events the sandwich is too small. Censoring never brings it below the uncensored value.
+        se = np.maximum(np.sqrt(groups.total(influence**2)), plain.se)
+        return replace(plain, influence=influence, se=se)
+
+    def within(scored: Scored) -> SiteEffects | None:
+        assert metric.within is not None
+        return metric.within(_observed(scored))
+
+    return _at_horizon(metric, estimate, within=within)
 
 
-def _harrell(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:
-    return _concordance(scored, groups, weights, weights.included, weights.included, (0, 0))
-
-
-def _uno(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:
-    return _concordance(scored, groups, weights, weights.weight**2, weights.included, (2, 0))
-
-
-def _line(
-    scored: Scored, groups: Groups, weights: Censoring, columns: Floats, offset: Floats, start: Floats
-) -> Estimates:
-    """The last coefficient of a weighted logistic regression in each group."""
-    y, weight = weights.y, weights.weight
-    note = reasons(*one_class(groups.total(weights.case & (weight > 0)), groups.total(weight > 0)))
-    fits = fit_groups(columns, y, groups, start, note == "", offset=offset, weight=weight)
-    note[(note == "") & np.isnan(fits.coef[:, -1])] = "the predictions do not vary, or separate the outcomes"
-    terms = [1.0, *columns]
-    risk = expit(offset + sum(groups.each_row(c) * x for c, x in zip(fits.coef.T, terms, strict=True)))
-    pull = sum(groups.each_row(c) * x for c, x in zip(fits.inverse[:, -1].T, terms, strict=True))
-    influence = weights.with_noise(weight * (y - risk) * pull)
-    leverage = weights.included * risk * (1 - risk) * pull**2
-    return Estimates(fits.coef[:, -1], influence, 1 / fits.inverse[:, -1, -1], leverage, note=note)
-
-
-def _citl(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:
-    return _line(scored, groups, weights, np.empty((0, len(scored))), scored.logit, np.zeros(1))
-
-
-def _slope(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:
-    return _line(scored, groups, weights, scored.logit[None], np.zeros(len(scored)), np.array([0.0, 1.0]))
+def _weighted(scored: Scored, weights: Censoring) -> Scored:
+    return replace(scored, y=weights.y, weight=weights.weight, follow_up=None)
 
 
 def _kaplan_meier(y: Floats, follow_up: Floats | None, horizon: float | None) -> float:
@@ -147,42 +142,65 @@ def _kaplan_meier(y: Floats, follow_up: Floats | None, horizon: float | None) ->
     return np.nan if weights.short[0] else float(weights.weight @ weights.y / len(y))
 
 
-def _observed(scored: Scored) -> tuple[Floats, Floats]:
-    weights = censoring(scored, scored.whole)
-    return weights.y, weights.weight
+def _observed(scored: Scored) -> Scored:
+    return _weighted(scored, censoring(scored, scored.whole))
 
 
 def _recalibrate(scored: Scored, slope: bool) -> tuple[float, float]:
-    y, weight = _observed(scored)
-    if not weight.any():
-        raise InputError("No row is followed to the horizon.")
-    columns, offset = scored.logit[None][: int(slope)], scored.logit
-    coef = fit_groups(
-        columns, y, scored.whole, np.zeros(1 + slope), np.ones(1, bool), offset=offset, weight=weight
-    ).coef[0]
-    return float(coef[0]), 1 + float(coef[1:].sum())
+    observed = _observed(scored)
+    if not observed.weight_of(observed.whole)[0]:
+        raise InputError(
+            f"Follow-up in these rows ends before the horizon of {scored.horizon:g}, so the risk by then cannot "
+            "be recalibrated. Wait for longer follow-up, or update the site effect of a frailty model."
+        )
+    return recalibrate_risks(observed, slope)
 
 
-TIME_TO_EVENT = OutcomeKind(
-    name="time-to-event",
-    metrics=by_name(
-        _at_horizon(AUC, _auc, label="Time-dependent AUC"),
-        _at_horizon(AUC, _harrell, name="harrell_c", label="Harrell's C"),
-        _at_horizon(AUC, _uno, name="uno_c", label="Uno's C"),
-        _at_horizon(losses.BRIER, _brier),
-        _at_horizon(losses.BRIER_SKILL, _skill),
-        _at_horizon(losses.LOG_LOSS, _log_loss),
-        _at_horizon(CITL, _citl),
-        _at_horizon(SLOPE, _slope),
-        _at_horizon(losses.OE, _observed_to_expected),
-    ),
-    primary="log_loss",
-    baseline=_kaplan_meier,
-    strata=lambda y: y.astype(np.intp),
-    events=lambda y: y == 1,
-    check_predictions=check_risks,
-    link=lambda risk: logit(np.clip(risk, RISK_BOUND, 1 - RISK_BOUND)),
-    inverse_link=expit,
-    recalibrate=_recalibrate,
-    observed=_observed,
-)
+def _left_out(scored: Scored) -> tuple[int, int]:
+    """The sites, and the rows, that are no part of the whole as their follow-up is too short."""
+    once = scored.once
+    rows = once.sites.total(1 - censoring(once, once.whole).included)
+    return int(np.count_nonzero(rows)), int(rows.sum())
+
+
+def _caveat(scored: Scored) -> str:
+    sites, rows = _left_out(scored)
+    if sites in (0, scored.site_count):
+        return ""
+    return f"without {counted(rows, 'row')} of {counted(sites, 'site')} whose {_SHORT}"
+
+
+def _facts(scored: Scored) -> dict[str, Any]:
+    (sites, rows), once = _left_out(scored), scored.once
+    weights = censoring(once, once.whole)
+    return {
+        "horizon": scored.horizon,
+        "censored_before_horizon": int(np.count_nonzero(~weights.case & np.isfinite(weights.time))),
+        "largest_censoring_weight": float(weights.weight.max(initial=0)),
+        "short_follow_up_sites": sites,
+        "short_follow_up_rows": rows,
+    }
+
+
+def time_to_event(binary: OutcomeKind) -> OutcomeKind:
+    """Once weighted, the status at the horizon is a binary outcome, and shares that kind's link and checks."""
+    return replace(
+        binary,
+        name="time-to-event",
+        metrics=by_name(
+            _concordance("auc", "Time-dependent AUC", 1, 1),
+            _concordance("harrell_c", "Harrell's C", 0, 0),
+            _concordance("uno_c", "Uno's C", 2, 0),
+            _at_horizon(losses.BRIER, _brier),
+            _at_horizon(losses.BRIER_SKILL, _skill),
+            _at_horizon(losses.LOG_LOSS, _log_loss),
+            _calibration(CITL),
+            _calibration(SLOPE),
+            _at_horizon(losses.OE, _observed_to_expected),
+        ),
+        baseline=_kaplan_meier,
+        recalibrate=_recalibrate,
+        observed=_observed,
+        facts=lambda scored: binary.facts(scored) | _facts(scored),
+        caveat=_caveat,
+    )

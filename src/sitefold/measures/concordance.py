@@ -4,22 +4,22 @@ import numpy as np
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.compiled import kernel
+from sitefold.measures.censored_weights import Censoring
 from sitefold.measures.scored import Groups, Scored
 
 
 def compare_pairs(
-    scored: Scored, groups: Groups, order: Ints, time: Floats, case: Bools, first: Floats, second: Floats
+    scored: Scored, groups: Groups, rows: Censoring, first: Floats, second: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """Compare each case with the rows of its group that outlast it, at weight first[case] * second[other].
 
-    `order` lists the rows with a finite time, by time and with cases first. A row censored at a case's time
-    outlasts it, and tied predictions count half. Returns, for each row, the weight of its concordant pairs
-    and of all its pairs as the case; and the same as the other.
+    A row censored at a case's time outlasts it, and tied predictions count half. Returns, for each row, the
+    weight of its concordant pairs and of all its pairs as the case; and the same as the other.
     """
     ranks, starts = _ranks(scored.order, scored.prediction, groups.codes, groups.count)
-    everyone = np.concatenate([order, np.flatnonzero(np.isinf(time))])
-    sums = np.zeros((4, len(time)))
-    _sweep(everyone, time, case, ranks, groups.codes, starts, first, second, sums)
+    order = np.concatenate([rows.order, np.flatnonzero(np.isinf(rows.time))])
+    sums = np.zeros((4, len(order)))
+    _sweep(order, rows.time, rows.case, ranks, groups.codes, starts, first, second, sums)
     return sums[0], sums[1], sums[2], sums[3]
 
 

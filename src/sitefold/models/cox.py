@@ -119,11 +119,6 @@ def solve_cox(training: Training, start: Fit | None) -> Solution:
         information = _information(training, likelihood) if curvature else None
         return Point(*training.penalised(likelihood, coef), information)
 
-    if not size:
-        likelihood = PartialLikelihood(training.sets, np.zeros(training.sample.n))
-        return Solution(
-            Optimum(np.empty(0), likelihood.loglik, np.empty((0, 0)), True, 0, 0.0, 0.0), likelihood
-        )
     while True:
         coef, first = np.zeros(size), None
         if start:
@@ -172,9 +167,8 @@ def reference_time(training: Training) -> int:
 
 def with_intercept(information: Floats, gradient: Floats, own_variance: float) -> Floats:
     """The covariance of the log baseline hazard, which has this gradient, and the coefficients."""
-    size = len(gradient)
-    change = np.vstack([gradient, np.eye(size)])
-    covariance = change @ inverse(information) @ change.T if size else np.zeros((1, 1))
+    change = np.vstack([gradient, np.eye(len(gradient))])
+    covariance = change @ inverse(information) @ change.T
     covariance[0, 0] += own_variance
     return covariance
 
@@ -195,16 +189,12 @@ def hazard_fit(
     if not response.obstacle:
         response = replace(response, **_on_grid(training, baseline))
     separating = tuple((training.active[1:][training.precision > 0] - 1).tolist())
-    notes = [
-        _SEPARATION if separating else "",
-        "" if optimum.converged else f"The fit had not converged after {optimum.steps} steps.",
-        response.obstacle,
-    ]
+    notes = _SEPARATION if separating else "", *optimum.notes, response.obstacle
     return Fit(
         **uncentred(training.sample, training.active, np.append(log_hazard, coef), covariance),
         loglik=optimum.loglik + float(training.precision @ coef**2) / 2,
         response=response,
-        optimiser=Optimiser("Newton", optimum.converged, optimum.steps, remaining=optimum.remaining),
+        optimiser=optimum.record("Newton"),
         separating=separating,
         notes=tuple(filter(None, notes)),
         memory=Memory(

@@ -20,7 +20,7 @@ from sitefold.models.fit import Fit, Parameter
 from sitefold.models.frailty_likelihood import Clusters, MarginalLikelihood, Settled
 from sitefold.models.newton import Optimum, maximise, solve
 from sitefold.models.sample import Sample
-from sitefold.models.spread import critical_roots, profile_limit
+from sitefold.models.spread import critical_roots, degrees_of_freedom, profile_limit
 
 _LOWEST, _HIGHEST = math.log(1e-7), math.log(100.0)  # of the log variance; the lowest is taken for zero
 _NO_VARIANCE = (
@@ -55,7 +55,7 @@ def fit_frailty(
         at_risk = clusters.total(training.sets.slot > 0) > 0
         parameters = np.append(start.coef[training.active[1:] - 1], np.log(start.response.variance))
         marginal = MarginalLikelihood(training, clusters, parameters, start.memory.log_frailties * at_risk)
-        if (found := _climb(marginal, parameters)) and _ordinary(training, found[0], found[2]):
+        if (found := _climb(marginal, parameters, -np.inf)) and _ordinary(training, found[0], found[2]):
             return _frailty_fit(marginal, *found[:2], inference)
 
     cox = solve_cox(training, start)
@@ -63,11 +63,13 @@ def fit_frailty(
     # With unequal clusters the likelihood can fall from zero variance and then rise, so look throughout.
     grid = np.exp(np.linspace(_LOWEST, _HIGHEST, 30))
     gains = [clusters.marginal_gain(variance, expected) for variance in grid]
-    variance = grid[np.argmax(gains)]
+    # It can also rise only once the coefficients have moved, so a variance of 1 is tried as a last resort.
+    variance = grid[np.argmax(gains)] if max(gains) > 0 else 1.0
     parameters = np.append(cox.optimum.theta, np.log(variance))
     log_frailties = np.log1p(variance * clusters.events) - np.log1p(variance * expected)
     marginal = MarginalLikelihood(training, clusters, parameters, log_frailties)
-    if max(gains) > 0 and (found := _climb(marginal, parameters)) and found[0].theta[-1] > _LOWEST + 0.1:
+    found = _climb(marginal, parameters, -np.inf if max(gains) > 0 else cox.optimum.loglik - 2)
+    if found and found[0].theta[-1] > _LOWEST + 0.1 and found[0].loglik > cox.optimum.loglik:
         return _frailty_fit(marginal, *found[:2], inference)
 
     fit = cox_fit(training, cox, inference)
@@ -79,15 +81,21 @@ def fit_frailty(
     return replace(
         fit,
         notes=(*fit.notes, _NO_VARIANCE),
+        degrees=_degrees(training) if inference else None,
         extras=_extras(0.0, 0.0 if inference else np.nan, upper),
         posterior=np.column_stack([clusters.events, expected]),
     )
 
 
-def _climb(marginal: MarginalLikelihood, parameters: Floats) -> tuple[Optimum, Settled, Floats] | None:
-    """The maximum, and the frailties and gradient there. None if the likelihood underflows."""
+def _climb(
+    marginal: MarginalLikelihood, parameters: Floats, floor: float
+) -> tuple[Optimum, Settled, Floats] | None:
+    """The maximum, and the frailties and gradient there. None if a first step cannot reach `floor`."""
     first = marginal.evaluate(parameters, True)
     if first.information is None:
+        return None
+    gradient = first.gradient[:-1]
+    if first.loglik + gradient @ solve(first.information[:-1, :-1], gradient) / 2 < floor:
         return None
     optimum = maximise(
         marginal.evaluate,
@@ -126,7 +134,8 @@ def _frailty_fit(marginal: MarginalLikelihood, optimum: Optimum, settled: Settle
             for move, bound in ((-reach, _LOWEST), (reach, _HIGHEST))
         ]
     fit = hazard_fit(training, Solution(optimum, likelihood), log_hazard, covariance, variance, w)
-    return replace(fit, extras=_extras(variance, *limits), posterior=posterior)
+    degrees = _degrees(training) if inference else None
+    return replace(fit, extras=_extras(variance, *limits), degrees=degrees, posterior=posterior)
 
 
 def _limit(marginal: MarginalLikelihood, best: Floats, peak: float, guess: float, bound: float) -> float:
@@ -141,17 +150,23 @@ def _limit(marginal: MarginalLikelihood, best: Floats, peak: float, guess: float
         information = point.information if information is None else information
         if information is None or np.isinf(point.loglik):
             return np.inf, 0.0, True
-        step = solve(information[:-1, :-1], point.gradient[:-1]) if len(best) > 1 else np.empty(0)
+        step = solve(information[:-1, :-1], point.gradient[:-1])
         gain, slope = step @ point.gradient[:-1] / 2, point.gradient[-1] - information[-1, :-1] @ step
-        parameters[:-1] += step / max(1.0, np.sqrt(abs(gain)) / 10)
         if gain > 0.05:
-            information = None
+            held = log_variance, log_variance
+            optimum = maximise(marginal.evaluate, parameters.copy(), bounds=held, most_steps=2)
+            step, information = (optimum.theta - parameters)[:-1], optimum.information
+        parameters[:-1] += step
         return peak - point.loglik - gain, float(slope), gain < 1e-4
 
     limit = bound
     if count > 1:
         limit = profile_limit(profile, best[-1], bound, critical_roots(count, count - 1)[upward], guess, 0.01)
     return float(np.exp(limit)) if limit != bound else np.inf if upward else 0.0
+
+
+def _degrees(training: Training) -> Floats:
+    return degrees_of_freedom(training.sample, training.rows, training.active)
 
 
 def _extras(variance: float, lower: float, upper: float) -> tuple[Parameter, ...]:

@@ -80,7 +80,7 @@ class Pieces:
             for values in (likelihood.relative, likelihood.expected())
         )
         hazard = likelihood.hazard[2 * self.firsts - 2]
-        borne -= leaving * hazard
+        borne = np.maximum(borne - leaving * hazard, 0)
         borne[:, :-1] += np.cumsum(leaving[:, :0:-1], axis=1)[:, ::-1] * np.diff(hazard)
         return borne
 
@@ -157,9 +157,10 @@ class MarginalLikelihood:
                 curvature = FrailtyCurvature(self.pieces, likelihood, np.exp(w) / variance)
             score = self._score(likelihood, w, variance)
             step = curvature.solve(score[:, None])[:, 0]
-            if (previous := float(step @ score)) < _SETTLED:
-                break
+            previous = abs(float(step @ score))
             step /= max(1.0, np.abs(step).max() / 3)
+            if previous < _SETTLED:
+                break
         assert curvature is not None
         loglik = best + clusters.constant(variance)[0] - float(self.training.precision @ coef**2) / 2
         self._anchor = parameters, w + step

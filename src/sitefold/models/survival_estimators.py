@@ -18,8 +18,8 @@ from sitefold.models.sample import Sample
 class _Hazards(Model):
     """`y` is a structured array of (event, time), as in scikit-survival, or two columns: time, then status.
 
-    `baseline_` is the cumulative baseline hazard at `event_times_`, divided by its last value, whose logarithm
-    is `intercept_`.
+    `baseline_` is the cumulative baseline hazard at `event_times_`, divided by its last value, whose
+    logarithm is `intercept_`.
     """
 
     def _fit_hazards(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None) -> Self:

@@ -1,0 +1,216 @@
+"""Calibration of frailty risks at new sites, and coverage of the intervals for time-to-event outcomes.
+
+    python simulations/survival.py [calibration] [coverage] [fits] [--runs N]
+
+A world has 60 equally likely types of site, each with its own frailty (a quantile of a gamma distribution) and
+length of follow-up. True values come from 600,000 rows of that world.
+"""
+
+import argparse
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from sitefold.measures.evaluate import evaluate
+from sitefold.measures.kinds import KINDS
+from sitefold.measures.scored import Scored
+from sitefold.models.cox import fit_cox
+from sitefold.models.frailty import fit_frailty
+from sitefold.models.sample import Sample
+
+KIND = KINDS["time-to-event"]
+HORIZON, TYPES, COEF = 5.0, 60, np.array([0.7, 0.5, -0.3])
+
+
+@dataclass(frozen=True)
+class World:
+    sites: int
+    size: int
+    variance: float
+    rate: float = 0.06
+    whole_years: bool = False
+
+    def draw(self, rng, types=None, size=None):
+        types = rng.integers(TYPES, size=self.sites) if types is None else types
+        site = np.repeat(np.arange(len(types)), size or self.size)
+        frailty = np.ones(TYPES)
+        if self.variance:
+            frailty = stats.gamma.ppf(
+                (np.arange(TYPES) + 0.5) / TYPES, 1 / self.variance, scale=self.variance
+            )
+        longest = 7 + 13 * (np.arange(TYPES) * 37 % TYPES) / TYPES
+        X = rng.normal(size=(len(site), 3))
+        X[:, 1] = X[:, 1] > 0
+        hazard = self.rate * np.exp(X @ COEF)
+        event = rng.exponential(size=len(site)) / (hazard * frailty[types][site])
+        end = rng.uniform(0, longest[types][site])
+        if self.whole_years:
+            event, end = np.ceil(event), np.ceil(end)
+        cumulative = HORIZON * hazard
+        risk = -np.expm1(
+            -(np.log1p(self.variance * cumulative) / self.variance if self.variance else cumulative)
+        )
+        return Rows(X, (event <= end) * 1.0, np.minimum(event, end), site, types, risk)
+
+    def population(self, rng, size=10_000):
+        return self.draw(rng, np.arange(TYPES), size)
+
+
+@dataclass(frozen=True)
+class Rows:
+    X: np.ndarray
+    status: np.ndarray
+    time: np.ndarray
+    site: np.ndarray
+    types: np.ndarray
+    risk: np.ndarray
+
+    def scored(self, risk, baseline, fitted=False):
+        labels = [str(site) for site in range(len(self.types))]
+        sites = {"site": self.site, "site_labels": labels} if len(labels) > 1 else {}
+        baseline = np.broadcast_to(baseline, len(risk))
+        return Scored(
+            self.status, risk, baseline, follow_up=self.time, horizon=HORIZON, fitted=fitted, **sites
+        )
+
+    def sample(self):
+        return Sample(self.X, self.status, self.site, follow_up=self.time)
+
+
+def calibration(runs):
+    """Each model is fitted to 40 sites of 100 rows, and scored on 60 new sites of 300."""
+    rng, table = np.random.default_rng(1), []
+    for variance in (0.25, 0.5, 1.0):
+        world = World(40, 100, variance)
+        for _ in range(runs // 2):
+            sample, new = world.draw(rng).sample(), world.population(rng, 300)
+            frailty, cox = (fit(sample, horizon=HORIZON, inference=False) for fit in (fit_frailty, fit_cox))
+            risks = {
+                "frailty, marginal": frailty.response.marginal(frailty.linear_predictor(new.X)),
+                "frailty set to 1": frailty.response.at_zero(frailty.linear_predictor(new.X)),
+                "cox": cox.response.marginal(cox.linear_predictor(new.X)),
+            }
+            for name, risk in risks.items():
+                scored = new.scored(risk, 0.5)
+                values = {metric: KIND.metrics[metric].value(scored) for metric in ("oe", "citl", "slope")}
+                table.append({"variance": variance, "risk": name, **values})
+    grouped = pd.DataFrame(table).groupby(["variance", "risk"], sort=False)
+    return grouped.mean().map("{:.3f}".format) + grouped.sem().map(" ({:.3f})".format)
+
+
+CELLS = {
+    "200 rows, no sites": World(1, 200, 0.0),
+    "5 sites of 500": World(5, 500, 0.25),
+    "20 sites of 100": World(20, 100, 0.5),
+    "200 sites of 10": World(200, 10, 0.5),
+    "20 of 100, whole years": World(20, 100, 0.25, whole_years=True),
+    "20 of 200, 3% risk": World(20, 200, 0.25, rate=0.0035),
+}
+
+
+def _covers(frame, truth, prefix=""):
+    """1 or 0 where there is an interval; otherwise missing."""
+    lower, upper = frame[prefix + "lower"], frame[prefix + "upper"]
+    return ((lower <= truth) & (truth <= upper)).astype(float).where(lower.notna())
+
+
+def _given_risks(world, rng, runs):
+    population = world.population(rng)
+    baseline = population.risk.mean()
+    if world.sites == 1:
+        # Without sites, every row has its own length of follow-up.
+        def draw():
+            rows = world.draw(rng, rng.integers(TYPES, size=world.size), 1)
+            return Rows(rows.X, rows.status, rows.time, rows.site * 0, rows.types[:1], rows.risk)
+    else:
+
+        def draw():
+            return world.draw(rng)
+
+    truth = evaluate(KIND, population.scored(population.risk, baseline))
+    whole = truth.summary.set_index(["scope", "metric"]).estimate
+    by_type = (
+        truth.sites.pivot(index="site", columns="metric", values="estimate").rename(index=int).sort_index()
+    )
+    for _ in range(runs):
+        rows = draw()
+        found = evaluate(KIND, rows.scored(rows.risk, baseline))
+        summary = found.summary.set_index(["scope", "metric"])
+        for scope in ("overall", "within_site")[: 1 + (world.sites > 1)]:
+            yield scope, _covers(summary.loc[scope], whole[scope])
+        if world.sites > 1:
+            within = summary.loc["within_site"][["pi_lower", "pi_upper"]].T[by_type.columns]
+            inside = (by_type >= within.loc["pi_lower"]) & (by_type <= within.loc["pi_upper"])
+            yield "next site", inside.mean().where(within.loc["pi_lower"].notna())
+            sites = found.sites
+            own = by_type.to_numpy()[
+                rows.types[sites.site.astype(int)], by_type.columns.get_indexer(sites.metric)
+            ]
+            yield "each site", _covers(sites, own).groupby(sites.metric).mean()
+
+
+def _cross_validated(world, rng, runs):
+    """Frailty fits with each site left out; the truth is the model fitted to all of them, at new sites."""
+    population = world.population(rng, 500)
+    for _ in range(runs):
+        rows = world.draw(rng)
+        sample, risk, baseline = rows.sample(), np.empty(len(rows.site)), np.empty(len(rows.site))
+        final = fit_frailty(sample, horizon=HORIZON, inference=False)
+        for site in range(world.sites):
+            train = rows.site != site
+            fit = fit_frailty(sample, rows=train, start=final, inference=False, horizon=HORIZON)
+            risk[~train] = fit.response.marginal(fit.linear_predictor(rows.X[~train]))
+            baseline[~train] = KIND.baseline(rows.status[train], rows.time[train], HORIZON)
+        new = population.scored(
+            final.response.marginal(final.linear_predictor(population.X)),
+            KIND.baseline(rows.status, rows.time, HORIZON),
+        )
+        truth = pd.Series({name: metric.value(new) for name, metric in KIND.metrics.items()})
+        summary = evaluate(KIND, rows.scored(risk, baseline, fitted=True)).summary
+        yield "overall", _covers(summary.set_index(["scope", "metric"]).loc["overall"], truth)
+
+
+def coverage(runs):
+    """Percentage of 95% intervals that hold the true value."""
+    rng = np.random.default_rng(2)
+    studies = {name: _given_risks(world, rng, runs) for name, world in CELLS.items()}
+    studies["10 of 100, cross-validated"] = _cross_validated(World(10, 100, 0.25), rng, runs)
+    table = [
+        {"study": name, "interval": scope, **hits} for name, study in studies.items() for scope, hits in study
+    ]
+    means = pd.DataFrame(table).groupby(["study", "interval"], sort=False).mean()
+    return (100 * means[list(KIND.metrics)]).map("{:.0f}".format)
+
+
+def fits(runs):
+    """Percentage of the frailty model's own 95% intervals that hold the true value."""
+    rng, table = np.random.default_rng(3), {}
+    for name in ("5 sites of 500", "20 sites of 100", "200 sites of 10"):
+        world, hits = CELLS[name], []
+        for _ in range(runs):
+            fit = fit_frailty(world.draw(rng).sample(), horizon=HORIZON)
+            frame = pd.concat([fit.table(["x1", "x2", "x3"]), fit.parameters()[:1]])
+            hits.append(
+                _covers(frame, np.array([np.log(HORIZON * world.rate), *COEF, world.variance])).to_numpy()
+            )
+        table[name] = pd.Series(100 * np.mean(hits, axis=0), ["intercept", "x1", "x2", "x3", "variance"])
+    return pd.DataFrame(table).T.rename_axis("study").map("{:.0f}".format)
+
+
+def main():
+    parts = {part.__name__: part for part in (calibration, coverage, fits)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=parts)
+    parser.add_argument("--runs", type=int, default=500)
+    arguments = parser.parse_args()
+    for name in arguments.parts:
+        table = parts[name](arguments.runs).reset_index().astype(str)
+        print(f"\n{parts[name].__doc__}\n")
+        for cells in (table.columns, ["---"] * table.shape[1], *table.to_numpy()):
+            print("| " + " | ".join(cells) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
