@@ -1,0 +1,243 @@
+"""How often the default intervals cover, through `sf.score` and `sf.validate`.
+
+    python simulations/coverage.py [CELL ...] [--runs 500] [--jobs 2] [--mode score|validate]
+
+Prints the tables of docs/coverage.md. Exits with 1 if a result misses its target by more than Monte Carlo error.
+"""
+
+import argparse
+import sys
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from coverage_designs import CELLS, PERIODS
+from coverage_truth import Truth, by_site
+from joblib import Parallel, delayed
+
+import sitefold as sf
+from sitefold.measures.compare import compare
+from sitefold.measures.kinds import KINDS
+from sitefold.measures.scored import Scored
+
+MODES = ("score", "validate")
+CUTS = (6, 9)
+TARGETS = {"confidence": 0.92, "prediction": 0.90, "comparison": 0.93}
+RECORD = ["interval", "metric", "scope", "covered", "width", "error"]
+
+
+def make_study(cell, frame):
+    roles = {"site": "site"} if cell.has_sites else {}
+    roles |= {"patient": "patient"} if cell.visits > 1 else {}
+    roles |= {"time": "period", "horizon": 0} if cell.drift else {}
+    return sf.Study(frame, outcome="y", **roles)
+
+
+@cache
+def population(cell):
+    """New sites, new patients or the test period."""
+    if cell.has_sites:
+        return cell.population(cell.new_sites)
+    shifts = cell.shift(np.arange(CUTS[0], PERIODS)) if cell.drift else (0.0,)
+    return cell.population(cell.site_effects(np.zeros((1, 3))), shifts)
+
+
+@cache
+def given_truth(cell):
+    x1, x2, mean, weight, noise = population(cell)
+    return Truth(cell.given(x1, x2), float((mean @ weight).mean()), mean, weight, noise)
+
+
+def run_score(cell, frame, effects):
+    frame = frame[frame["period"] >= CUTS[0]] if cell.drift else frame
+    frame = frame.assign(
+        model=cell.given(frame["x1"], frame["x2"]), rival=cell.given(frame["x1"], frame["x3"])
+    )
+    result = sf.score(make_study(cell, frame), "model")
+    yield from check(result, given_truth(cell))
+    yield from check_comparison(cell, frame, frame["model"], frame["rival"], fitted=False)
+    if cell.has_sites:
+        x1, x2, *rest = cell.population(effects)
+        for metric, truth in by_site(cell.given(x1, x2), frame["y"].mean(), *rest)[0].items():
+            rows = result.sites[result.sites["metric"] == metric]
+            yield record("confidence", metric, "each site", rows, truth[rows["site"].astype(int)])
+
+
+def run_validate(cell, frame, effects):
+    options = {"model": cell.model, "folds": cell.folds, "cut": CUTS if cell.drift else None, "jobs": 1}
+    options = {name: value for name, value in options.items() if value is not None}
+    study = make_study(cell, frame)
+    result = sf.validate(study, "x1 + x2", **options)
+    x1, x2, mean, weight, noise = population(cell)
+    predicted = result.model.predict(pd.DataFrame({"x1": x1.ravel(), "x2": x2.ravel()}))["prediction"]
+    yield from check(
+        result, Truth(predicted.to_numpy().reshape(x1.shape), frame["y"].mean(), mean, weight, noise)
+    )
+    ours, rival = (
+        r.predictions.sort_values("row") for r in (result, sf.validate(study, "x1 + x3", **options))
+    )
+    yield from check_comparison(
+        cell, frame.iloc[ours["row"] - 1], ours["prediction"], rival["prediction"], True
+    )
+
+
+def record(interval, metric, scope, rows, truth, names=("estimate", "lower", "upper")):
+    """The share of the intervals in `rows` that hold `truth`. Those that were not given do not count."""
+    estimate, lower, upper, truth = np.broadcast_arrays(
+        *(np.array(rows[n], float, ndmin=1) for n in names), truth
+    )
+    if not (given := np.isfinite(lower)).any():
+        return interval, metric, scope, np.nan, np.nan, np.nan
+    covered = ((lower <= truth) & (truth <= upper))[given].mean()
+    error = (estimate - truth)[given]
+    return interval, metric, scope, covered, (upper - lower)[given].mean(), np.sqrt(np.mean(error**2))
+
+
+def check(result, truth):
+    next_site = ("estimate", "pi_lower", "pi_upper")
+    for row in result.summary.to_dict("records"):
+        metric, scope = row["metric"], row["scope"]
+        yield record("confidence", metric, scope, row, truth.values[metric, scope])
+        if scope != "overall":
+            yield record("prediction", metric, scope, row, truth.sites[metric], next_site)
+
+    tables, has_sites = result.tables, len(result.sites) > 0
+    if (curve := tables.get("calibration_curve")) is not None:
+        quantiles = result.predictions["prediction"].quantile([0.1, 0.3, 0.5, 0.7, 0.9])
+        rows = curve.iloc[np.searchsorted(curve["predicted"], quantiles).clip(max=len(curve) - 1)]
+        at = rows["predicted"].to_numpy()
+        yield record(
+            "confidence",
+            "calibration curve",
+            "overall",
+            rows,
+            truth.curve(at),
+            ("observed", "lower", "upper"),
+        )
+        if has_sites:
+            names = ("observed", "pi_lower", "pi_upper")
+            yield record("prediction", "calibration curve", "within_site", rows, truth.site_curves(at), names)
+    if (curve := tables.get("decision_curve")) is not None:
+        rows = curve.iloc[(len(curve) * np.array([0.1, 0.3, 0.5, 0.7, 0.9])).astype(int)]
+        model, everyone = np.transpose([truth.net_benefit(t) for t in rows["threshold"]], (1, 2, 0))
+        yield record(
+            "confidence",
+            "net benefit",
+            "overall",
+            rows,
+            model.mean(axis=0),
+            ("net_benefit", "lower", "upper"),
+        )
+        if has_sites:
+            share = (model > np.maximum(everyone, 0)).mean(axis=0)
+            # A share is known here only to one site in 256.
+            rows = rows.assign(lower=rows["useful_lower"] - 0.004, upper=rows["useful_upper"] + 0.004)
+            yield record(
+                "confidence", "useful share", "within_site", rows, share, ("useful_share", "lower", "upper")
+            )
+
+
+def check_comparison(cell, frame, model, rival, fitted):
+    kind = KINDS["continuous" if cell.continuous else "binary"]
+    shared = {
+        "baseline": np.full(len(frame), frame["y"].mean()),
+        "site": frame["site"].to_numpy() if cell.has_sites else None,
+        "patient": frame["patient"].to_numpy(),
+        "fitted": fitted,
+    }
+    models = {
+        name: Scored(frame["y"].to_numpy(), p.to_numpy(), **shared) for name, p in enumerate((model, rival))
+    }
+    for row in compare(kind, models, kind.primary).to_dict("records"):
+        if kind.metrics[row["metric"]].ideal is None:
+            yield record(
+                "comparison", row["metric"], row["scope"], row, 0.0, ("difference", "lower", "upper")
+            )
+
+
+def one_data_set(name, mode, run):
+    cell = CELLS[name]
+    frame, effects = cell.draw(np.random.default_rng([list(CELLS).index(name), run]))
+    return list((run_score if mode == "score" else run_validate)(cell, frame, effects))
+
+
+def study_cell(name, mode, runs, jobs):
+    found = Parallel(jobs)(delayed(one_data_set)(name, mode, run) for run in range(runs))
+    records = pd.DataFrame([row for rows in found for row in rows], columns=RECORD)
+    return records.groupby(RECORD[:3], sort=False).agg(
+        coverage=("covered", "mean"),
+        width=("width", "mean"),
+        error=("error", lambda errors: np.sqrt(np.mean(errors**2))),
+        given=("covered", "count"),
+    )
+
+
+def misses(table):
+    """The rows that fall short of their target by more than two Monte Carlo standard errors."""
+    target = table.index.get_level_values("interval").map(TARGETS).to_numpy(float)
+    short = table["coverage"] < target - 2 * np.sqrt(target * (1 - target) / table["given"])
+    return table[short & (table.index.get_level_values("scope") != "two_stage")]
+
+
+def print_table(header, rows):
+    for cells in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(cells) + " |")
+    print(flush=True)
+
+
+def print_cell(name, tables):
+    def cells(table, key):
+        if key not in table.index:
+            return ["", "", ""]
+        row = table.loc[key]
+        return [f"{100 * row['coverage']:.1f}", f"{row['width']:.3g}", f"{row['error']:.3g}"]
+
+    keys = dict.fromkeys(key for table in tables.values() for key in table.index)
+    keys = sorted(
+        keys, key=lambda key: (key[2] == "two_stage", list(TARGETS).index(key[0]), key[2] != "overall")
+    )
+    header = [f"{mode}: {column}" for mode in tables for column in ("covers, %", "width", "error")]
+    print(f"### {name}\n\n{CELLS[name].about[0].upper()}{CELLS[name].about[1:]}.\n")
+    rows = [[*key, *(cell for table in tables.values() for cell in cells(table, key))] for key in keys]
+    print_table(["Interval", "Metric", "Scope", *header], rows)
+
+
+def overview(name, mode, table):
+    def span(rows):
+        return (
+            f"{100 * rows['coverage'].min():.1f} to {100 * rows['coverage'].max():.1f}" if len(rows) else ""
+        )
+
+    rows = table.reset_index()
+    ours, convention = rows[rows["scope"] != "two_stage"], rows[rows["scope"] == "two_stage"]
+    confidence, prediction, comparison = (ours[ours["interval"] == interval] for interval in TARGETS)
+    stretch = (confidence["width"] / confidence["error"]).median() / (2 * 1.96)
+    rejects = f"{100 * (1 - comparison['coverage'].min()):.1f}"
+    two_stage = span(convention[convention["interval"] == "confidence"])
+    return [name, mode, span(confidence), f"{stretch:.2f}", span(prediction), rejects, two_stage]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cells", nargs="*", help=", ".join(CELLS))
+    parser.add_argument("--runs", type=int, default=500)
+    parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--mode", choices=MODES)
+    options = parser.parse_args()
+    lines, missed = [], []
+    for name in options.cells or CELLS:
+        tables = {
+            m: study_cell(name, m, options.runs, options.jobs) for m in MODES if options.mode in (None, m)
+        }
+        print_cell(name, tables)
+        lines += [overview(name, mode, table) for mode, table in tables.items()]
+        missed += [f"{name}, {mode}: {key}" for mode, table in tables.items() for key in misses(table).index]
+    header = ["Confidence intervals cover, %", "Width ratio", "Prediction intervals cover, %"]
+    print_table(
+        ["Cell", "Through", *header, "Equal models rejected, % at most", "two_stage covers, %"], lines
+    )
+    sys.exit("Short of target:\n" + "\n".join(missed) if missed else 0)
+
+
+if __name__ == "__main__":
+    main()
