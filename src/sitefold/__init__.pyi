@@ -22,7 +22,11 @@ from .models.estimators import GEELogistic as GEELogistic
 from .models.estimators import Logistic as Logistic
 from .models.estimators import RandomInterceptLinear as RandomInterceptLinear
 from .models.estimators import RandomInterceptLogistic as RandomInterceptLogistic
+from .models.survival_estimators import Cox as Cox
+from .models.survival_estimators import GammaFrailty as GammaFrailty
 from .result import Result as Result
 from .study.demo import demo_data as demo_data
 from .study.study import Study as Study
 from .validation.model import Model as Model
+from .validation.simulation import Simulation as Simulation
+from .validation.simulation import simulate as simulate

@@ -153,3 +153,86 @@ def update(
     from sitefold.cli import models
 
     models.update(model, data, out, method, site, stated(given, group.READING))
+
+
+PUBLISHED = {
+    "se": Option(str, "COL", "Standard errors."),
+    "lower": Option(str, "COL", "Lower 95% limits, used where there is no standard error."),
+    "upper": Option(str, "COL", "Upper 95% limits."),
+    "n": Option(str, "COL", "Numbers of patients, used where there is neither."),
+    "events": Option(str, "COL", "Numbers of events."),
+    "study": Option(str, "COL", "The studies' names."),
+    "level": group.PRIMARY["level"],
+}
+
+
+@app.command()
+@with_options(PUBLISHED, group.READING)
+def pool(
+    data: Data,
+    metric: Annotated[str, typer.Option(metavar="M", help="Such as auc, oe, slope or citl.")],
+    estimate: Annotated[str, typer.Option(metavar="COL", help="Each study's estimate.")],
+    out: Folder,
+    **given: Any,
+) -> None:
+    """Pool published per-study results in a meta-analysis."""
+    from sitefold.cli import tools
+
+    tools.pool(data, metric, estimate, out, stated(given, PUBLISHED, group.READING))
+
+
+SIZE = {
+    "prevalence": Option(float, "P", "Binary outcome: the share of events."),
+    "auc": Option(float, "C", "Binary outcome: the AUC that you expect."),
+    "r2": Option(float, "R2", "The R2 that you expect (Cox-Snell's, unless the outcome is continuous)."),
+    "sd": Option(float, "X", "Continuous outcome: its SD."),
+    "mean": Option(float, "X", "Continuous outcome: its mean."),
+    "rate": Option(float, "X", "Time to an event: events per unit of time."),
+    "follow_up": Option(float, "T", "Time to an event: the mean follow-up."),
+    "horizon": Option(float, "T", "Time to an event: the time by which risk is predicted."),
+    "shrinkage": Option(float, "S", "The least acceptable shrinkage factor.  [default: 0.9]"),
+}
+
+
+@app.command()
+@with_options(SIZE)
+def size(
+    parameters: Annotated[
+        int, typer.Option(metavar="N", help="Candidate coefficients, without the intercept.")
+    ],
+    **given: Any,
+) -> None:
+    """The minimum sample size for developing a model, by Riley's criteria."""
+    from sitefold.cli.screen import console, show
+    from sitefold.measures.sample_size import sample_size
+    from sitefold.report.terminal import print_table
+
+    needed = sample_size(parameters=parameters, **stated(given, SIZE))
+    print_table(needed.criteria, console, f"Rows needed, at R2 = {needed.r2:.3g}")
+    show(str(needed))
+
+
+SIMULATION = {
+    "icc": Option(list[float], "X", "An intracluster correlation. Repeatable.  [default: 0.05, 0.15, 0.3]"),
+    "intercept": Option(float, "A", "The true intercept.  [default: -3]"),
+    "runs": Option(int, "N", "Runs for each ICC.  [default: 100]"),
+    "clusters": Option(int, "N", "Clusters in each run.  [default: 100]"),
+    "log_size_mean": Option(float, "X", "The mean of a cluster's log size.  [default: 5.7]"),
+    "log_size_sd": Option(float, "X", "Its SD.  [default: 0.3]"),
+    "normal_sds": Option(list[float], "X", "A normal predictor's SD. Repeatable.  [default: 1, 0.3, 0.2]"),
+    "prevalences": Option(
+        list[float], "P", "A binary predictor's share. Repeatable.  [default: 0.2, 0.3, 0.4]"
+    ),
+    "coefficients": Option(list[float], "B", "One for all predictors, or repeated for each.  [default: 1]"),
+    "train_rows": Option(int, "N", "People to train on.  [default: 1000]"),
+    "train_clusters": Option(int, "N", "Clusters that they come from.  [default: 20]"),
+} | group.SEED
+
+
+@app.command()
+@with_options(SIMULATION, group.WORKERS)
+def simulate(out: Folder, **given: Any) -> None:
+    """Simulate how well five kinds of prediction are calibrated in new clusters."""
+    from sitefold.cli import tools
+
+    tools.simulate(out, stated(given, SIMULATION, group.WORKERS))

@@ -27,7 +27,7 @@ Given = dict[str, Any]
 _STUDY = group.ROLES, group.TIMES, group.READING
 _ANALYSIS = group.DESIGN, group.MODELS, group.EXTRAS
 
-DEMO_FORMULA = "positive ~ rcs(age, 4) + gender + drive_through + order_set"
+DEMO_FORMULA = "positive ~ rcs(age, 4) + gender + order_set"
 DEMO = {
     "site": "clinic",
     "patient": "patient",

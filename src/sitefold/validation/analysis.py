@@ -75,11 +75,9 @@ class Analysis:
         )
         design = _design(self.study, plan)
         name, learner = next(iter(self.job.learners.items()))
-        if learner.splits_again:
-            design.check_inner()
-        job = replace(
-            self.job, plan=plan, rules=replace(self.job.rules, design=design), learners={name: learner}
-        )
+        rules = replace(self.job.rules, design=design)
+        learner.check(rules)
+        job = replace(self.job, plan=plan, rules=rules, learners={name: learner})
         return replace(self, job=job)
 
     @cached_property
@@ -146,8 +144,7 @@ def prepare(
         "tune": _plain_grid(tune),
     }
     learners = _wrapped(learners, plan)
-    if any(learner.splits_again for learner in learners.values()):
-        design.check_inner()
+    design.notes += dict.fromkeys(note for learner in learners.values() for note in learner.check(rules))
     site, patient = study.site, study.patient
     job = Job(
         plan.model_copy(update=settled),
@@ -158,7 +155,10 @@ def prepare(
         () if site is None else tuple(site.levels),
         None if patient is None else patient.codes,
     )
-    return Analysis(study, job, site_facts)
+    analysis = Analysis(study, job, site_facts)
+    # Building these can refuse the input, which must happen before the plan is put on record.
+    _ = cases.encoder.matrix, analysis.other_targets
+    return analysis
 
 
 def _outcome_text(study: Study) -> str:

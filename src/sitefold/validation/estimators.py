@@ -157,19 +157,23 @@ class EstimatorLearner:
             )
         self.settings = _settings(estimator, tune)
         self.candidates = [_seeded(clone(estimator).set_params(**one), rules.seed) for one in self.settings]
+        self.tunes = len(self.candidates) > 1
+        self.python_fits = 1 + self.tunes * _INNER_FOLDS * len(self.candidates)
+
+    def check(self, rules: Rules) -> list[str]:
+        if self.tunes:
+            rules.design.check_inner()
         checks = (check_nestable(one, rules.design, copies=rules.copies_rows) for one in self.candidates)
-        self.notes = tuple(dict.fromkeys(note for notes in checks for note in notes))
-        self.splits_again = len(self.candidates) > 1
-        self.python_fits = 1 + self.splits_again * _INNER_FOLDS * len(self.candidates)
+        return [note for notes in checks for note in notes]
 
     def train(self, training: Training) -> Trained:
         if np.ptp(training.outcomes[0][training.rows]) == 0 and training.cases.follow_up is None:
             note = f"All training rows have the same outcome, so a regression stood in for {self.name}."
             return replace(self.fallback.train(training), notes=(note,))
-        best = choose(training, self._predict_all) if self.splits_again else 0
+        best = choose(training, self._predict_all) if self.tunes else 0
         fitted = next(self._fit(training, [self.candidates[best]]))
         settings = {name: str(value) for name, value in self.settings[best].items()}
-        return Trained(training, fitted, settings=settings, notes=self.notes)
+        return Trained(training, fitted, settings=settings)
 
     def _predict_all(self, inner: Training, test: Ints) -> list[Floats]:
         if np.ptp(inner.outcomes[0][inner.rows]) == 0:

@@ -57,7 +57,7 @@ def as_model(job: Job, name: str, trained: Trained) -> Model:
             seen = np.flatnonzero(cases.cluster_sizes)
             sites, posteriors = (
                 tuple(job.site_labels[code] for code in seen),
-                trained.posterior(equation)[seen],
+                trained.posterior(equation, seen),
             )
             effect, spread = equation.response.effects(posteriors)
             tables["site_effects"] = pd.DataFrame({"site": sites, "effect": effect, "sd": spread})

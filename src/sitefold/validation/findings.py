@@ -72,7 +72,7 @@ def measure(
         {name: {"summary": e.summary, "sites": e.sites, **e.tables} for name, e in found.items()}
     )
     if len(scored) > 1:
-        tables["comparison"] = compare(kind, scored, str(plan.primary), level=plan.level, seed=plan.seed)
+        tables["comparison"] = compare(kind, scored, str(plan.primary), level=plan.level)
     return tables, {name: each.facts for name, each in found.items()}
 
 

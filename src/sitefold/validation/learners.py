@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Protocol
 
+import numpy as np
+
 from sitefold.arrays import Floats, Ints
 from sitefold.errors import listed
 from sitefold.models.fit import Fit
 from sitefold.models.penalised import fit_penalised, penalty_grid
 from sitefold.validation.equation import Equation, Predicted, Rule
 from sitefold.validation.predictors import Predictors
-from sitefold.validation.training import Fitter, Training, rows_of
+from sitefold.validation.training import Fitter, Rules, Training, rows_of
 from sitefold.validation.tuning import choose
 
 if TYPE_CHECKING:
@@ -31,40 +33,47 @@ class Trained:
         cluster = training.known_clusters(test) if method.uses_clusters else None
         if not isinstance(method, Equation):
             return method.predict(training.encoding, training.encoder.predictors.take(test), cluster)
-        known = cluster is not None and bool((cluster >= 0).any())
-        posterior = self.posterior(method) if known else None
-        return method.predict(method.linear_predictor(training.matrix(test)), posterior, cluster)
+        return self._by_equation(method, training.matrix(test), cluster)
 
-    def predict_others(self, predictors: Predictors, cluster: Ints | None) -> Floats:
+    def predict_others(self, predictors: Predictors, cluster: Ints | None) -> Predicted:
         """Predictions for rows that are not among the training's cases."""
         training, method = self.training, self.method
         predictors = training.imputer.apply(predictors) if training.imputer else predictors
         if not isinstance(method, Equation):
-            return method.predict(training.encoding, predictors, cluster).values
-        posterior = self.posterior(method) if cluster is not None and method.uses_clusters else None
-        return method.predict(
-            method.linear_predictor(training.encoding.matrix(predictors)), posterior, cluster
-        ).values
+            return method.predict(training.encoding, predictors, cluster)
+        return self._by_equation(method, training.encoding.matrix(predictors), cluster)
 
-    def posterior(self, equation: Equation) -> Floats:
-        """What the training rows say of each cluster's effect."""
-        training = self.training
-        rows, (y, follow_up), cases = training.fitted_rows, training.outcomes, training.cases
+    def _by_equation(self, equation: Equation, matrix: Floats, cluster: Ints | None) -> Predicted:
+        eta = equation.linear_predictor(matrix)
+        if cluster is None or not equation.uses_clusters or (cluster < 0).all():
+            return equation.predict(eta)
+        wanted = np.flatnonzero(np.bincount(cluster + 1)[1:])
+        place = np.where(cluster < 0, -1, self._places(wanted)[cluster])
+        return equation.predict(eta, self.posterior(equation, wanted), place)
+
+    def posterior(self, equation: Equation, clusters: Ints) -> Floats:
+        """What the training rows say of these clusters' effects."""
         if self.fit is not None and self.fit.posterior is not None:
-            return self.fit.posterior
-        if training.encoding == training.encoder.whole:
-            eta = equation.linear_predictor(training.encoder.matrix)[rows]
-        else:
-            eta = equation.linear_predictor(training.matrix(rows))
+            return self.fit.posterior[clusters]
+        training = self.training
+        y, follow_up = training.outcomes
+        place = self._places(clusters)[rows_of(training.cases.cluster, training.fitted_rows)]
+        rows = training.fitted_rows[place >= 0]
+        eta = equation.intercept + training.times(np.array(equation.coefficients), rows)
         return equation.response.posterior(
-            eta, y[rows], rows_of(cases.cluster, rows), len(cases.cluster_sizes), rows_of(follow_up, rows)
+            eta, y[rows], place[place >= 0], len(clusters), rows_of(follow_up, rows)
         )
+
+    def _places(self, clusters: Ints) -> Ints:
+        """Each cluster's place among these, or -1."""
+        places = np.full(len(self.training.cases.cluster_sizes), -1)
+        places[clusters] = np.arange(len(clusters))
+        return places
 
 
 class Learner(Protocol):
-    @property
-    def splits_again(self) -> bool:
-        """Whether training needs inner folds."""
+    def check(self, rules: Rules) -> list[str]:
+        """Refuse, before any fit, a design whose inner folds cannot serve. Returns notes on how they will."""
 
     @property
     def python_fits(self) -> int:
@@ -91,8 +100,10 @@ class Regression:
     fitter: Fitter
     rule: Rule = "marginal"
     needs_clusters: bool = False
-    splits_again = False
     python_fits = 0
+
+    def check(self, rules: Rules) -> list[str]:
+        return []
 
     def train(self, training: Training) -> Trained:
         return _trained(training, training.fit(self.fitter), self.rule)
@@ -104,8 +115,11 @@ class Penalised:
 
     lasso: bool
     binary: bool
-    splits_again = True
     python_fits = 0
+
+    def check(self, rules: Rules) -> list[str]:
+        rules.design.check_inner()
+        return []
 
     def train(self, training: Training) -> Trained:
         penalties = list(penalty_grid(*training.arranged, self.lasso, self.binary))
@@ -132,9 +146,8 @@ class Oversampled:
 
     learner: Learner
 
-    @property
-    def splits_again(self) -> bool:
-        return self.learner.splits_again
+    def check(self, rules: Rules) -> list[str]:
+        return self.learner.check(rules)
 
     @property
     def python_fits(self) -> int:
@@ -149,7 +162,10 @@ class Best:
     """Picks one of several learners on inner folds, so that the choice itself is validated."""
 
     learners: Mapping[str, Learner]
-    splits_again = True
+
+    def check(self, rules: Rules) -> list[str]:
+        rules.design.check_inner()
+        return [note for learner in self.learners.values() for note in learner.check(rules)]
 
     @property
     def python_fits(self) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from sitefold.arrays import Bools, Floats
 from sitefold.errors import InputError, counted, listed
 from sitefold.files.read import read_table
-from sitefold.files.table import ReadOptions, Table, plain, split_code
+from sitefold.files.table import ReadOptions, Table, name_key, split_code
 from sitefold.study.columns import Categories, Numbers, read_predictor
 from sitefold.study.outcome import Kind, outcome_columns, read_outcome
 from sitefold.study.roles import Roles
@@ -45,7 +45,9 @@ def read_new_rows(
 ) -> NewRows:
     """The outcome is read only if `outcome_kind` is given."""
     needed = [*encoding.parsed.columns, *(outcome_columns(roles.outcome) if outcome_kind else ())]
-    inherited = [code for code in roles.na if plain(split_code(code)[0] or "") in ("", *map(plain, needed))]
+    inherited = [
+        code for code in roles.na if name_key(split_code(code)[0] or "") in ("", *map(name_key, needed))
+    ]
     codes = (*inherited, *ReadOptions(na=reading.get("na") or ()).na)
     table = read_table(data, expected=needed, **{**reading, "na": codes})
     if len(absent := [repr(name) for name in needed if name not in table]) > 1:

@@ -67,7 +67,7 @@ def _scores(job: Job, draw: int) -> Floats:
     scores, metrics = [], job.rules.kind.metrics.values()
     for learner in job.learners.values():
         try:
-            values = learner.train(training).predict_others(original.predictors, known)
+            values = learner.train(training).predict_others(original.predictors, known).values
         except InputError:
             if draw < 0:
                 raise

@@ -1,9 +1,10 @@
 """A training set: some rows of the cases, and everything that is learnt from those rows alone."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -17,12 +18,21 @@ from sitefold.validation.encoding import Encoder, Encoding
 from sitefold.validation.imputation import Imputer, learn_imputer
 from sitefold.validation.predictors import Predictors
 
+Value = TypeVar("Value")
 Fitter = Callable[..., Fit]
 
 
 def rows_of(values: Any, rows: Ints | Bools) -> Any:
     """Some rows of an array that may be absent."""
     return None if values is None else values[rows]
+
+
+class learnt(cached_property[Value]):
+    """A cached property without the lock that, in Python 3.11, would make folds in threads take turns."""
+
+    def __init__(self, function: Callable[[Any], Value]) -> None:
+        super().__init__(function)
+        self.lock = nullcontext()
 
 
 @dataclass(frozen=True)
@@ -87,11 +97,11 @@ class Training:
     oversample: bool = False
     _fits: dict[Fitter, Fit] = field(default_factory=dict, init=False)
 
-    @cached_property
+    @learnt
     def rows(self) -> Ints:
         return np.arange(len(self.cases.y)) if self.mask is None else np.flatnonzero(self.mask)
 
-    @cached_property
+    @learnt
     def outcomes(self) -> tuple[Floats, Floats | None]:
         """Outcome and follow-up of all the cases, as they were known at the cut."""
         cases = self.cases
@@ -100,13 +110,13 @@ class Training:
         elapsed = self.cut - cases.time
         return np.where(cases.follow_up <= elapsed, cases.y, 0.0), np.minimum(cases.follow_up, elapsed)
 
-    @cached_property
+    @learnt
     def baseline(self) -> float:
         y, follow_up = self.outcomes
         rows = self.rows if self.mask is None else self.mask
         return self.rules.kind.baseline(y[rows], rows_of(follow_up, rows), self.rules.horizon)
 
-    @cached_property
+    @learnt
     def fitted_rows(self) -> Ints:
         """The training rows, followed by copies of the rarer outcome when oversampling."""
         if not self.oversample:
@@ -116,17 +126,17 @@ class Training:
         copies = len(y) - 2 * len(rarer) if len(rarer) else 0
         return np.concatenate([self.rows, np.random.default_rng(self.rules.seed).choice(rarer, copies)])
 
-    @cached_property
+    @learnt
     def imputer(self) -> Imputer | None:
         return learn_imputer(self.cases.predictors.take(self.rows)) if self.rules.impute_iteratively else None
 
-    @cached_property
+    @learnt
     def encoder(self) -> Encoder:
         if self.imputer is None:
             return self.cases.encoder
         return Encoder(self.cases.formula, self.imputer.apply(self.cases.predictors))
 
-    @cached_property
+    @learnt
     def encoding(self) -> Encoding:
         return self.encoder.whole if self.mask is None else self.encoder.learn(self.mask)
 
@@ -135,17 +145,29 @@ class Training:
             return self.encoder.matrix[rows]
         return self.encoding.matrix(self.encoder.predictors.take(rows))
 
-    @cached_property
+    def times(self, coefficients: Floats, rows: Ints) -> Floats:
+        """`matrix(rows) @ coefficients`, without building the matrix of so many rows again."""
+        if self._changes is None:
+            return self.matrix(rows) @ coefficients
+        unchanged = coefficients.copy()
+        unchanged[list(self._changes)] = 0
+        total = self.encoder.matrix @ unchanged
+        for j, column in self._changes.items():
+            total += coefficients[j] * column
+        return total[rows]
+
+    @learnt
+    def _changes(self) -> dict[int, Floats] | None:
+        return self.encoder.changes(self.encoding)
+
+    @learnt
     def _masked_sample(self) -> Sample | None:
         """The sample of all the cases, where it can stand in for a copy of the training rows."""
         if self.oversample or self.imputer is not None or self.outcomes[0] is not self.cases.y:
             return None
-        changes = self.encoder.changes(self.encoding)
-        if changes is None:
-            return None
-        return self.cases.sample.with_columns(changes) if changes else self.cases.sample
+        return None if self._changes is None else self.cases.sample.with_columns(self._changes)
 
-    @cached_property
+    @learnt
     def arranged(self) -> tuple[Sample, Bools | None]:
         """A sample, and the mask of its rows that train."""
         if self._masked_sample is not None:
