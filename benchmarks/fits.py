@@ -1,4 +1,4 @@
-"""Our fits beside the fastest peers: `python benchmarks/fits.py [CASE ...]`, with the bench extra installed."""
+"""Our fits beside the fastest peers: `python benchmarks/fits.py [CASE ...]`. Needs the bench extra."""
 
 import sys
 import tracemalloc

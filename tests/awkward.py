@@ -33,7 +33,7 @@ def awkward_data(seed, largest=50_000):
 
 
 def posterior_grid(eta, y, groups, sigma, points=241):
-    """Evenly spaced effects (cluster by point) that span each posterior, and the log of the integrand there."""
+    """Evenly spaced effects (cluster by point) that span each posterior, and the log integrand there."""
 
     def height(effects):
         logits = eta + effects[groups]

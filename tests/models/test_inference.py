@@ -1,4 +1,4 @@
-"""Intervals, marginal coefficients and the assumption checks. simulations/model_intervals.py has more designs."""
+"""Intervals, marginal coefficients and the assumption checks."""
 
 import numpy as np
 import pytest

@@ -5,7 +5,6 @@ from shared_data import shared_table
 
 from sitefold.errors import InputError
 from sitefold.validation.simulation import simulate
-from sitefold.validation.workers import Workers
 
 SMALL = {"runs": 3, "clusters": 30, "log_size_mean": 4.5}
 
@@ -25,10 +24,8 @@ def test_agrees_with_r_within_monte_carlo_error():
 
 
 def test_results_depend_on_the_seed_and_not_on_workers_or_other_iccs():
-    alone = simulate(icc=0.2, workers=Workers(jobs=1), **SMALL).table
-    assert_frame_equal(
-        simulate(icc=[0.2, 0.4], workers=Workers(jobs=2), **SMALL).table[:5], alone, check_exact=True
-    )
+    alone = simulate(icc=0.2, jobs=1, **SMALL).table
+    assert_frame_equal(simulate(icc=[0.2, 0.4], jobs=2, **SMALL).table[:5], alone, check_exact=True)
     assert not simulate(icc=0.2, seed=1, **SMALL).table.equals(alone)
 
 

@@ -19,9 +19,9 @@ _COLUMNS = ["test", "statistic", "df", "df_clusters", "p_value", "note"]
 def check_assumptions(sample: Sample, fit: Fit, rows: Bools | None = None) -> pd.DataFrame:
     """Whether the cluster effects of a random-intercept `fit` depend on cluster size, or on the predictors.
 
-    The rows `cluster_size` and `cluster_means` are score tests for adding log size, and the cluster means of all
-    predictors (Mundlak's test). They need no refit. Each is referred to an F distribution with the clusters as
-    its sample, since chi-squared rejects too often when there are few.
+    The rows `cluster_size` and `cluster_means` are score tests for adding log size, and the cluster means of
+    all predictors (Mundlak's test). They need no refit. Each is referred to an F distribution with the
+    clusters as its sample, since chi-squared rejects too often when there are few.
     """
     selection, response = sample.select(rows), fit.response
     active = np.delete(np.arange(sample.p + 1), np.array(fit.aliased, np.intp) + 1)

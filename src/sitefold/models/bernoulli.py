@@ -56,7 +56,8 @@ class Bernoulli:
     def risks(self, rows: Selection, coef: Floats) -> Floats:
         """The risk of every arranged row; 0 where it is not selected."""
         self._coef[: self._size] = coef
-        parts, out = self._parts, padded(1, self._sample.n)[0]
+        parts = self._parts
+        out: Floats = padded(1, self._sample.n)[0]
 
         def work(part: int) -> None:
             _risks(self._terms.addresses, self._coef, rows.keep, parts[part], parts[part + 1], out)

@@ -30,7 +30,7 @@ _MOST_PARTS = 16
 
 
 class Columns:
-    """Padded columns of `n` rows. Kernels reach them by address, so choosing or swapping some copies nothing."""
+    """Padded columns of `n` rows. Kernels reach them by address, so swapping one copies nothing."""
 
     def __init__(self, arrays: Iterable[Floats], n: int, addresses: Ints | None = None) -> None:
         self.arrays = list(arrays)
@@ -60,15 +60,20 @@ class Columns:
     def joined(self, array: Floats) -> "Columns":
         return Columns([*self.arrays, array], self.n, np.append(self.addresses, array.ctypes.data))
 
+    @property
+    def is_large(self) -> bool:
+        """Whether a pass over the rows takes much longer than the Python around it."""
+        return self.n * (len(self) + WIDTH) > _WORK_PER_PART
+
     def parts(self) -> list[int]:
-        """The bounds of the pieces that threads share. They depend on the shape alone, so sums always agree."""
+        """Bounds of the pieces that threads share. They depend on the shape alone, so sums always agree."""
         pairs = self.n * (len(self) + WIDTH) // (2 * _WORK_PER_PART)
         count = max(1, min(2 * pairs, _MOST_PARTS))
         return [self.n * part // count & -WIDTH for part in range(count)] + [self.n]
 
     def times(self, coef: Floats) -> Floats:
         """X @ coef."""
-        out = padded(1, self.n)[0]
+        out: Floats = padded(1, self.n)[0]
         in_threads(lambda rows: _times(self.addresses, coef, *rows, out), list(pairwise(self.parts())))
         return out[: self.n]
 
@@ -89,7 +94,8 @@ class Columns:
 
     def squared_lengths(self, triangle: Floats) -> Floats:
         """For each row x, the squared length of `triangle` @ x, where the matrix is lower triangular."""
-        out, triangle = padded(1, self.n)[0], np.ascontiguousarray(triangle)
+        out: Floats = padded(1, self.n)[0]
+        triangle = np.ascontiguousarray(triangle)
         in_threads(lambda rows: _lengths(self.addresses, triangle, *rows, out), list(pairwise(self.parts())))
         return out[: self.n]
 

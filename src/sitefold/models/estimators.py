@@ -241,7 +241,7 @@ class RandomInterceptLogistic(_RandomIntercept, _Classifier):
     """Logistic regression with a normal effect for each cluster, by exact maximum likelihood.
 
     A row of a cluster seen in training gets the posterior mean of its risk. Any other gets the marginal risk;
-    for comparison, `new_cluster` may instead be "zeger" (an approximation to it) or "zero" (no cluster effect).
+    for comparison, `new_cluster` may instead be "zeger" (its approximation) or "zero" (no cluster effect).
     After fitting it also has `sigma_` and `icc_`.
     """
 
@@ -272,7 +272,7 @@ class RandomInterceptLogistic(_RandomIntercept, _Classifier):
 
 
 class RandomInterceptLinear(RegressorMixin, _RandomIntercept):  # type: ignore[misc]
-    """Linear regression with a normal effect for each cluster, by REML. Has `sigma_`, `icc_` and `residual_sd_`."""
+    """A normal effect for each cluster, by REML. After fitting it has `sigma_`, `icc_` and `residual_sd_`."""
 
     _solver = staticmethod(fit_linear_mixed)
 

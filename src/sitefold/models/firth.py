@@ -19,8 +19,8 @@ def fit_firth(
 ) -> Fit:
     """Maximises the logistic log-likelihood plus half the log determinant of its information (Firth 1993).
 
-    This removes the leading bias of the coefficients, and pulls risks a little towards a half. Rows are taken as
-    independent. `loglik` leaves the penalty out. Intervals are Wald's; R's logistf profiles them.
+    This removes the leading bias of the coefficients, and pulls risks a little towards a half. Rows are taken
+    as independent. `loglik` leaves the penalty out. Intervals are Wald's; R's logistf profiles them.
     """
     selection = sample.select(rows)
     if is_constant(selection):
@@ -30,6 +30,7 @@ def fit_firth(
 
     def evaluate(theta: Floats, curvature: bool) -> Point:
         point = likelihood.evaluate(selection, theta, True)
+        assert point.information is not None
         factor, singular = dpotrf(point.information, lower=True)
         if singular:
             return point._replace(loglik=-np.inf)

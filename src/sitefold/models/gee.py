@@ -2,7 +2,8 @@
 
 With Pearson residuals r, row SDs a, and c = alpha / (1 + (size - 1) alpha) for a cluster, the equations are
 sum_i a_i r_i x_i - sum_clusters c (sum a x)(sum r) = 0. As in geepack, the dispersion is the mean of r^2 and
-alpha is the mean product of r over pairs within clusters, divided by it. Unlike there, row order is immaterial.
+alpha is the mean product of r over pairs within clusters, divided by it. Unlike there, row order is
+immaterial.
 """
 
 import math
@@ -57,9 +58,10 @@ def fit_gee_logistic(
     inference: bool = True,
     corrected: bool = True,
 ) -> Fit:
-    """logit P(y = 1) = intercept + X coef + offset, where P is the mean over clusters. There is no likelihood.
+    """logit P(y = 1) = intercept + X coef + offset, where P is the mean over clusters. `loglik` is NaN.
 
-    Standard errors are Mancl and DeRouen's, with t intervals on one degree of freedom fewer than the clusters.
+    Standard errors are Mancl and DeRouen's, with t intervals on one degree of freedom fewer than the
+    clusters.
     `corrected=False` gives geepack's plain sandwich and normal intervals, too narrow with few clusters.
     """
     selection = sample.select(rows)

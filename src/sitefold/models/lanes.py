@@ -1,7 +1,8 @@
 """Eight float64 values that kernels handle as one, in the processor's vector registers.
 
-Numba vectorises only long loops without calls. The likelihoods need the opposite: exp and log, on the four rows
-of a patient or the sixteen nodes of a cluster. LLVM maps these lanes onto whatever width the processor has.
+Numba vectorises only long loops without calls. The likelihoods need the opposite: exp and log, on the four
+rows of a patient or the sixteen nodes of a cluster. LLVM maps these lanes onto whatever width the processor
+has.
 
 Nothing here checks bounds. A load or store covers `WIDTH` values, so arrays come from `padded`.
 """
@@ -14,13 +15,14 @@ from typing import Any, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from sitefold.arrays import Floats
 from sitefold.compiled import Function
 
 WIDTH = 8
+types: Any = numba.types  # Its stubs leave out pointers.
 
 # Types that exist only inside kernels.
 Lanes = Any
@@ -197,7 +199,7 @@ def exp(builder: Any, x: Any) -> Any:
 
 @_instruction(_lanes, _lanes)
 def log(builder: Any, x: Any) -> Any:
-    """log(x) for normal x > 0, as k log(2) + 2 atanh((m - 1) / (m + 1)) with m within a factor sqrt(2) of 1."""
+    """log(x) for normal x > 0, as k log(2) + 2 atanh((m - 1) / (m + 1)) with m near 1."""
     bits = builder.bitcast(x, _BITS)
     whole = builder.ashr(builder.sub(bits, builder.bitcast(_FLOATS(math.sqrt(0.5)), _BITS)), _BITS(52))
     mantissa = builder.bitcast(builder.sub(bits, builder.shl(whole, _BITS(52))), _FLOATS)

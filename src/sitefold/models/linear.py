@@ -15,7 +15,7 @@ from sitefold.models.sample import Sample, Selection
 
 @dataclass(frozen=True, eq=False)
 class Products:
-    """Sums over some rows of a sample. The columns are its terms, then the outcome less offset and `level`."""
+    """Sums over some rows, of a sample's terms and then its outcome less the offset and `level`."""
 
     version: bytes
     rows: int

@@ -50,7 +50,7 @@ class _Restricted:
             return Point(-math.inf, np.zeros(1), np.ones((1, 1)))
         shrink = 1 / (1 + self.sizes * ratio)
         precision = self.sizes * shrink
-        # The deviance weighs the logs of the pivots: once for each term, and `degrees` times for the residual.
+        # The deviance counts the log of each term's pivot once, and the residual's `degrees` times.
         counted = np.append(np.ones(len(factor) - 1), self.degrees)
         deviance = 2 * counted @ np.log(factor.diagonal()) - np.log(shrink).sum()
         deviance += self.degrees * (1 + math.log(2 * math.pi / self.degrees))
@@ -116,7 +116,7 @@ def fit_linear_mixed(
 def _intervals(
     likelihood: _Restricted, optimum: Optimum, response: LinearResponse, between: int, within: int
 ) -> list[tuple[float, ...]]:
-    """For sigma, the ICC and the residual SD. The ICC's is a profile interval, and sigma's follows from it."""
+    """For sigma, the ICC and the residual SD. The ICC's is a profile interval; sigma's follows from it."""
     scale, top = likelihood.scale, float(optimum.theta[0])
 
     def profile(position: float) -> tuple[float, float, bool]:

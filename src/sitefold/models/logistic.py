@@ -20,7 +20,7 @@ _NONE = np.empty(0, np.intp)
 
 @dataclass(frozen=True, eq=False)
 class Plain(Solution):
-    """The fit that ignores clusters. Every other logistic model takes its aliased and separating terms from it."""
+    """The fit that ignores clusters. The other logistic models share its aliased and separating terms."""
 
     separating: Ints
     alone: bool  # each separating term separates by itself, and so does in any subset of the rows
@@ -63,7 +63,7 @@ def is_constant(rows: Selection) -> bool:
 
 
 def constant_fit(sample: Sample, rows: Selection) -> Fit:
-    """With one kind of outcome nothing can be learnt but a bound on the risk: half an event is added each way."""
+    """One kind of outcome gives only a bound on the risk, so half an event is added each way."""
     intercept = math.log((rows.total + 0.5) / (rows.n - rows.total + 0.5))
     loglik = rows.n * math.log((rows.n + 0.5) / (rows.n + 1))
     note = (
@@ -108,7 +108,7 @@ def _solve_cold(sample: Sample, rows: Selection) -> Plain:
     assert first.information is not None
     least_pivots = COLLAPSE * pivots(first.information)
 
-    optimum = maximise(partial(likelihood.evaluate, rows), origin, first=first)
+    optimum = maximise(partial(likelihood.evaluate, rows), origin, first=first, costly=sample.terms.is_large)
     found, prior = _NONE, None
     while not (optimum.converged and (pivots(optimum.information) > least_pivots).all()):
         free = ~np.isin(active, found)

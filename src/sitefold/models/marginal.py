@@ -17,9 +17,10 @@ _NUDGE = 1e-4
 def marginal_coefficients(fit: Fit, X: Floats) -> Fit:
     """The least-squares line through the logits of the marginal risks at the rows of X (Hedeker et al. 2018).
 
-    These describe the population, as GEE's coefficients do, and depend on the distribution of X. Standard errors
-    are by the delta method; GLMMadaptive simulates both them and the integral. The line only approximates the
-    marginal risk, so predict with `fit` itself. Other models' coefficients are marginal already.
+    These describe the population, as GEE's coefficients do, and depend on the distribution of X. Standard
+    errors are by the delta method; GLMMadaptive simulates both them and the integral. The line only
+    approximates the marginal risk, so predict with `fit` itself. Other models' coefficients are marginal
+    already.
     """
     if not (isinstance(fit.response, LogisticResponse) and fit.response.clustered):
         return fit

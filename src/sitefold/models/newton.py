@@ -14,7 +14,7 @@ from sitefold.models.fit import Optimiser
 ALIASED = 1e-11
 # Squared distances from the maximum, in standard errors.
 _CONVERGED = 1e-17
-_ROUNDING = 1e-9
+_QUADRATIC = 1e-9  # An exact Newton step squares this. It also ends the climb of an infinite coefficient.
 
 
 class Point(NamedTuple):
@@ -87,15 +87,18 @@ def maximise(
     *,
     first: Point | None = None,
     trusted: bool = False,
+    costly: bool = False,
     exact: bool = True,
     bounds: tuple[float, float] | None = None,
     most_steps: int = 200,
 ) -> Optimum:
     """Climb from `theta` until the estimates are within about 3e-9 standard errors of a maximum.
 
-    `evaluate(theta, curvature)` gives the information only if asked. `first` is its value at `theta`, if known.
-    From a `trusted` start only gradients are computed, for as long as convergence is fast.
-    Information that is not `exact` converges slowly, which is then no reason to stop.
+    `evaluate(theta, curvature)` gives the information only if asked. `first` is its value at `theta`, if
+    known.
+    From a `trusted` start only gradients are computed, for as long as convergence is fast. Likewise
+    where the information is `costly`, except that it is then computed once more at the maximum.
+    Information that is not `exact` converges slowly, and must go further.
     `bounds` confine the last parameter, which is a logarithm and so moves by at most 2 a step.
     """
     point = first or evaluate(theta, True)
@@ -110,13 +113,17 @@ def maximise(
         decrement = float(step @ point.gradient)
         ratio = decrement / previous
         shrinkage = 1.0 if steps == 1 else max(ratio, 0.0 if fresh else 1e-5)
-        # Slow progress this near the top is rounding error, or a coefficient on its way to infinity.
-        if decrement * shrinkage < _CONVERGED or (exact and fresh and decrement < _ROUNDING and ratio > 0.1):
+        if (fresh and exact and decrement < _QUADRATIC) or (
+            decrement * shrinkage < _CONVERGED and not costly
+        ):
             loglik = point.loglik + decrement / 2
             return Optimum(
                 theta + step, loglik, information, True, steps, math.sqrt(abs(decrement)), point.misfit
             )
-        reuse = trusted and ratio < 0.01 and decrement < 2
+        if trusted:
+            reuse = ratio < 0.01 and decrement < 2
+        else:
+            reuse = costly and ratio < 0.1 and decrement * shrinkage > _QUADRATIC / 10
         slack = 1e-6 + 1e-10 * abs(point.loglik)
         for _ in range(40):
             trial = evaluate(theta + step, not reuse)
@@ -129,9 +136,21 @@ def maximise(
                 step /= 2
         else:
             break
+        if reuse and costly:
+            information = _updated(information, step, point.gradient - trial.gradient)
         theta, point, previous = theta + step, trial, decrement
     assert information is not None
     return Optimum(theta, point.loglik, information, False, steps, math.sqrt(abs(decrement)), point.misfit)
+
+
+def _updated(information: Floats, step: Floats, fall: Floats) -> Floats:
+    """The BFGS update: the nearest information that explains this fall in the gradient."""
+    expected = information @ step
+    if (seen := fall @ step) <= 0:
+        return information
+    return np.asarray(
+        information + np.outer(fall / seen, fall) - np.outer(expected / (expected @ step), expected)
+    )
 
 
 def _confined(

@@ -1,7 +1,8 @@
 """Ridge and lasso regression, linear or logistic, along a path of penalties.
 
-A fit minimises mean loss + penalty * (sum |b| for the lasso, sum b^2 / 2 for ridge), where b are the coefficients
-of the standardised predictors. The loss is the negative log-likelihood, or half the squared error.
+A fit minimises mean loss + penalty * (sum |b| for the lasso, sum b^2 / 2 for ridge), where b are the
+coefficients of the standardised predictors. The loss is the negative log-likelihood, or half the squared
+error.
 """
 
 import math

@@ -16,8 +16,9 @@ from sitefold.models.logistic import (
     solve_plain,
     still_separating,
 )
-from sitefold.models.newton import Evaluate, Optimum, Point, inverse, maximise, solve
-from sitefold.models.quadrature import LARGEST_SIGMA, Integral, normal_rule
+from sitefold.models.newton import Evaluate, Optimum, Point, inverse, maximise, pivots, solve
+from sitefold.models.nodes import LARGEST_SIGMA, normal_rule
+from sitefold.models.quadrature import Integral
 from sitefold.models.refit import Solution, penalised, refit
 from sitefold.models.response import ZEGER, LogisticResponse
 from sitefold.models.sample import Sample, Selection
@@ -33,11 +34,14 @@ from sitefold.models.spread import (
 )
 
 _METHOD = "Newton, adaptive quadrature"
-_CAP_NOTE = f"Outcomes hardly vary within clusters, so sigma has no finite estimate; it was held at {LARGEST_SIGMA:g}."
+_CAP_NOTE = (
+    "Clusters and predictors together separate events from non-events, so sigma has no finite estimate. "
+    f"It was held at {LARGEST_SIGMA:g}."
+)
 # A Wald interval this short, on the optimiser's scale, is as good as the profile's.
 _NEARLY_NORMAL = 0.05
-# Differences in log-likelihood: a gain over sigma = 0 that leaves no doubt about which maximum is meant, and an
-# approximate loss at sigma = 1 that rules large values out.
+# Differences in log-likelihood: a gain over sigma = 0 that leaves no doubt about which maximum is meant, and
+# an approximate loss at sigma = 1 that rules large values out.
 _CLEAR_GAIN = 3.0
 _DECISIVE = 10.0
 
@@ -65,7 +69,7 @@ class _Mixed(Solution):
     plain: Plain
     scale: Scale
     modes: Floats
-    clear: bool  # sigma is clearly above 0 and below its cap
+    clear: bool  # sigma is well determined, and clearly above 0
 
 
 def fit_random_intercept(
@@ -73,9 +77,9 @@ def fit_random_intercept(
 ) -> Fit:
     """logit P(y = 1) = intercept + X coef + offset + u, with one u ~ N(0, sigma^2) for each cluster.
 
-    Assumes that u is unrelated to the predictors and to cluster size. Equals lme4's `glmer` with a large `nAGQ`;
-    its default, the Laplace approximation, understates sigma in small clusters. Standard errors come from the
-    observed information, sigma included. The interval for sigma is from the profile likelihood.
+    Assumes that u is unrelated to the predictors and to cluster size. Equals lme4's `glmer` with a large
+    `nAGQ`; its default, the Laplace approximation, understates sigma in small clusters. Standard errors come
+    from the observed information, sigma included. The interval for sigma is from the profile likelihood.
     """
     selection = sample.select(rows)
     if is_constant(selection):
@@ -116,12 +120,17 @@ def _solve_warm(sample: Sample, rows: Selection, start: _Mixed) -> tuple[_Mixed,
     optimum = refit(
         likelihood, sample, rows, start, prior, additive=whole_clusters, bounds=start.scale.bounds
     )
-    if optimum is None or not identifiable(rows.counts):
+    if optimum is None or not (identifiable(rows.counts) and _is_sharp(optimum, start.scale)):
         return None
-    # The likelihood can have a second maximum in sigma. Only a refit that stays close is sure to be the right one.
+    # The likelihood can have a second maximum in sigma, so only a refit that stays close is kept.
     if not 0.5 < start.scale.variance(optimum.theta[-1]) / start.scale.variance(start.optimum.theta[-1]) < 2:
         return None
     return replace(start, version=sample.version, rows=rows.n, optimum=optimum, prior=prior), likelihood
+
+
+def _is_sharp(optimum: Optimum, scale: Scale) -> bool:
+    """Whether sigma is below its cap, and known about as well as eight large clusters would tell it."""
+    return bool(optimum.theta[-1] < scale.bounds[1] - 1e-6 and pivots(optimum.information)[-1] > 4)
 
 
 def _solve_cold(sample: Sample, rows: Selection, start: _Mixed | None) -> tuple[_Mixed, _Likelihood]:
@@ -146,12 +155,14 @@ def _solve_cold(sample: Sample, rows: Selection, start: _Mixed | None) -> tuple[
     optimum = plain.optimum._replace(theta=np.append(plain.optimum.theta, scale.bounds[0]))
     for variance in variances:
         theta = np.append(plain.optimum.theta * math.sqrt(1 + ZEGER**2 * variance), scale.position(variance))
-        found = maximise(penalised(likelihood, rows, plain.prior), theta, bounds=scale.bounds)
+        found = maximise(
+            penalised(likelihood, rows, plain.prior), theta, costly=sample.terms.is_large, bounds=scale.bounds
+        )
         if scale.sigma(found.theta[-1]) > 0 and found.loglik > optimum.loglik + 1e-8:
             optimum = found
         if optimum.loglik > plain.optimum.loglik + _CLEAR_GAIN:
             break
-    clear = optimum.loglik > plain.optimum.loglik + _CLEAR_GAIN and optimum.theta[-1] < scale.bounds[1] - 1e-6
+    clear = optimum.loglik > plain.optimum.loglik + _CLEAR_GAIN and _is_sharp(optimum, scale)
     known = (sample.origin, sample.version, rows.n, plain.active, optimum, plain.prior)
     return _Mixed(*known, plain, scale, likelihood.integral.modes.copy(), clear), likelihood
 
@@ -201,24 +212,27 @@ def _limit(evaluate: Evaluate, optimum: Optimum, covariance: Floats, bound: floa
         reach = math.copysign(min(root * math.sqrt(covariance[-1, -1]), 2.0), reach)
     if abs(reach) < _NEARLY_NORMAL and abs(reach) < abs(bound - top) / 2:
         return top + reach
-    step = np.zeros(len(tangent))
+    # The information at the maximum serves for as long as the coefficients need next to no correction.
+    step, curvature = np.zeros(len(tangent)), len(covariance) < len(theta)
 
     def profile(position: float) -> tuple[float, float, bool]:
-        nonlocal tangent, step, best
+        nonlocal tangent, step, best, curvature
         if position != theta[-1]:
             theta[:-1] += tangent * (position - theta[-1])
             theta[-1], best = position, -math.inf
-        point = evaluate(theta, True)
-        assert point.information is not None
+        point = evaluate(theta, curvature)
+        information = optimum.information if point.information is None else point.information
         if point.loglik < best:
             step /= 2
             theta[:-1] -= step
             return 0.0, 0.0, False
-        best, cross = point.loglik, point.information[:-1, -1]
-        step, tangent = solve(point.information[:-1, :-1], np.array([point.gradient[:-1], -cross]).T).T
+        best, cross = point.loglik, information[:-1, -1]
+        step, tangent = solve(information[:-1, :-1], np.array([point.gradient[:-1], -cross]).T).T
         theta[:-1] += step
         gain = float(step @ point.gradient[:-1]) / 2
-        return optimum.loglik - best - gain, float(point.gradient[-1] - cross @ step), gain < 0.05
+        accurate = gain < (0.05 if curvature else 0.005)
+        curvature = curvature or not accurate
+        return optimum.loglik - best - gain, float(point.gradient[-1] - cross @ step), accurate
 
     # The second term is the skew that equal normal clusters would give.
     return profile_limit(profile, top, bound, root, top + reach + reach**2 / 6, tolerance=0.05)

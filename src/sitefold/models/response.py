@@ -9,7 +9,8 @@ import numpy as np
 from sitefold.arrays import Floats, Ints
 from sitefold.models.bernoulli import LARGEST_LOGIT
 from sitefold.models.lanes import WIDTH, clip, exp, filled, lane_kernel, load, padded, store
-from sitefold.models.quadrature import Integral, normal_rule
+from sitefold.models.nodes import normal_rule
+from sitefold.models.quadrature import Integral
 from sitefold.models.sample import Sample
 
 ZEGER = 16 * math.sqrt(3) / (15 * math.pi)
@@ -104,7 +105,7 @@ class LinearResponse:
         self, eta: Floats, y: Floats, groups: Ints, n_groups: int, follow_up: Floats | None = None
     ) -> Floats:
         return self.posterior_of_sums(
-            np.bincount(groups, y - eta, n_groups), np.bincount(groups, None, n_groups)
+            np.bincount(groups, y - eta, n_groups).astype(np.float64), np.bincount(groups, None, n_groups)
         )
 
     def posterior_of_sums(self, residual_sums: Floats, counts: Ints) -> Floats:
@@ -123,7 +124,7 @@ class LinearResponse:
 
 
 def _padded_copy(eta: Floats) -> Floats:
-    values = padded(1, len(eta))[0]
+    values: Floats = padded(1, len(eta))[0]
     values[: len(eta)] = eta
     return values
 

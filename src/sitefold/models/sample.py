@@ -14,7 +14,7 @@ from sitefold.compiled import in_threads
 from sitefold.models.columns import Columns
 from sitefold.models.lanes import WIDTH, column, lane_kernel, padded
 
-_COPY_BLOCK = 2048
+_COPY_BLOCK = 512
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ class Selection:
 class Sample:
     """Predictors without an intercept column, an outcome, and optionally cluster codes 0..k-1.
 
-    `X`, `y`, `groups`, `offset` and `follow_up` are as given, and must be finite. The rest is one copy with the
-    rows sorted by cluster: `terms` (a column of ones, then each predictor less `centre`), `outcome` and `shift`
-    (the offset). Cluster j has rows `starts[j]` to `starts[j + 1]`.
+    `X`, `y`, `groups`, `offset` and `follow_up` are as given, and must be finite. The rest is one copy with
+    the rows sorted by cluster: `terms` (a column of ones, then each predictor less `centre`), `outcome` and
+    `shift` (the offset). Cluster j has rows `starts[j]` to `starts[j + 1]`.
     """
 
     def __init__(
@@ -66,7 +66,7 @@ class Sample:
         block = padded(self.p + 2, self.n)
         block[0, : self.n] = 1
         self.terms = Columns.of(block[:-1], self.n)
-        self._arrange_predictors(block[1:-1, : self.n])
+        self._arrange_predictors()
         self.outcome = self.arrange(y, out=block[-1])
         self.shift = None if offset is None else self.arrange(offset)
         keep = np.zeros(self.n + WIDTH, bool)
@@ -135,31 +135,25 @@ class Sample:
         terms = self.terms.take(active)
         return (terms, coef) if self.shift is None else (terms.joined(self.shift), np.append(coef, 1.0))
 
-    def _arrange_predictors(self, out: Floats) -> None:
-        """Read X in the order in which it is stored."""
-        X, position = self._given, self._position
+    def _arrange_predictors(self) -> None:
+        X = np.require(self._given, np.float64, "A")
+        source = np.array([X.ctypes.data, *(stride // X.itemsize for stride in X.strides)])
+        position = np.empty(0, np.intp) if self._position is None else self._position
+        targets = self.terms.addresses[1:]
         parts = list(pairwise(self.terms.parts()))
-        if position is not None and X.flags.f_contiguous:
+        in_threads(lambda rows: _scatter(source, self.centre, position, *rows, targets), parts)
 
-            def scatter(rows: tuple[int, int]) -> None:
-                part = slice(*rows)
-                for index in range(self.p):
-                    out[index][position[part]] = X[part, index] - self.centre[index]
 
-            return in_threads(scatter, parts)
-
-        order = None
-        if position is not None:
-            order = np.empty_like(position)
-            order[position] = np.arange(self.n)
-
-        def gather(rows: tuple[int, int]) -> None:
-            for start in range(*rows, _COPY_BLOCK):
-                block = slice(start, min(start + _COPY_BLOCK, rows[1]))
-                values = X[block] if order is None else X.take(order[block], axis=0)
-                np.subtract(values.T, self.centre[:, None], out=out[:, block])
-
-        return in_threads(gather, parts)
+@lane_kernel
+def _scatter(source: Ints, centre: Floats, position: Ints, start: int, stop: int, targets: Ints) -> None:
+    """`source` is a matrix's address and strides, so that one compilation serves every memory layout."""
+    values, down, across = column(source, 0), source[1], source[2]
+    for first in range(start, stop, _COPY_BLOCK):
+        last = min(first + _COPY_BLOCK, stop)
+        for index in range(len(targets)):
+            target, middle = column(targets, index), centre[index]
+            for row in range(first, last):
+                target[position[row] if len(position) else row] = values[row * down + index * across] - middle
 
 
 @lane_kernel

@@ -1,4 +1,4 @@
-"""Finding the columns whose maximum-likelihood coefficient is infinite, and the prior that keeps it finite."""
+"""Finding columns whose maximum-likelihood coefficient is infinite, and the prior that keeps it finite."""
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from sitefold.models.sample import Sample, Selection
 PRIOR_SD = 2.5
 SEPARATION_NOTE = (
     "Some predictors separate events from non-events, so their maximum-likelihood coefficients are infinite. "
-    f"They were given a weak normal prior (SD {PRIOR_SD} on the log odds ratio for a two-valued predictor, or "
-    "for two standard deviations of any other), which keeps risks away from 0 and 1."
+    f"They were given a weak normal prior (SD {PRIOR_SD} on the log odds ratio for a two-valued predictor, "
+    "or for two standard deviations of any other), which keeps risks away from 0 and 1."
 )
 _CERTAIN = 1e-7  # A row fitted this closely no longer holds any coefficient back.
 
@@ -19,7 +19,8 @@ def separating(sample: Sample, rows: Selection, free: Ints, coef: Floats, risks:
     """Terms among `free`, with coefficients `coef`, that run off to infinity at a fit with these risks.
 
     A direction is unbounded when the rows that are not fitted with certainty say nothing about it. Of the
-    columns that such directions involve, this gives those that separate alone, or else the fewest that explain it.
+    columns that such directions involve, this gives those that separate alone, or else the fewest that
+    explain it.
     """
     uncertain = rows.keep[: sample.n] & (np.abs(sample.outcome[: sample.n] - risks) > _CERTAIN)
     gram = sample.terms.take(free).gram(uncertain.astype(np.float64))

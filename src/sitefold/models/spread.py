@@ -24,7 +24,7 @@ Profile = Callable[[float], tuple[float, float, bool]]
 
 @dataclass(frozen=True)
 class Scale:
-    """A variance as the optimiser sees it: log(variance + noise), `noise` being an effect's sampling variance.
+    """A variance as the optimiser sees it: log(variance + `noise`), the sampling variance of an effect.
 
     In equal normal clusters the log-likelihood is concave on this scale, and sigma = 0 is an ordinary bound.
     """
@@ -52,7 +52,7 @@ def identifiable(counts: Ints) -> bool:
 
 
 def degrees_of_freedom(sample: Sample, rows: Selection, active: Ints, within: float = np.inf) -> Floats:
-    """For the intercept and each coefficient. A term that is constant in each cluster has the clusters as its sample."""
+    """For the intercept and each coefficient. A cluster-level term has the clusters as its sample."""
     between = active[sample.between_clusters(rows, active)]
     degrees = np.full(sample.p + 1, float(within))
     degrees[between] = max(np.count_nonzero(rows.counts) - len(between), 1)
@@ -73,7 +73,7 @@ def critical_roots(clusters: int, degrees: int) -> tuple[float, float]:
 def profile_limit(
     profile: Profile, top: float, bound: float, root: float, guess: float, tolerance: float
 ) -> float:
-    """Where, between the maximum `top` and `bound`, the profile has fallen by root^2 / 2; `bound` if nowhere."""
+    """Where, from its maximum `top` towards `bound`, the profile has fallen by root^2 / 2; else `bound`."""
     inner, outer, outer_known = top, bound, False
     direction = math.copysign(1, bound - top)
     at = guess

@@ -1,6 +1,7 @@
-"""A simulation of the five ways to predict for a new cluster, after Pavlou et al. (2015, BMC Med Res Methodol).
+"""A simulation of the five ways to predict for a new cluster, after Pavlou et al. (2015).
 
-The design is theirs. The intercept and the grid of ICCs are ours, so the figures are not those of their tables.
+The design is theirs. The intercept and the grid of ICCs are ours, so the figures are not those of their
+tables.
 """
 
 import math
@@ -23,7 +24,7 @@ from sitefold.models.logistic import fit_logistic, is_constant
 from sitefold.models.random_intercept import fit_random_intercept
 from sitefold.models.response import LOGISTIC_VARIANCE, LogisticResponse
 from sitefold.models.sample import Sample
-from sitefold.validation.workers import Workers, run_all
+from sitefold.validation.workers import Progress, Workers, run_all
 
 METHODS = ("gee", "ignore", "integrate", "zeger", "zero")
 KNOWN_CLUSTER_METHODS = ("conditional", "integrate", "zero")
@@ -70,8 +71,8 @@ class SimulationSettings(BaseModel):
             )
         if self.train_clusters >= self.clusters:
             raise ValueError(
-                f"{option('train_clusters')} is {self.train_clusters}, which leaves none of the {self.clusters} "
-                f"clusters to test on. Lower it, or raise {option('clusters')}."
+                f"{option('train_clusters')} is {self.train_clusters}, which leaves none of the "
+                f"{self.clusters} clusters to test on. Lower it, or raise {option('clusters')}."
             )
         if self.train_rows >= self.train_clusters * size:
             raise ValueError(
@@ -125,14 +126,20 @@ class _Run:
     remarks: tuple[str, ...]
 
 
-def simulate(*, workers: Workers | None = None, **settings: Any) -> Simulation:
+def simulate(
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Simulation:
     """Calibration by method and ICC. Takes the fields of `SimulationSettings` as keywords.
 
     A run's data depend only on the seed, its ICC and its number, not on the other runs or on the workers.
     """
     chosen = _checked(settings)
     cells = list(product(chosen.icc, range(chosen.runs)))
-    runs = run_all(_run, chosen, cells, workers or Workers(), stage="Simulating")
+    runs = run_all(_run, chosen, cells, Workers(jobs, scheduler, progress), stage="Simulating")
     by_icc = {
         icc: runs[index * chosen.runs : (index + 1) * chosen.runs] for index, icc in enumerate(chosen.icc)
     }
