@@ -2,26 +2,26 @@
 
     python simulations/survival.py [calibration] [coverage] [fits] [--runs N]
 
-A world has 60 equally likely types of site, each with its own frailty (a quantile of a gamma distribution) and
-length of follow-up. True values come from 600,000 rows of that world.
+A world has 60 equally likely types of site, each with its own frailty (a quantile of a gamma distribution)
+and length of follow-up. True values come from 600,000 rows of that world.
 """
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from sitefold.measures.evaluate import evaluate
 from sitefold.measures.kinds import KINDS
+from sitefold.measures.scopes import measure
 from sitefold.measures.scored import Scored
 from sitefold.models.cox import fit_cox
 from sitefold.models.frailty import fit_frailty
 from sitefold.models.sample import Sample
 
 KIND = KINDS["time-to-event"]
-HORIZON, TYPES, COEF = 5.0, 60, np.array([0.7, 0.5, -0.3])
+HORIZON, LEVEL, TYPES, COEF = 5.0, 0.95, 60, np.array([0.7, 0.5, -0.3])
 
 
 @dataclass(frozen=True)
@@ -110,45 +110,36 @@ CELLS = {
 }
 
 
-def _covers(frame, truth, prefix=""):
-    """1 or 0 where there is an interval; otherwise missing."""
-    lower, upper = frame[prefix + "lower"], frame[prefix + "upper"]
-    return ((lower <= truth) & (truth <= upper)).astype(float).where(lower.notna())
+def _covered(lower, upper, truth):
+    """The share of these intervals that hold their true value; NaN if there are none."""
+    given, inside = np.broadcast_arrays(np.isfinite(lower), (lower <= truth) & (truth <= upper))
+    return inside[given].mean() if given.any() else np.nan
 
 
 def _given_risks(world, rng, runs):
     population = world.population(rng)
     baseline = population.risk.mean()
-    if world.sites == 1:
-        # Without sites, every row has its own length of follow-up.
-        def draw():
-            rows = world.draw(rng, rng.integers(TYPES, size=world.size), 1)
-            return Rows(rows.X, rows.status, rows.time, rows.site * 0, rows.types[:1], rows.risk)
-    else:
-
-        def draw():
-            return world.draw(rng)
-
-    truth = evaluate(KIND, population.scored(population.risk, baseline))
-    whole = truth.summary.set_index(["scope", "metric"]).estimate
-    by_type = (
-        truth.sites.pivot(index="site", columns="metric", values="estimate").rename(index=int).sort_index()
-    )
+    everyone = population.scored(population.risk, baseline)
+    truths = {name: measure(metric, everyone, LEVEL) for name, metric in KIND.metrics.items()}
     for _ in range(runs):
-        rows = draw()
-        found = evaluate(KIND, rows.scored(rows.risk, baseline))
-        summary = found.summary.set_index(["scope", "metric"])
-        for scope in ("overall", "within_site")[: 1 + (world.sites > 1)]:
-            yield scope, _covers(summary.loc[scope], whole[scope])
         if world.sites > 1:
-            within = summary.loc["within_site"][["pi_lower", "pi_upper"]].T[by_type.columns]
-            inside = (by_type >= within.loc["pi_lower"]) & (by_type <= within.loc["pi_upper"])
-            yield "next site", inside.mean().where(within.loc["pi_lower"].notna())
-            sites = found.sites
-            own = by_type.to_numpy()[
-                rows.types[sites.site.astype(int)], by_type.columns.get_indexer(sites.metric)
-            ]
-            yield "each site", _covers(sites, own).groupby(sites.metric).mean()
+            rows = world.draw(rng)
+        else:
+            rows = world.draw(rng, rng.integers(TYPES, size=world.size), 1)
+            rows = replace(rows, types=rows.types[:1])
+        scored = rows.scored(rows.risk, baseline)
+        for name, truth in truths.items():
+            found, by_type = measure(KIND.metrics[name], scored, LEVEL), truth.sites["estimate"]
+            for scope in ("overall", "within_site")[: len(found.scopes)]:
+                row = found.scopes[scope]
+                yield scope, name, _covered(row.lower, row.upper, truth.scopes[scope].estimate)
+            if world.sites > 1:
+                yield "next site", name, _covered(row.pi_lower, row.pi_upper, by_type)
+                yield (
+                    "each site",
+                    name,
+                    _covered(found.sites["lower"], found.sites["upper"], by_type[rows.types]),
+                )
 
 
 def _cross_validated(world, rng, runs):
@@ -167,9 +158,10 @@ def _cross_validated(world, rng, runs):
             final.response.marginal(final.linear_predictor(population.X)),
             KIND.baseline(rows.status, rows.time, HORIZON),
         )
-        truth = pd.Series({name: metric.value(new) for name, metric in KIND.metrics.items()})
-        summary = evaluate(KIND, rows.scored(risk, baseline, fitted=True)).summary
-        yield "overall", _covers(summary.set_index(["scope", "metric"]).loc["overall"], truth)
+        scored = rows.scored(risk, baseline, fitted=True)
+        for name, metric in KIND.metrics.items():
+            row = measure(metric, scored, LEVEL).scopes["overall"]
+            yield "overall", name, _covered(row.lower, row.upper, metric.value(new))
 
 
 def coverage(runs):
@@ -177,11 +169,10 @@ def coverage(runs):
     rng = np.random.default_rng(2)
     studies = {name: _given_risks(world, rng, runs) for name, world in CELLS.items()}
     studies["10 of 100, cross-validated"] = _cross_validated(World(10, 100, 0.25), rng, runs)
-    table = [
-        {"study": name, "interval": scope, **hits} for name, study in studies.items() for scope, hits in study
-    ]
-    means = pd.DataFrame(table).groupby(["study", "interval"], sort=False).mean()
-    return (100 * means[list(KIND.metrics)]).map("{:.0f}".format)
+    rows = [(name, *row) for name, study in studies.items() for row in study]
+    table = pd.DataFrame(rows, columns=["study", "interval", "metric", "covered"])
+    means = table.pivot_table("covered", ["study", "interval"], "metric", sort=False)
+    return (100 * means).map("{:.0f}".format)
 
 
 def fits(runs):
@@ -192,9 +183,8 @@ def fits(runs):
         for _ in range(runs):
             fit = fit_frailty(world.draw(rng).sample(), horizon=HORIZON)
             frame = pd.concat([fit.table(["x1", "x2", "x3"]), fit.parameters()[:1]])
-            hits.append(
-                _covers(frame, np.array([np.log(HORIZON * world.rate), *COEF, world.variance])).to_numpy()
-            )
+            truth = [np.log(HORIZON * world.rate), *COEF, world.variance]
+            hits.append((frame.lower <= truth) & (truth <= frame.upper))
         table[name] = pd.Series(100 * np.mean(hits, axis=0), ["intercept", "x1", "x2", "x3", "variance"])
     return pd.DataFrame(table).T.rename_axis("study").map("{:.0f}".format)
 

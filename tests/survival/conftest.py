@@ -78,3 +78,8 @@ def simulate():
         )
 
     return study
+
+
+@pytest.fixture
+def answers():
+    return ANSWERS

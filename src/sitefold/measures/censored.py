@@ -14,7 +14,7 @@ from sitefold.errors import InputError, counted
 from sitefold.measures import losses
 from sitefold.measures.auc import AUC
 from sitefold.measures.calibration import CITL, SLOPE
-from sitefold.measures.censored_weights import Censoring, censoring
+from sitefold.measures.censored_weights import Censoring, censoring, time_keys
 from sitefold.measures.concordance import compare_pairs
 from sitefold.measures.metric import Estimates, Metric, SiteEffects, reasons
 from sitefold.measures.outcome import OutcomeKind, by_name
@@ -24,9 +24,10 @@ from sitefold.measures.within import average_sites
 
 _SHORT = "follow-up ends before the horizon"
 Weighted = Callable[[Scored, Groups, Censoring], Estimates]
+Within = Callable[[Scored], SiteEffects | None]
 
 
-def _at_horizon(metric: Metric, estimate: Weighted, **changes: Any) -> Metric:
+def _at_horizon(metric: Metric, estimate: Weighted, within: Within | None = None) -> Metric:
     """The counterpart of a binary metric, with the reason where a group's follow-up is too short."""
 
     def noted(scored: Scored, groups: Groups) -> Estimates:
@@ -37,7 +38,7 @@ def _at_horizon(metric: Metric, estimate: Weighted, **changes: Any) -> Metric:
         note[short] = _SHORT
         return replace(estimates, note=note)
 
-    return replace(metric, estimate=noted, **{"within": None} | changes)
+    return replace(metric, estimate=noted, within=within)
 
 
 def _mean_loss(loss: Floats, groups: Groups, weights: Censoring) -> Estimates:
@@ -55,8 +56,8 @@ def _log_loss(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:
 
 
 def _skill(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:
-    errors = (weights.weight * (weights.y - risk) ** 2 for risk in (scored.prediction, scored.baseline))
-    ratio, influence, below = losses.ratio_of(*errors, groups)
+    own, plain = (weights.weight * (weights.y - risk) ** 2 for risk in (scored.prediction, scored.baseline))
+    ratio, influence, below = losses.ratio_of(own, plain, groups)
     note = reasons((below == 0, "the baseline makes no error"))
     return Estimates(1 - ratio, -weights.with_noise(influence), below, weights.included, note=note)
 
@@ -106,14 +107,14 @@ def _concordance(name: str, label: str, case_power: int, other_power: int) -> Me
         """With the weights of the whole, so that no small site is lost for want of follow-up."""
         return average_sites(scored, estimate(scored, scored.sites, censoring(scored, scored.whole), False))
 
-    return _at_horizon(AUC, estimate, name=name, label=label, within=within)
+    return _at_horizon(replace(AUC, name=name, label=label), estimate, within)
 
 
 def _calibration(metric: Metric) -> Metric:
     """A weighted logistic regression of the status at the horizon.
 
-    Unlike a Cox regression on the predictions, it assumes no proportional hazards, which correct marginal risks
-    do not have.
+    Unlike a Cox regression on the predictions, it assumes no proportional hazards, which correct marginal
+    risks do not have.
     """
 
     def estimate(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:
@@ -128,7 +129,7 @@ def _calibration(metric: Metric) -> Metric:
         assert metric.within is not None
         return metric.within(_observed(scored))
 
-    return _at_horizon(metric, estimate, within=within)
+    return _at_horizon(metric, estimate, within)
 
 
 def _weighted(scored: Scored, weights: Censoring) -> Scored:
@@ -138,8 +139,11 @@ def _weighted(scored: Scored, weights: Censoring) -> Scored:
 def _kaplan_meier(y: Floats, follow_up: Floats | None, horizon: float | None) -> float:
     assert follow_up is not None
     assert horizon is not None
-    weights = Censoring.estimate(y, follow_up, horizon, Groups(np.zeros(len(y), np.intp), 1))
-    return np.nan if weights.short[0] else float(weights.weight @ weights.y / len(y))
+    early = follow_up <= horizon
+    if follow_up.max() < horizon and not y.all():
+        return np.nan
+    is_event = np.sort(time_keys(follow_up[early], y[early] > 0)) % 2 == 0
+    return float(1 - np.prod(1 - is_event / np.arange(len(y), len(y) - len(is_event), -1)))
 
 
 def _observed(scored: Scored) -> Scored:
@@ -150,8 +154,8 @@ def _recalibrate(scored: Scored, slope: bool) -> tuple[float, float]:
     observed = _observed(scored)
     if not observed.weight_of(observed.whole)[0]:
         raise InputError(
-            f"Follow-up in these rows ends before the horizon of {scored.horizon:g}, so the risk by then cannot "
-            "be recalibrated. Wait for longer follow-up, or update the site effect of a frailty model."
+            f"Follow-up in these rows ends before the horizon of {scored.horizon:g}, so the risk by then "
+            "cannot be recalibrated. Wait for longer follow-up."
         )
     return recalibrate_risks(observed, slope)
 
@@ -183,7 +187,7 @@ def _facts(scored: Scored) -> dict[str, Any]:
 
 
 def time_to_event(binary: OutcomeKind) -> OutcomeKind:
-    """Once weighted, the status at the horizon is a binary outcome, and shares that kind's link and checks."""
+    """Once weighted, the status at the horizon is a binary outcome, with the same link and checks."""
     return replace(
         binary,
         name="time-to-event",

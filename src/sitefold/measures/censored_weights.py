@@ -5,6 +5,7 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.compiled import kernel
@@ -39,7 +40,7 @@ class Censoring:
 
     @classmethod
     def estimate(
-        cls, status: Floats, follow_up: Floats, horizon: float, strata: Groups, tolerance: float = 0.0
+        cls, status: Floats, follow_up: Floats, horizon: float, strata: Groups, tolerance: float
     ) -> "Censoring":
         case, control = (status > 0) & (follow_up <= horizon), follow_up > horizon
         end = np.minimum(strata.span(follow_up)[1], horizon)
@@ -47,9 +48,7 @@ class Censoring:
         control |= last & ~case & (strata.total(last & ~case) > strata.total(control))[strata.codes]
         time = np.where(control, np.inf, follow_up)
         early = np.flatnonzero(~control)
-        # Non-negative floats sort as their bits do, which leaves the lowest bit free to break ties.
-        keys = (time[early] + 0.0).view(np.uint64) << np.uint64(1) | ~case[early]
-        order = early[np.argsort(keys)]
+        order = early[np.argsort(time_keys(time[early], case[early]))]
         weight, final = _weights(order, case, strata.codes, strata.sizes)
         weight[control] = final[strata.codes[control]]
         unknown = (end < horizon) & (strata.total(case) < strata.sizes)
@@ -78,6 +77,12 @@ class Censoring:
             self.order, self.time, self.case, strata.codes, strata.sizes, terms, strata.total(terms)
         )
         return influence + noise
+
+
+def time_keys(time: Floats, is_event: Bools) -> NDArray[np.uint64]:
+    """Keys that sort by time with events first; an event's is even."""
+    # Non-negative floats sort as their bits do, and the sign bit makes room for the status.
+    return np.asarray(time.view(np.uint64) << np.uint64(1) | ~is_event)
 
 
 @kernel

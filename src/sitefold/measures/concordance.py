@@ -1,8 +1,10 @@
 """Concordance for censored outcomes, in O(n log n) for all groups at once."""
 
+from typing import Any
+
 import numpy as np
 
-from sitefold.arrays import Bools, Floats, Ints
+from sitefold.arrays import Floats, Ints
 from sitefold.compiled import kernel
 from sitefold.measures.censored_weights import Censoring
 from sitefold.measures.scored import Groups, Scored
@@ -18,8 +20,17 @@ def compare_pairs(
     """
     ranks, starts = _ranks(scored.order, scored.prediction, groups.codes, groups.count)
     order = np.concatenate([rows.order, np.flatnonzero(np.isinf(rows.time))])
-    sums = np.zeros((4, len(order)))
-    _sweep(order, rows.time, rows.case, ranks, groups.codes, starts, first, second, sums)
+    time, case, codes = rows.time[order], rows.case[order], groups.codes[order]
+    # Cases at one time are not compared with each other.
+    batch = np.cumsum(np.append(True, ~(case[1:] & case[:-1] & (time[1:] == time[:-1]))))
+    places = batch, ranks[order], codes
+    first, second = first[order] * case, second[order]
+    sums = np.empty((4, len(order)))
+    backwards: list[Any] = [values[::-1].copy() for values in (*places, second, first)]
+    below, total = _sweep(starts, *backwards)
+    sums[0, order], sums[1, order] = below[::-1], total[::-1]
+    below, total = _sweep(starts, *places, first, second)
+    sums[2, order], sums[3, order] = total - below, total
     return sums[0], sums[1], sums[2], sums[3]
 
 
@@ -41,55 +52,32 @@ def _ranks(order: Ints, prediction: Floats, codes: Ints, count: int) -> tuple[In
 
 
 @kernel
-def _add(tree: Floats, level: Floats, start: int, stop: int, rank: int, weight: float) -> None:
-    """Each group has a Fenwick tree in tree[start:stop], with its total at `start`."""
-    tree[start] += weight
-    level[start + rank] += weight
-    while start + rank < stop:
-        tree[start + rank] += weight
-        rank += rank & -rank
-
-
-@kernel
-def _below(tree: Floats, level: Floats, start: int, rank: int) -> float:
-    total = -level[start + rank] / 2
-    while rank:
-        total += tree[start + rank]
-        rank &= rank - 1
-    return float(total)
-
-
-@kernel
 def _sweep(
-    order: Ints,
-    time: Floats,
-    case: Bools,
-    ranks: Ints,
-    codes: Ints,
-    starts: Ints,
-    first: Floats,
-    second: Floats,
-    sums: Floats,
-) -> None:
-    """Forwards, each row meets the cases before it; backwards, each case meets the rows after it."""
-    for backwards in (False, True):
-        tree, level = np.zeros(starts[-1]), np.zeros(starts[-1])
-        rows = order[::-1] if backwards else order[::1]
-        waiting = 0
-        for position, row in enumerate(rows):
-            # Cases at one time are not compared with each other, so they enter the tree together.
-            if not (case[row] and case[rows[waiting]] and time[row] == time[rows[waiting]]):
-                for other in rows[waiting:position]:
-                    weight = second[other] if backwards else first[other] * case[other]
-                    if weight:
-                        _add(
-                            tree, level, starts[codes[other]], starts[codes[other] + 1], ranks[other], weight
-                        )
-                waiting = position
-            start = starts[codes[row]]
-            if backwards and case[row]:
-                sums[0, row] = first[row] * _below(tree, level, start, ranks[row])
-                sums[1, row] = first[row] * tree[start]
-            elif not backwards and second[row]:
-                sums[2, row] = second[row] * (tree[start] - _below(tree, level, start, ranks[row]))
-                sums[3, row] = second[row] * tree[start]
+    starts: Ints, batch: Ints, ranks: Ints, codes: Ints, offered: Floats, asking: Floats
+) -> tuple[Floats, Floats]:
+    """Each row meets those of earlier batches in its group, at weight asking[row] * offered[other].
+
+    Returns the weight of those that rank below it (ties half), and of them all. Each group has a Fenwick tree
+    in its stretch of `tree`, with the total in front.
+    """
+    tree, level = np.zeros(starts[-1]), np.zeros(starts[-1])
+    below, total, waiting = np.zeros(len(batch)), np.zeros(len(batch)), 0
+    for row in range(len(batch)):
+        while batch[waiting] != batch[row]:
+            weight = offered[waiting]
+            if weight > 0:
+                start, stop, rank = starts[codes[waiting]], starts[codes[waiting] + 1], ranks[waiting]
+                tree[start] += weight
+                level[start + rank] += weight
+                while start + rank < stop:
+                    tree[start + rank] += weight
+                    rank += rank & -rank
+            waiting += 1
+        if asking[row] > 0:
+            start, rank = starts[codes[row]], ranks[row]
+            lower = -level[start + rank] / 2
+            while rank:
+                lower += tree[start + rank]
+                rank &= rank - 1
+            below[row], total[row] = asking[row] * lower, asking[row] * tree[start]
+    return below, total

@@ -25,11 +25,10 @@ class Memory:
 
     origin: bytes
     sets: RiskSets  # of all the sample's rows
-    events: int
     active: Ints
-    information: Floats
+    information: Floats  # per event
     baseline: Floats
-    log_frailties: Floats | None = None
+    frailties: tuple[Floats, Floats] | None  # their logarithms, and minus the derivative of those
 
 
 class Training:
@@ -74,7 +73,7 @@ class Training:
     def running_off(self, optimum: Optimum, gradient: Floats) -> Bools:
         """The coefficients that another step would still move, although the likelihood has stopped rising."""
         step = solve(optimum.information, gradient)[: len(self.sd)]
-        return ~(np.abs(step) * self.sd < 1e-4) & (self.precision == 0)
+        return np.asarray(~(np.abs(step) * self.sd < 1e-4) & (self.precision == 0))
 
     def without_events(self) -> Fit:
         p, response = self.sample.p, HazardResponse(0.0, self.horizon, obstacle=self.obstacle)
@@ -123,7 +122,7 @@ def solve_cox(training: Training, start: Fit | None) -> Solution:
         coef, first = np.zeros(size), None
         if start:
             coef = start.coef[training.active[1:] - 1]
-            information = start.memory.information * training.events / start.memory.events
+            information = start.memory.information[:size, :size] * training.events
             first = evaluate(coef, False)._replace(information=information)
             if np.isinf(first.loglik):
                 return solve_cox(training, None)
@@ -137,7 +136,9 @@ def solve_cox(training: Training, start: Fit | None) -> Solution:
         if not running.any():
             return Solution(optimum, likelihood)
         terms = training.active[1:]
-        training.precision += weak_prior(training.sample, training.rows, terms, terms[running])
+        precision = weak_prior(training.sample, training.rows, terms, terms[running])
+        assert precision is not None
+        training.precision += precision
 
 
 def _information(training: Training, likelihood: PartialLikelihood) -> Floats:
@@ -168,7 +169,7 @@ def reference_time(training: Training) -> int:
 def with_intercept(information: Floats, gradient: Floats, own_variance: float) -> Floats:
     """The covariance of the log baseline hazard, which has this gradient, and the coefficients."""
     change = np.vstack([gradient, np.eye(len(gradient))])
-    covariance = change @ inverse(information) @ change.T
+    covariance: Floats = change @ inverse(information) @ change.T
     covariance[0, 0] += own_variance
     return covariance
 
@@ -179,7 +180,7 @@ def hazard_fit(
     log_hazard: float,
     covariance: Floats | None,
     variance: float,
-    log_frailties: Floats | None = None,
+    frailties: tuple[Floats, Floats] | None = None,
 ) -> Fit:
     optimum, likelihood = solution
     size = len(training.columns)
@@ -200,11 +201,10 @@ def hazard_fit(
         memory=Memory(
             training.sample.origin,
             training.all_sets,
-            training.events,
             training.active,
-            optimum.information[:size, :size],
+            optimum.information / training.events,
             baseline[::2],
-            log_frailties,
+            frailties,
         ),
     )
 

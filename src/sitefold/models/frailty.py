@@ -18,11 +18,13 @@ from sitefold.models.cox import (
 )
 from sitefold.models.fit import Fit, Parameter
 from sitefold.models.frailty_likelihood import Clusters, MarginalLikelihood, Settled
-from sitefold.models.newton import Optimum, maximise, solve
+from sitefold.models.newton import Optimum, Point, maximise, solve
 from sitefold.models.sample import Sample
 from sitefold.models.spread import critical_roots, degrees_of_freedom, profile_limit
 
 _LOWEST, _HIGHEST = math.log(1e-7), math.log(100.0)  # of the log variance; the lowest is taken for zero
+# With a handful of events the likelihood can have two maxima, and a start must not choose between them.
+_FEWEST_FOR_WARM_START = 100
 _NO_VARIANCE = (
     "The clusters differ no more than chance explains: the frailty variance is 0, as in a Cox model."
 )
@@ -47,16 +49,8 @@ def fit_frailty(
     if not training.events:
         return training.without_events()
     clusters, start = Clusters(training), training.usable(start)
-    if (
-        start
-        and start.memory.log_frailties is not None
-        and len(start.memory.log_frailties) == len(sample.sizes)
-    ):
-        at_risk = clusters.total(training.sets.slot > 0) > 0
-        parameters = np.append(start.coef[training.active[1:] - 1], np.log(start.response.variance))
-        marginal = MarginalLikelihood(training, clusters, parameters, start.memory.log_frailties * at_risk)
-        if (found := _climb(marginal, parameters, -np.inf)) and _ordinary(training, found[0], found[2]):
-            return _frailty_fit(marginal, *found[:2], inference)
+    if start and (fit := _refit(training, clusters, start, inference)):
+        return fit
 
     cox = solve_cox(training, start)
     expected = clusters.total(cox.likelihood.expected())
@@ -68,7 +62,8 @@ def fit_frailty(
     parameters = np.append(cox.optimum.theta, np.log(variance))
     log_frailties = np.log1p(variance * clusters.events) - np.log1p(variance * expected)
     marginal = MarginalLikelihood(training, clusters, parameters, log_frailties)
-    found = _climb(marginal, parameters, -np.inf if max(gains) > 0 else cox.optimum.loglik - 2)
+    floor = -np.inf if max(gains) > 0 else cox.optimum.loglik - 2
+    found = _climb(marginal, parameters, marginal.evaluate(parameters, True), floor)
     if found and found[0].theta[-1] > _LOWEST + 0.1 and found[0].loglik > cox.optimum.loglik:
         return _frailty_fit(marginal, *found[:2], inference)
 
@@ -87,12 +82,32 @@ def fit_frailty(
     )
 
 
+def _refit(training: Training, clusters: Clusters, start: Fit, inference: bool) -> Fit | None:
+    """The fit from `start`, if it ends inside the range of the variance with every coefficient finite."""
+    known = start.memory.frailties
+    if known is None or len(known[0]) != len(clusters.sizes) or training.events < _FEWEST_FOR_WARM_START:
+        return None
+    at_risk = clusters.total(training.sets.slot > 0) > 0
+    parameters = np.append(start.coef[training.active[1:] - 1], np.log(start.response.variance))
+    marginal = MarginalLikelihood(training, clusters, parameters, known[0] * at_risk)
+    marginal.tangent = known[1] * at_risk[:, None]
+    first = marginal.evaluate(parameters, False)._replace(
+        information=start.memory.information * training.events
+    )
+    if (found := _climb(marginal, parameters, first, -np.inf)) is None:
+        return None
+    optimum, settled, gradient = found
+    inside = _LOWEST + 0.1 < optimum.theta[-1] < _HIGHEST - 0.1
+    if optimum.converged and inside and not training.running_off(optimum, gradient).any():
+        return _frailty_fit(marginal, optimum, settled, inference)
+    return None
+
+
 def _climb(
-    marginal: MarginalLikelihood, parameters: Floats, floor: float
+    marginal: MarginalLikelihood, parameters: Floats, first: Point, floor: float
 ) -> tuple[Optimum, Settled, Floats] | None:
     """The maximum, and the frailties and gradient there. None if a first step cannot reach `floor`."""
-    first = marginal.evaluate(parameters, True)
-    if first.information is None:
+    if first.information is None or np.isinf(first.loglik):
         return None
     gradient = first.gradient[:-1]
     if first.loglik + gradient @ solve(first.information[:-1, :-1], gradient) / 2 < floor:
@@ -110,18 +125,12 @@ def _climb(
     return optimum._replace(converged=optimum.converged and settled.converged), settled, gradient
 
 
-def _ordinary(training: Training, optimum: Optimum, gradient: Floats) -> bool:
-    """Whether a maximum is inside the range of the variance, with every coefficient finite."""
-    inside = _LOWEST + 0.1 < optimum.theta[-1] < _HIGHEST - 0.1
-    return optimum.converged and inside and not training.running_off(optimum, gradient).any()
-
-
 def _frailty_fit(marginal: MarginalLikelihood, optimum: Optimum, settled: Settled, inference: bool) -> Fit:
     training, clusters, likelihood = marginal.training, marginal.clusters, settled.likelihood
     variance, w = float(np.exp(optimum.theta[-1])), settled.log_frailties
     log_hazard, own_variance, gradient = likelihood.log_hazard(reference_time(training))
     posterior = np.column_stack([clusters.events, clusters.total(likelihood.expected()) / np.exp(w)])
-    covariance, limits = None, [np.nan, np.nan]
+    frailties, covariance, limits = (w, marginal.tangent), None, [np.nan, np.nan]
     if inference:
         information, tangent = marginal.information(settled, refinements=2)
         by_cluster = clusters.total(gradient)
@@ -133,7 +142,7 @@ def _frailty_fit(marginal: MarginalLikelihood, optimum: Optimum, settled: Settle
             _limit(marginal, optimum.theta, optimum.loglik, optimum.theta[-1] + move, bound)
             for move, bound in ((-reach, _LOWEST), (reach, _HIGHEST))
         ]
-    fit = hazard_fit(training, Solution(optimum, likelihood), log_hazard, covariance, variance, w)
+    fit = hazard_fit(training, Solution(optimum, likelihood), log_hazard, covariance, variance, frailties)
     degrees = _degrees(training) if inference else None
     return replace(fit, extras=_extras(variance, *limits), degrees=degrees, posterior=posterior)
 
@@ -157,7 +166,7 @@ def _limit(marginal: MarginalLikelihood, best: Floats, peak: float, guess: float
             optimum = maximise(marginal.evaluate, parameters.copy(), bounds=held, most_steps=2)
             step, information = (optimum.theta - parameters)[:-1], optimum.information
         parameters[:-1] += step
-        return peak - point.loglik - gain, float(slope), gain < 1e-4
+        return float(peak - point.loglik - gain), float(slope), bool(gain < 1e-4)
 
     limit = bound
     if count > 1:

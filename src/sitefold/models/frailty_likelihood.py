@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sitefold.arrays import Floats
+from sitefold.arrays import Bools, Floats, Ints
 from sitefold.models.cox import Training
 from sitefold.models.cox_likelihood import PartialLikelihood
 from sitefold.models.newton import Point, inverse
@@ -32,7 +32,7 @@ class Clusters:
         self.events = self.total(training.sets.slot & 1)
         self._exceeding = np.cumsum(np.bincount(self.events.astype(np.intp))[:0:-1])[::-1]
 
-    def total(self, values: Floats) -> Floats:
+    def total(self, values: Floats | Ints | Bools) -> Floats:
         totals = np.zeros(len(self.sizes))
         totals[self._filled] = np.add.reduceat(values, self._starts)
         return totals
@@ -80,9 +80,9 @@ class Pieces:
             for values in (likelihood.relative, likelihood.expected())
         )
         hazard = likelihood.hazard[2 * self.firsts - 2]
-        borne = np.maximum(borne - leaving * hazard, 0)
-        borne[:, :-1] += np.cumsum(leaving[:, :0:-1], axis=1)[:, ::-1] * np.diff(hazard)
-        return borne
+        expected: Floats = np.maximum(borne - leaving * hazard, 0)
+        expected[:, :-1] += np.cumsum(leaving[:, :0:-1], axis=1)[:, ::-1] * np.diff(hazard)
+        return expected
 
 
 class FrailtyCurvature:
@@ -101,7 +101,7 @@ class FrailtyCurvature:
 
     def solve(self, right: Floats) -> Floats:
         """`right` is clusters x anything."""
-        return right / self.diagonal + self.scaled @ (self.core @ (self.scaled.T @ right))
+        return np.asarray(right / self.diagonal + self.scaled @ (self.core @ (self.scaled.T @ right)))
 
 
 class Settled(NamedTuple):
@@ -123,7 +123,7 @@ class MarginalLikelihood:
     ) -> None:
         self.training, self.clusters, self.pieces = training, clusters, Pieces(training, clusters)
         self._anchor = parameters, log_frailties
-        self._tangent = np.zeros((len(log_frailties), len(parameters)))  # minus the derivative of w
+        self.tangent = np.zeros((len(log_frailties), len(parameters)))  # minus the derivative of w
         self.latest: Settled | None = None
 
     def evaluate(self, parameters: Floats, curvature: bool) -> Point:
@@ -135,14 +135,14 @@ class MarginalLikelihood:
         gradient = np.append(gradient, self.clusters.constant(variance)[1] - _log_prior(w, variance))
         # What is left of the way to the best w is allowed for to first order.
         information = self.information(settled)[0] if curvature else None
-        gradient -= self._tangent.T @ self._score(settled.likelihood, w, variance)
+        gradient -= self.tangent.T @ self._score(settled.likelihood, w, variance)
         return Point(settled.loglik, gradient, information)
 
     def settle(self, parameters: Floats) -> Settled | None:
         """None where the likelihood underflows."""
         clusters, coef, variance = self.clusters, parameters[:-1], float(np.exp(parameters[-1]))
         eta = self.training.columns.times(coef)
-        w = self._anchor[1] - np.clip(self._tangent @ (parameters - self._anchor[0]), -2, 2)
+        w = self._anchor[1] - np.clip(self.tangent @ (parameters - self._anchor[0]), -2, 2)
         step, best, previous, curvature = np.zeros(len(w)), -np.inf, np.inf, None
         for steps in range(_MOST_STEPS):
             likelihood = PartialLikelihood(self.training.sets, eta + clusters.each_row(w + step))
@@ -178,8 +178,8 @@ class MarginalLikelihood:
         own[size, size] = -_log_prior(w, variance) - self.clusters.constant(variance)[2]
         own[:size, :size] += np.diag(training.precision)
         crossed[:, size] = -np.expm1(w) / variance
-        self._tangent = self.solve(settled, crossed, refinements)
-        return own - crossed.T @ self._tangent, self._tangent
+        self.tangent = self.solve(settled, crossed, refinements)
+        return own - crossed.T @ self.tangent, self.tangent
 
     def solve(self, settled: Settled, right: Floats, refinements: int) -> Floats:
         """Solve with the information of w. Each refinement gains digits on the approximate solution."""

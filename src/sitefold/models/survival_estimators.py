@@ -78,14 +78,20 @@ class GammaFrailty(KnownClusters, _Hazards):
     def predict(self, X: ArrayLike, groups: ArrayLike | None = None) -> Floats:
         """The linear predictor, with the posterior mean log frailty of a known cluster."""
         eta = self._linear_predictor(X, None)
-        unseen = np.vstack([self.fit_.posterior, [0, 0]])
-        return np.asarray(eta + self.fit_.response.effects(unseen)[0][self._places(groups, len(eta))])
+        return np.asarray(
+            eta + self.fit_.response.effects(self._posteriors())[0][self._places(groups, len(eta))]
+        )
 
     def predict_risk(self, X: ArrayLike, horizon: float, groups: ArrayLike | None = None) -> Floats:
         """The chance of the event by the horizon: conditional in a known cluster, otherwise marginal."""
         eta = self._at(X, horizon)
-        unseen = np.vstack([self.fit_.posterior, [0, 0]])
-        return np.asarray(self.fit_.response.conditional(eta, unseen, self._places(groups, len(eta))))
+        return np.asarray(
+            self.fit_.response.conditional(eta, self._posteriors(), self._places(groups, len(eta)))
+        )
+
+    def _posteriors(self) -> Floats:
+        """The last row, which place -1 finds, is that of a cluster of which nothing is known."""
+        return np.pad(np.asarray(self.fit_.posterior), [(0, 1), (0, 0)])
 
     def _places(self, groups: ArrayLike | None, rows: int) -> Ints:
         return np.full(rows, -1) if groups is None else self._known(groups, rows)
