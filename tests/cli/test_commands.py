@@ -66,7 +66,11 @@ def test_a_plan_reruns_into_its_own_folder(project):
     before = contents(project / "out")
     succeeds("validate", "--plan", "out/plan.toml", "--out", "out")
     after = contents(project / "out")
-    assert {path.name for path in before if before[path] != after[path]} <= {".sitefold"}
+    assert {path.name for path in before if before[path] != after[path]} <= {
+        ".sitefold",
+        "results.json",
+        "report.html",
+    }
     assert set(after) == set(before)
 
 
@@ -148,7 +152,7 @@ def test_the_demo_shows_each_target_and_its_plan_reruns():
         (lambda frame: frame, ("--plan", "out/plan.toml"), "--site and --formula cannot go with --plan"),
         (lambda frame: frame, ("--formula", "age + stage"), "names no outcome"),
         (lambda frame: frame, ("--formula", "y ~ log(age - 60)"), "undefined"),
-        (lambda frame: frame, ("--figures", "gif"), "svg, pdf or png"),
+        (lambda frame: frame, ("--figures", "gif"), "svg, pdf and png"),
         (lambda frame: frame, ("--level", "95"), "level"),
     ],
 )

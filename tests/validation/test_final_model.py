@@ -121,3 +121,29 @@ def test_a_patients_history_gives_the_conditional_predictions_of_next_visit():
         model.predict(later, history=past)["prediction"], rows["prediction"], atol=1e-6
     )
     assert set(model.predict(later)["kind"]) == {"marginal"}
+
+
+def followed(frame, seed=0):
+    event = np.random.default_rng(seed).exponential(200 * np.exp(-(frame["age"] - 60) / 15))
+    return frame.assign(days=np.minimum(event, 300), status=(event <= 300).astype(int))
+
+
+def test_a_cox_model_is_updated_from_follow_up_that_falls_short_of_the_horizon():
+    model = sf.fit(study(followed(clinics(size=500)), "Surv(days, status)", horizon=200), "age")
+    local = followed(clinics(sites=1, size=4000, seed=1), 1).assign(site="new", days=lambda f: f["days"] / 2)
+    local = local.assign(status=local["status"] * (local["days"] <= 50), days=local["days"].clip(upper=50))
+    updated = model.update(local)
+    assert updated.adaptations[0].hazard_ratio == pytest.approx(2, rel=0.1)
+    before, after = (1 - each.predict(local)["prediction"] for each in (model, updated))
+    np.testing.assert_allclose(after, before ** updated.adaptations[0].hazard_ratio, atol=1e-12)
+
+
+def test_a_patient_frailty_is_refused_where_rows_may_share_an_event():
+    roles = {"outcome": "Surv(days, status)", "horizon": 100, "patient": "patient", "time": "day"}
+    overlapping = sf.Study(followed(clinics(visits=3)), **roles)
+    with pytest.raises(sf.InputError, match="count once for each row"):
+        sf.fit(overlapping, "age", model="frailty", target="new-patient")
+    in_turn = followed(clinics(visits=3)).assign(day=lambda f: 300 * f.groupby("patient").cumcount())
+    assert (
+        sf.fit(sf.Study(in_turn, **roles), "age", model="frailty", target="new-patient").cluster == "patient"
+    )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 
 from sitefold.errors import for_command_line
+from sitefold.report.wording import printable
 
 if TYPE_CHECKING:
     from sitefold.validation.analysis import Analysis
@@ -17,11 +18,7 @@ status = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 
 def _printable(text: str) -> str:
-    """A name from a file must not be able to send codes to the terminal."""
-    return "".join(
-        char if char.isprintable() or char in "\n\u3000" else repr(char)[1:-1]
-        for char in for_command_line(text)
-    )
+    return "\n".join(map(printable, for_command_line(text).split("\n")))
 
 
 def show(*lines: str) -> None:

@@ -11,6 +11,7 @@ from sitefold.cli.screen import console, show, show_analysis, show_notes, workin
 from sitefold.errors import InputError, listed
 from sitefold.files.write import csv_writer, write_file, write_folder
 from sitefold.outputs import plan_bytes, record_plan
+from sitefold.report.export import check_formats
 from sitefold.report.terminal import print_summary, print_table
 from sitefold.study.demo import DEMO_PATH
 from sitefold.study.formula import split_formula
@@ -24,6 +25,7 @@ from sitefold.validation.validate import assignments, run_fit, run_validation
 from sitefold.validation.workers import Workers
 
 Given = dict[str, Any]
+_MOST_FOLDS_SHOWN = 15
 _STUDY = group.ROLES, group.TIMES, group.READING
 _ANALYSIS = group.DESIGN, group.MODELS, group.EXTRAS
 
@@ -94,7 +96,8 @@ def split(data: Path, formula: str, out: Path, given: Given) -> None:
     page = split_files(audit, design.description, [*study.notes, *design.notes], study_facts(study))
     write_folder(out, contents | page, inputs=[data])
     show(design.description)
-    print_table(audit.folds.iloc[:, :5].dropna(axis=1, how="all"), console, "Folds")
+    shown = audit.folds.iloc[:_MOST_FOLDS_SHOWN, :5].dropna(axis=1, how="all")
+    print_table(shown, console, f"{len(shown)} of {len(audit.folds):,} folds")
     show(f"Folds: {out / 'assignments.csv'}", f"Audit: {out / 'report.html'}")
 
 
@@ -134,8 +137,7 @@ def _finish(
     plan: Plan, work: Callable[[], Findings], out: Path, given: Given, inputs: list[Path]
 ) -> Findings:
     figures = given["figures"] or []
-    if unknown := set(figures) - {"svg", "pdf", "png"}:
-        raise InputError(f"--figures takes svg, pdf or png, not {listed(sorted(unknown))}.")
+    check_formats(figures)
     return api.finish(plan, work, out, inputs=inputs, figures=figures)
 
 

@@ -9,19 +9,21 @@ from sitefold.report.terminal import print_table
 
 
 def pool(data: Path, metric: str, estimate: str, out: Path, options: dict[str, Any]) -> None:
-    from sitefold.report.page import pool_files
+    from sitefold.report.pooling import pool_files
     from sitefold.validation.pooling import pool
 
     pooled = pool(data, metric=metric, estimate=estimate, **options)
     tables = {"summary.csv": csv_writer(pooled.summary), "sites.csv": csv_writer(pooled.studies)}
-    write_folder(out, tables | pool_files(pooled.summary, pooled.studies, metric), inputs=[data])
+    write_folder(
+        out, tables | pool_files(pooled.summary, pooled.studies, metric, pooled.level), inputs=[data]
+    )
     print_table(pooled.summary.drop(columns=["model", "scope", "note"]), console, "Pooled")
     show_notes([*pooled.notes, *filter(None, pooled.summary["note"])])
     show(f"Report: {out / 'report.html'}")
 
 
 def simulate(out: Path, settings: dict[str, Any]) -> None:
-    from sitefold.report.page import simulation_files
+    from sitefold.report.simulation import simulation_files
     from sitefold.validation.simulation import simulate
 
     check_folder(out, ["simulation.csv", "report.html"])

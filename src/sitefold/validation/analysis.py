@@ -26,6 +26,11 @@ from sitefold.validation.predictors import Predictors, read_predictors
 from sitefold.validation.stored import versions
 from sitefold.validation.training import Cases, Rules
 
+_OVERLAP = (
+    "Patients cannot be the clusters where a patient's rows may follow the same event: it would count once "
+    f"for each row. Use the model cox, or cluster by {option('site')}. For recurrent events, give "
+    f"{option('time')}, the start of each row, to show that rows do not overlap."
+)
 _TEMPORAL = frozenset(filter(is_temporal, TARGETS))
 _FIXED_BY_THE_DATA = ("format", "data", "data_sha256", "formula", "study", "estimators", "versions")
 
@@ -118,7 +123,7 @@ def prepare(
     study.check_available(formula.columns)
     design = _design(study, plan)
     _check_options(study, plan, formula, design, kind)
-    role = _cluster_role(study, plan, design)
+    role, remedy = _cluster_role(study, plan, design)
     cluster = None if role is None else getattr(study, role).codes
 
     columns = read_predictors(formula, study.predictor, study.rows)
@@ -132,7 +137,7 @@ def prepare(
     copies = plan.oversample or plan.bootstrap is not None
     rules = Rules(kind, design, plan.primary, horizon, plan.impute == "iterative", copies, plan.seed)
     models = named_models(model)
-    learners = make_learners(models, tune, rules, clustered=role is not None)
+    learners = make_learners(models, tune, rules, remedy if role is None else None)
     objects = {name: one for name, one in models.items() if not isinstance(one, str)}
     settled = {
         "formula": f"{_outcome_text(study)} ~ {formula.text}",
@@ -238,14 +243,27 @@ def _check_options(study: Study, plan: Plan, formula: Formula, design: Design, k
         )
 
 
-def _cluster_role(study: Study, plan: Plan, design: Design) -> str | None:
-    if plan.cluster is not None:
-        if getattr(study, plan.cluster) is None:
-            raise InputError(f"{option('cluster')} is {plan.cluster}, so {option(plan.cluster)} is needed.")
-        return plan.cluster
-    if study.site is not None and design.target != "next-visit":
-        return "site"
-    return None if study.patient is None else "patient"
+def _cluster_role(study: Study, plan: Plan, design: Design) -> tuple[str | None, str]:
+    """Whose effects a model fits; or None, and what a model that needs clusters is told."""
+    if plan.cluster is not None and getattr(study, plan.cluster) is None:
+        raise InputError(f"{option('cluster')} is {plan.cluster}, so {option(plan.cluster)} is needed.")
+    by_site = study.site is not None and design.target != "next-visit"
+    role = plan.cluster or ("site" if by_site else None if study.patient is None else "patient")
+    if role == "patient" and _follow_up_overlaps(study):
+        if plan.cluster is not None:
+            raise InputError(_OVERLAP)
+        return None if study.site is None else "site", _OVERLAP
+    return role, f"Give {option('site')} or {option('patient')}."
+
+
+def _follow_up_overlaps(study: Study) -> bool:
+    """Whether two rows of a patient may cover the same time, and so count the same event."""
+    if study.follow_up is None or study.patient is None:
+        return False
+    time = np.zeros(study.n) if study.time is None else study.time
+    order = np.lexsort((time, study.patient.codes))
+    starts, ends = time[order], (time + study.follow_up)[order]
+    return bool(((np.diff(study.patient.codes[order]) == 0) & (ends[:-1] > starts[1:])).any())
 
 
 def _add_cluster_facts(

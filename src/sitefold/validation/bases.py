@@ -8,12 +8,11 @@ import numpy as np
 
 from sitefold.arrays import Floats, Ints
 from sitefold.errors import InputError
+from sitefold.measures.splines import knot_shares, restricted_cubic
 from sitefold.study.formula_terms import Factor
 
 MAX_KNOTS = 30
 MAX_DEGREE = 10
-# Harrell's outer quantiles for 3 knots, for 4 to 6, and for more.
-_OUTER_QUANTILE = {3: 0.1, 4: 0.05, 5: 0.05, 6: 0.05}
 
 
 class Spread:
@@ -72,9 +71,7 @@ def learn_constants(factor: Factor, spread: Spread, without: Ints) -> tuple[floa
 def _knot_shares(factor: Factor) -> Floats:
     settings = dict(factor.settings)
     if factor.transform == "rcs":
-        knots = _whole(factor, "number of knots", settings.get("knots", 5), 3, MAX_KNOTS)
-        outer = _OUTER_QUANTILE.get(knots, 0.025)
-        return np.linspace(outer, 1 - outer, knots)
+        return knot_shares(_whole(factor, "number of knots", settings.get("knots", 5), 3, MAX_KNOTS))
     if factor.transform == "bs":
         degree = _degree(factor)
         return np.linspace(
@@ -113,17 +110,7 @@ def basis(factor: Factor, constants: tuple[float, ...], x: Floats) -> list[Float
         return columns
     if len(constants) < 3:
         return [x]
-    first, *_, penultimate, last = constants
-
-    def cube(knot: float) -> Floats:
-        past = np.maximum(x - knot, 0)
-        return past * past * past / (last - first) ** 2
-
-    near, far, width = cube(penultimate), cube(last), last - penultimate
-    return [
-        x,
-        *(cube(k) - near * ((last - k) / width) + far * ((penultimate - k) / width) for k in constants[:-2]),
-    ]
+    return [x, *restricted_cubic(x, constants)]
 
 
 def _truncated_powers(factor: Factor, inner: list[float]) -> list[tuple[float, int]]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from sitefold.errors import InputError, choices, listed, option
+from sitefold.errors import InputError, choices, listed
 from sitefold.models.cox import fit_cox
 from sitefold.models.firth import fit_firth
 from sitefold.models.frailty import fit_frailty
@@ -92,18 +92,17 @@ def named_models(model: Any) -> dict[str, Any]:
 
 
 def make_learners(
-    models: Mapping[str, Any], tune: "Grid | None", rules: Rules, clustered: bool
+    models: Mapping[str, Any], tune: "Grid | None", rules: Rules, no_clusters: str | None
 ) -> dict[str, Learner]:
+    """`no_clusters` is the remedy, where there are none."""
     known = MODELS[rules.kind.name]
     default = next(iter(known))
     learners: dict[str, Learner] = {}
     tuned = False
     for name, model in (models or {default: default}).items():
         entry = _look_up(model, rules.kind.name) if isinstance(model, str) else model
-        if isinstance(entry, Regression) and entry.needs_clusters and not clustered:
-            raise InputError(
-                f"The model {name} needs clusters. Give {option('site')} or {option('patient')}."
-            )
+        if isinstance(entry, Regression) and entry.needs_clusters and no_clusters:
+            raise InputError(f"The model {name} needs clusters. {no_clusters}")
         if isinstance(entry, Regression | Penalised):
             learners[name] = entry
             continue

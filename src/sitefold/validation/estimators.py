@@ -29,6 +29,11 @@ _INNER_FOLDS = 5
 
 
 def _survival_risk(estimator: Any, inputs: Any, horizon: float, **groups: Ints) -> Floats:
+    # Searches and pipelines do not pass these methods on.
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    if isinstance(estimator, Pipeline):
+        prepared = estimator[:-1].transform(inputs) if len(estimator) > 1 else inputs
+        return _survival_risk(estimator[-1], prepared, horizon, **groups)
     if hasattr(estimator, "predict_risk"):
         return np.asarray(estimator.predict_risk(inputs, horizon, **groups))
     if hasattr(estimator, "predict_survival_function"):
@@ -134,7 +139,12 @@ class FittedEstimator:
 
     def predict_inputs(self, inputs: Any, cluster: Ints | None) -> Predicted:
         groups = {"groups": cluster} if self.uses_clusters and cluster is not None else {}
-        values = INTERFACES[self.kind].predict(self.estimator, inputs, self.horizon, **groups)
+        try:
+            values = INTERFACES[self.kind].predict(self.estimator, inputs, self.horizon, **groups)
+        except ValueError as error:
+            raise InputError(
+                f"{type(_last_step(self.estimator)[1]).__name__} could not predict: {error}"
+            ) from error
         predicted = Predicted.of(np.array(values, dtype=np.float64).reshape(len(inputs)), "marginal")
         if groups:
             known = np.flatnonzero(groups["groups"] >= 0)
@@ -149,8 +159,18 @@ class EstimatorLearner:
         self.name = type(_last_step(estimator)[1]).__name__
         self.fallback = fallback
         methods = INTERFACES[rules.kind.name].methods
+        last = _last_step(estimator)[1]
+        predictors = [
+            estimator,
+            last,
+            *(
+                [_last_step(last.estimator)[1]]
+                if hasattr(last, "refit") and hasattr(last, "estimator")
+                else []
+            ),
+        ]
         wrong_kind = rules.kind.name == "continuous" and hasattr(estimator, "predict_proba")
-        if wrong_kind or not any(hasattr(estimator, method) for method in methods):
+        if wrong_kind or not any(hasattr(part, method) for part in predictors for method in methods):
             raise InputError(
                 f"{self.name} does not suit a {rules.kind.name} outcome, which needs an estimator for that kind "
                 f"of outcome with the method {methods[0]}. Choose another estimator."

@@ -8,6 +8,7 @@ from scipy.special import stdtrit
 
 from sitefold.arrays import Floats, Ints
 from sitefold.errors import InputError
+from sitefold.measures.metric import Metric
 from sitefold.measures.resampling import resample_clusters
 from sitefold.measures.scored import Scored
 from sitefold.validation.analysis import Job
@@ -16,32 +17,43 @@ from sitefold.validation.workers import Workers, run_all
 
 
 def optimism(job: Job, workers: Workers) -> pd.DataFrame:
-    """For each model and metric: apparent performance less the mean of (resample - original) over refits.
-
-    That difference also mimics the error of the apparent value, so its SD over the resamples gives the interval,
-    with t on one degree of freedom fewer than there are units.
-    """
+    """For each model and metric: apparent performance less the mean of (resample - original) over refits."""
     assert job.plan.bootstrap is not None
     draws = range(-1, job.plan.bootstrap)
-    scores = np.array(
-        run_all(_scores, job, draws, workers, stage="Bootstrap", processes=job.needs_processes(len(draws)))
-    )
-    apparent, differences = scores[0, :, 0], np.ma.masked_invalid(scores[1:, :, 0] - scores[1:, :, 1])
+    processes = job.needs_processes(len(draws))
+    scores = np.array(run_all(_scores, job, draws, workers, stage="Bootstrap", processes=processes))
     unit, codes = _unit(job)
-    units = int(codes.max()) + 1
-    reach = stdtrit(units - 1, (1 + job.plan.level) / 2) * np.sqrt(units / (units - 1))
-    mean, sd = (
-        values.filled(np.nan) for values in (differences.mean(axis=0), differences.std(axis=0, ddof=1))
-    )
-    rows = []
-    for i, model in enumerate(job.learners):
-        for j, metric in enumerate(job.rules.kind.metrics.values()):
-            corrected = apparent[i, j] - mean[i, j]
-            limits = np.clip(corrected + np.array([-reach, reach]) * sd[i, j], *metric.range)
-            usable = int(differences[:, i, j].count())
-            rows.append((model, metric.name, apparent[i, j], mean[i, j], corrected, *limits, usable, unit))
+    rows = [
+        (
+            model,
+            metric.name,
+            *_corrected(metric, scores[:, i, :, j], int(codes.max()) + 1, job.plan.level),
+            unit,
+        )
+        for i, model in enumerate(job.learners)
+        for j, metric in enumerate(job.rules.kind.metrics.values())
+    ]
     columns = ["model", "metric", "apparent", "optimism", "estimate", "lower", "upper", "resamples", "unit"]
     return pd.DataFrame(rows, columns=columns)
+
+
+def _corrected(metric: Metric, scores: Floats, units: int, level: float) -> tuple[float, ...]:
+    """`scores` holds (resample, original) for the sample itself and then for each draw.
+
+    The resamples' differences mimic the error of the apparent value, which gives the interval. They come from a
+    world in which the fitted model is true, so the correction is taken to be uncertain by up to its own size.
+    """
+    apparent, drawn = scores[0, 0], scores[1:][np.isfinite(scores[1:]).all(axis=1)]
+    if len(drawn) < 2:
+        return apparent, np.nan, np.nan, np.nan, np.nan, len(drawn)
+    mean = float(np.mean(drawn[:, 0] - drawn[:, 1]))
+    scale, corrected = metric.scale, np.clip(apparent - mean, *metric.range)
+    with np.errstate(all="ignore"):
+        errors = np.ma.masked_invalid(scale.forward(drawn[:, 0]) - scale.forward(drawn[:, 1]))
+        variance = np.ma.filled(errors.var(ddof=1) * units / (units - 1) + errors.mean() ** 2 / 3, np.nan)
+        reach = stdtrit(units - 1, (1 + level) / 2) * np.sqrt(variance)
+        lower, upper = scale.back(scale.forward(corrected) + np.array([-reach, reach]))
+    return apparent, mean, corrected, lower, upper, len(drawn)
 
 
 def _unit(job: Job) -> tuple[str, Ints]:

@@ -28,13 +28,16 @@ def _plain_column(column: pd.Series) -> dict[str, Any]:
     return {"type": name, "values": values.tolist()}
 
 
+def _column(type: str, values: list[Any]) -> pd.Series:
+    gappy = {"integer": "Int64", "boolean": "boolean"} if None in values else {}
+    return pd.Series(values, dtype=object).astype((_COLUMN_TYPES | gappy)[type])  # type: ignore[call-overload,no-any-return]
+
+
 def _frame(table: Any) -> pd.DataFrame:
     if isinstance(table, pd.DataFrame):
         return table
     try:
-        columns = {
-            name: pd.array(c["values"], object).astype(_COLUMN_TYPES[c["type"]]) for name, c in table.items()
-        }
+        columns = {name: _column(**column) for name, column in table.items()}
     except (AttributeError, KeyError, TypeError) as error:
         raise ValueError("not a table of typed columns") from error
     return pd.DataFrame(columns)
