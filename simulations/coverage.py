@@ -7,6 +7,7 @@ Prints the tables of docs/coverage.md. Exits with 1 if a result misses its targe
 
 import argparse
 import sys
+import warnings
 from functools import cache
 
 import numpy as np
@@ -69,7 +70,9 @@ def run_validate(cell, frame, effects):
     study = make_study(cell, frame)
     result = sf.validate(study, "x1 + x2", **options)
     x1, x2, mean, weight, noise = population(cell)
-    predicted = result.model.predict(pd.DataFrame({"x1": x1.ravel(), "x2": x2.ravel()}))["prediction"]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*outside the training range")
+        predicted = result.model.predict(pd.DataFrame({"x1": x1.ravel(), "x2": x2.ravel()}))["prediction"]
     yield from check(
         result, Truth(predicted.to_numpy().reshape(x1.shape), frame["y"].mean(), mean, weight, noise)
     )

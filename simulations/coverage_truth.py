@@ -62,7 +62,9 @@ class Truth:
         self.pooled = prediction, mean, weight = [
             values.reshape(1, -1) for values in (prediction, mean, np.tile(weight, len(mean)) / len(mean))
         ]
-        overall = by_site(prediction, baseline, mean, weight, noise)[0]
+        overall = by_site(prediction, baseline, mean, weight, None if self.binary else noise.reshape(1, -1))[
+            0
+        ]
         self.values = {(name, "overall"): value[0] for name, value in overall.items()}
         for name, value in self.sites.items():
             centre = (

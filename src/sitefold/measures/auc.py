@@ -55,4 +55,4 @@ def _auc(scored: Scored, groups: Groups) -> Estimates:
     )
 
 
-AUC = Metric("auc", "AUC", "higher", (0, 1), _auc, LOGIT, LOGIT)
+AUC = Metric("auc", "AUC", "higher", (0, 1), _auc, LOGIT, LOGIT, compares_folds=True)

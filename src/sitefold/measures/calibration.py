@@ -84,6 +84,10 @@ def _linear_slope_within(scored: Scored) -> SiteEffects | None:
 _LINE = (-np.inf, np.inf)
 _CITL, _SLOPE = "Calibration-in-the-large", "Calibration slope"
 CITL = Metric("citl", _CITL, "ideal", _LINE, _risk_citl, ideal=0, within=citl_within)
-SLOPE = Metric("slope", _SLOPE, "ideal", _LINE, _risk_slope, ideal=1, within=slope_within)
+SLOPE = Metric(
+    "slope", _SLOPE, "ideal", _LINE, _risk_slope, ideal=1, within=slope_within, compares_folds=True
+)
 LINEAR_CITL = Metric("citl", _CITL, "ideal", _LINE, _mean_error, ideal=0)
-LINEAR_SLOPE = Metric("slope", _SLOPE, "ideal", _LINE, _linear_slope, ideal=1, within=_linear_slope_within)
+LINEAR_SLOPE = Metric(
+    "slope", _SLOPE, "ideal", _LINE, _linear_slope, ideal=1, within=_linear_slope_within, compares_folds=True
+)

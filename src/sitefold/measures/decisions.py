@@ -100,7 +100,7 @@ def _payoffs(thresholds: Floats) -> tuple[Floats, Floats]:
     return np.hstack([worth, 0 * worth]), np.hstack([0 * worth, worth])
 
 
-def decision_curve(scored: Scored, counts: Counts, level: float, seed: int) -> pd.DataFrame:
+def decision_curve(scored: Scored, counts: Counts, level: float) -> pd.DataFrame:
     """The model, treating all, and the model's gain over the better default, each with a pointwise band."""
     size = counts.by_site[0, :, 2:].sum(axis=1)
     rows, totals = size.sum(), counts.by_site.sum(axis=1)
@@ -111,19 +111,22 @@ def decision_curve(scored: Scored, counts: Counts, level: float, seed: int) -> p
         value = (payoff * totals).sum(axis=1) / rows
         influence = (payoff - np.outer(value, [0, 0, 1, 1])) / rows
         variance = np.einsum("ti,tij,tj->t", influence, counts.products, influence).clip(0)
-        # As if one more event and non-event could change sides, so that the band stays open where few do.
-        variance += (model**2).sum(axis=1) / people**2
+        # As if two more events and non-events could change sides, so that the band stays open where few do.
+        variance += 2 * (model**2).sum(axis=1) / people**2
         site_totals = np.einsum("tgi,ti->tg", counts.by_site, influence)
         reach = by_unit(scored, Student(variance, people - 1), site_totals, size).reach(level)
         return np.array([value, value - reach, value + reach])
 
-    benefit, everyone = band(model), band(treat_all)
+    # No strategy is worth more than treating exactly those with the event.
+    ceiling = np.minimum(band(treat_all * [0, 0, 0, 1])[2], 1)
+    benefit, everyone = np.minimum(band(model), ceiling), np.minimum(band(treat_all), ceiling)
+    gain = band(model - treat_all * (everyone[0] > 0)[:, None])
     columns = {
         ("net_benefit", "lower", "upper"): benefit,
         ("treat_all", "treat_all_lower", "treat_all_upper"): everyone,
-        ("gain", "gain_lower", "gain_upper"): np.minimum(benefit, band(model - treat_all)),
+        ("gain", "gain_lower", "gain_upper"): np.minimum(gain, ceiling),
         ("useful_share", "useful_lower", "useful_upper"): useful_share(
-            counts.thresholds, counts.by_site[:, size > 0], counts.products, level, seed
+            counts.thresholds, counts.by_site[:, size > 0], counts.products, level
         ),
     }
     return pd.DataFrame(
@@ -145,7 +148,7 @@ def site_decision_curves(scored: Scored, counts: Counts, wanted: Bools, level: f
     by_row = np.einsum("tgi,ti->t", counts.by_site, model**2)
     design_effect = np.fmax(divide(by_person, by_row), 1)[:, None]
     benefit = mean(model)
-    variance = (mean(model**2) - benefit**2 + (model**2).sum(axis=1, keepdims=True) / rows) / rows
+    variance = (mean(model**2) - benefit**2 + 2 * (model**2).sum(axis=1, keepdims=True) / rows) / rows
     reach = ndtri((1 + level) / 2) * np.sqrt(variance * design_effect)
     return pd.DataFrame(
         {

@@ -13,13 +13,14 @@ from sitefold.compiled import in_threads
 from sitefold.measures import curves, decisions, histogram
 from sitefold.measures.checks import check_level
 from sitefold.measures.marginal import correct_marginal
-from sitefold.measures.meta import Summary
+from sitefold.measures.meta import Summary, two_stage_warning
 from sitefold.measures.outcome import OutcomeKind
-from sitefold.measures.scopes import Measured, measure, two_stage_warning
+from sitefold.measures.scopes import Measured, level_folds, measure
 from sitefold.measures.scored import Scored
 
 _SITE_COLUMNS = ["site", "n", "events", "metric", "estimate", "se", "lower", "upper", "note"]
 _WITH_BASELINE = ("brier", "log_loss", "rmse", "mae")
+_DOMINANT_SHARE = 1 / 3
 _ROWS_FOR_THREADS = 50_000
 Rows = dict[tuple[str, str], Summary]
 
@@ -48,10 +49,12 @@ def evaluate(
     scored.prepare()
     observed = kind.observed(scored)
     observed.prepare()
+    if (levelled := level_folds(kind, scored)) is not None:
+        levelled.prepare()
     jobs: list[Callable[[], Any]] = [
         partial(_curves, kind, observed, level),
-        partial(_decisions, kind, observed, cuts, level, seed),
-        *(partial(measure, metric, scored, level) for metric in kind.metrics.values()),
+        partial(_decisions, kind, observed, cuts, level),
+        *(partial(measure, metric, scored, levelled, level) for metric in kind.metrics.values()),
     ]
     (curve, tables), decided, *results = _run(jobs, len(scored) >= _ROWS_FOR_THREADS)
     measured: dict[str, Measured] = dict(zip(kind.metrics, results, strict=True))
@@ -110,13 +113,13 @@ def _curves(
 
 
 def _decisions(
-    kind: OutcomeKind, observed: Scored, thresholds: Floats | None, level: float, seed: int
+    kind: OutcomeKind, observed: Scored, thresholds: Floats | None, level: float
 ) -> dict[str, pd.DataFrame]:
     if not kind.risks or curves.rarer_class(kind, observed, observed.whole)[0] == 0:
         return {}
     thresholds = decisions.default_thresholds(observed) if thresholds is None else thresholds
     counts = decisions.count_flagged(observed, thresholds)
-    tables = {"decision_curve": decisions.decision_curve(observed, counts, level, seed)}
+    tables = {"decision_curve": decisions.decision_curve(observed, counts, level)}
     if (wanted := _large_sites(kind, observed)).any():
         tables["site_decision_curves"] = decisions.site_decision_curves(observed, counts, wanted, level)
     return tables
@@ -143,8 +146,19 @@ def _facts(kind: OutcomeKind, scored: Scored, observed: Scored, level: float) ->
         "baseline": {
             name: kind.metrics[name].value(baseline) for name in _WITH_BASELINE if name in kind.metrics
         },
-        "notes": [],
+        "notes": _dominant_site(once),
     } | kind.facts(scored)
+
+
+def _dominant_site(scored: Scored) -> list[str]:
+    sizes = scored.sites.sizes
+    share = sizes.max() / sizes.sum()
+    if scored.unit != "site" or share < max(_DOMINANT_SHARE, 2 / scored.site_count):
+        return []
+    return [
+        f"One site holds {share:.0%} of the rows, so the overall figures say much about that site, and their "
+        f"intervals are about as wide as {sizes.sum() ** 2 / (sizes @ sizes):.0f} sites of equal size would give."
+    ]
 
 
 def _summary(rows: Rows, remarks: dict[str, str]) -> pd.DataFrame:

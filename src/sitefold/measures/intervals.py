@@ -85,6 +85,10 @@ class Uncertainty:
     def plus(self, extra: Numbers) -> "Uncertainty":
         return Uncertainty(self.people.plus(extra), tuple(account.plus(extra) for account in self.sites))
 
+    def times(self, factor: float) -> "Uncertainty":
+        sites = tuple(replace(account, variance=account.variance * factor) for account in self.sites)
+        return Uncertainty(self.people, sites)
+
     def with_training(self, noise: float) -> "Uncertainty":
         return self.plus(noise * self.people.variance)
 
@@ -109,12 +113,13 @@ def by_people(influence: Floats, leverage: Floats | None, people: Groups | None)
     return Student(squares.sum(), _tail_df(squares))
 
 
-def between_sites(value: Floats, variance: Floats) -> Mixture:
+def between_sites(value: Floats, variance: Floats, *, cautious: bool = False) -> Mixture:
     """The confidence distribution of tau2, the variance of the sites' true values.
 
     The sites' weighted scatter estimates tau2 + v, where v is a typical sampling variance, and is taken to
     be a scaled chi-square. Its degrees of freedom fall when sites are unequal or a few make up the scatter.
     Plugging in an estimate of tau2 instead would give far too narrow an interval whenever that is zero.
+    `cautious` takes sites that agree better than chance allows to agree only as well as it allows.
     """
     unit = 1 / (1 / variance).mean(axis=-1, keepdims=True)
     value, variance, tau2 = value / np.sqrt(unit), variance / unit, np.ones_like(unit)
@@ -129,6 +134,7 @@ def between_sites(value: Floats, variance: Floats) -> Mixture:
         typical = (1 - second) / information / total - tau2
         tau2 = np.maximum(scatter - typical, 0)
     df = np.maximum(np.minimum((1 - second) ** 2 / information, _tail_df(squares)[..., None]), 1)
+    scatter = np.maximum(scatter, typical) if cautious else scatter
     log_ratio = _NODES * np.sqrt(2 / df)
     chance = np.exp(df / 2 * (log_ratio - np.expm1(log_ratio)))
     tau2 = np.maximum(scatter * np.exp(-log_ratio) - typical, 0) * unit

@@ -8,6 +8,9 @@ from sitefold.arrays import Bools, Floats
 from sitefold.measures.intervals import t_quantile
 from sitefold.measures.scales import Scale
 
+# A site's mean count of the rarer class, at the least and for each site pooled. See simulations/two_stage.py.
+_FEWEST_EVENTS, _EVENTS_PER_SITE = 10, 1.0
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -90,3 +93,18 @@ def two_stage(value: Floats, se: Floats, scale: Scale, level: float, studies: st
         ).tolist()
     note = "" if k > 2 else f"a prediction interval needs three {studies}"
     return Summary(estimate, lower, upper, pi_lower, pi_upper, tau2, i_squared(tau2, variance), k, note)
+
+
+def two_stage_warning(counts: Floats, risks: bool) -> str:
+    """Why two-stage results are not fit to show, or "". `counts` holds each site's rarer class, or its rows.
+
+    The bias of a small site's estimate does not shrink as sites are added, but the interval does.
+    """
+    needed = max(_FEWEST_EVENTS, _EVENTS_PER_SITE * len(counts))
+    if len(counts) < 2 or counts.mean() >= needed:
+        return ""
+    what = "events (or non-events, if fewer)" if risks else "rows"
+    return (
+        f"biased by small sites: they average {counts.mean():.1f} {what}, but pooling this many in two stages "
+        f"needs an average of {needed:,.0f}; use within_site"
+    )

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sitefold.arrays import Bools, Floats
+from sitefold.measures.intervals import Uncertainty
 from sitefold.measures.scales import IDENTITY, Scale
 from sitefold.measures.scored import Groups, Scored
 
@@ -60,7 +61,8 @@ class Metric:
     `direction` says whether higher or lower is better, or a value near `ideal`. Confidence intervals are
     symmetric on `scale`; two-stage pooling and tau2 use `pooling_scale`. `within` gives the `within_site`
     scope, or None if no site has information; without it, a concordance is weighted by within-site pairs
-    and any other metric is averaged over sites.
+    and any other metric is averaged over sites. `compares_folds` marks a metric that sets rows against each
+    other or against the baseline, and so is biased when the folds' models differ in level.
     """
 
     name: str
@@ -72,14 +74,24 @@ class Metric:
     pooling_scale: Scale = IDENTITY
     ideal: float | None = None
     within: Callable[[Scored], SiteEffects | None] | None = None
+    compares_folds: bool = False
 
     def value(self, scored: Scored) -> float:
         """The metric over all rows together; NaN if undefined."""
         return float(self.estimate(scored, scored.whole).value[0])
 
-    def training_noise(self, scored: Scored) -> float:
-        """Only calibration moves, to first order, with the noise in a fitted model's coefficients."""
-        return 0.0 if self.ideal is None else scored.training_noise
+    def allow_for_fitting(self, uncertainty: Uncertainty, scored: Scored) -> Uncertainty:
+        """Add what cross-validation leaves unknown about the final model.
+
+        Calibration moves in step with the noise in the coefficients. Other metrics are at their optimum and
+        move with its square, which counts only when the model has learnt from few sites.
+        """
+        if self.ideal is not None:
+            return uncertainty.with_training(scored.training_noise)
+        if not (scored.fitted and scored.unit == "site"):
+            return uncertainty
+        share = scored.sites.sizes / len(scored)
+        return uncertainty.times(1 + 2 * float(share @ share))
 
     def badness(self, value: float) -> float:
         """A number that is lower for a better value. NaN stays NaN."""

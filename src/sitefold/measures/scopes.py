@@ -1,22 +1,21 @@
 """One metric in every scope and at every site."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sitefold.arrays import Floats
 from sitefold.measures.intervals import overall_uncertainty
 from sitefold.measures.meta import Summary, two_stage
 from sitefold.measures.metric import Estimates, Metric
+from sitefold.measures.outcome import OutcomeKind
 from sitefold.measures.scored import Scored, divide
 from sitefold.measures.sites import site_errors, site_limits, site_notes
 from sitefold.measures.within import site_effects, summarise
 
-# Set by simulations/two_stage.py.
-_FEWEST_PER_SITE = 10
-_PER_SITE_PER_SITE = 1.0
+# Folds whose baselines differ by less than this, in SDs of the predictions, are level already.
+_NEGLIGIBLE_SHIFT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,30 +27,48 @@ class Measured:
     concordance: list[dict[str, object]] = field(default_factory=list)
 
 
-def measure(metric: Metric, scored: Scored, level: float) -> Measured:
-    overall = metric.estimate(scored, scored.whole)
-    scopes = {"overall": over_all_rows(metric, scored, overall, level)}
+def level_folds(kind: OutcomeKind, scored: Scored) -> Scored | None:
+    """The predictions as they would be if every fold had learnt the same level; None if they are so already.
+
+    Leaving out a site with high risks lowers the intercept that is used for it, and a model of the past has a
+    stale baseline. Stacked folds suffer from both, but the final model does not.
+    """
+    if not scored.fitted:
+        return None
+    link, common = kind.link(scored.prediction), kind.baseline(scored.y, scored.follow_up, scored.horizon)
+    shift = kind.link(scored.baseline) - kind.link(np.array([common]))
+    if not np.sqrt(np.mean(shift**2)) > _NEGLIGIBLE_SHIFT * link.std():
+        return None
+    prediction = kind.inverse_link(link - (shift - shift.mean())) if scored.new_sites else scored.prediction
+    return replace(scored, prediction=prediction, baseline=np.full(len(scored), common))
+
+
+def measure(metric: Metric, scored: Scored, levelled: Scored | None, level: float) -> Measured:
+    overall, bias = metric.estimate(scored, scored.whole), 0.0
+    if levelled is not None and metric.compares_folds:
+        bias = float(np.nan_to_num(overall.value[0] - metric.value(levelled)))
+    scopes = {"overall": _over_all_rows(metric, scored, overall, bias, level)}
     if scored.site is None:
         return Measured(scopes)
     by_site = metric.estimate(scored, scored.sites)
     errors = site_errors(scored, by_site)
-    lower, upper = site_limits(metric, by_site, errors, level)
-    note = site_notes(scored, by_site, errors, lower)
+    lower, upper = site_limits(metric, scored, by_site, errors, level)
+    note = site_notes(metric, scored, by_site, errors, lower)
     sites = {"estimate": by_site.value, "se": errors.se, "lower": lower, "upper": upper, "note": note}
     effects = site_effects(metric, scored, overall, by_site)
-    scopes["within_site"] = summarise(metric, effects, level, metric.training_noise(scored))
+    scopes["within_site"] = summarise(metric, effects, scored, level)
     scopes["two_stage"] = two_stage(by_site.value, errors.se, metric.pooling_scale, level)
-    return Measured(
-        scopes, sites, _concordance(metric, scored, overall, by_site, scopes["within_site"], level)
-    )
+    concordance = _concordance(metric, scored, overall, by_site, scopes["within_site"], bias, level)
+    return Measured(scopes, sites, concordance)
 
 
-def over_all_rows(metric: Metric, scored: Scored, overall: Estimates, level: float) -> Summary:
+def _over_all_rows(metric: Metric, scored: Scored, overall: Estimates, bias: float, level: float) -> Summary:
+    """The interval is stretched on one side, to allow for up to `bias` from stacking the folds."""
     value = float(overall.value[0])
     if np.isnan(value):
         return Summary(note="no rows" if overall.note is None else overall.note[0])
     uncertainty = overall_uncertainty(scored, overall.influence, overall.leverage)
-    reach = uncertainty.with_training(metric.training_noise(scored)).reach(level)
+    reach = metric.allow_for_fitting(uncertainty, scored).reach(level)
     lower, upper = metric.scale.limits(value, reach)
     if np.isnan(reach):
         return Summary(value, note=f"an interval needs two {scored.unit}s")
@@ -59,11 +76,18 @@ def over_all_rows(metric: Metric, scored: Scored, overall: Estimates, level: flo
         return Summary(value, note="no interval, as the estimate is at the edge of its range")
     if reach <= 1e-14 * abs(value):
         return Summary(value, note="no interval, as nothing varies from row to row")
+    lower, upper = np.clip([lower - max(bias, 0), upper - min(bias, 0)], *metric.range)
     return Summary(value, float(lower), float(upper))
 
 
 def _concordance(
-    metric: Metric, scored: Scored, overall: Estimates, by_site: Estimates, within: Summary, level: float
+    metric: Metric,
+    scored: Scored,
+    overall: Estimates,
+    by_site: Estimates,
+    within: Summary,
+    bias: float,
+    level: float,
 ) -> list[dict[str, object]]:
     """The overall concordance split exactly into its pairs within a site and its pairs between sites."""
     if overall.pairs is None or by_site.pairs is None or scored.site_count < 2 or not overall.pairs[0] > 0:
@@ -77,23 +101,11 @@ def _concordance(
         influence = overall.influence - by_site.influence * sites.each_row(share)
         influence -= sites.each_row(divide(2 * excess, sites.sizes))
         influence = (influence - influence.mean()) / rest
-        between = over_all_rows(
-            metric, scored, Estimates(value, influence, overall.size, overall.leverage), level
+        between = _over_all_rows(
+            metric, scored, Estimates(value, influence, overall.size, overall.leverage), bias, level
         )
     return [
         {"metric": metric.name, "pairs": pairs, "share": part}
         | {name: getattr(row, name) for name in ("estimate", "lower", "upper")}
         for pairs, part, row in (("within_site", share.sum(), within), ("between_site", rest, between))
     ]
-
-
-def two_stage_warning(counts: Floats, risks: bool) -> str:
-    """Why two-stage results are not fit to show, or "". `counts` holds each site's rarer class, or its rows."""
-    needed = max(_FEWEST_PER_SITE, _PER_SITE_PER_SITE * len(counts))
-    if len(counts) < 2 or counts.mean() >= needed:
-        return ""
-    what = "events (or non-events, if fewer)" if risks else "rows"
-    return (
-        f"biased by small sites: they average {counts.mean():.1f} {what}, and pooling {len(counts):,} sites "
-        f"in two stages needs {needed:.0f}; use within_site"
-    )

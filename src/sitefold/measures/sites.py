@@ -4,10 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sitefold.arrays import Floats
+from sitefold.arrays import Bools, Floats
 from sitefold.measures.intervals import t_quantile
 from sitefold.measures.metric import Estimates, Metric, Notes, reasons
+from sitefold.measures.scales import SKILL
 from sitefold.measures.scored import Groups, Scored, divide
+
+# How many rows' worth of evidence about its variance a site takes from the others.
+_BORROWED = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,15 +58,22 @@ def pooled_variance(se: Floats, size: Floats) -> Floats:
 
 
 def site_limits(
-    metric: Metric, estimates: Estimates, errors: SiteErrors, level: float
+    metric: Metric, scored: Scored, estimates: Estimates, errors: SiteErrors, level: float
 ) -> tuple[Floats, Floats]:
     """Score intervals, which still cover when a small site happens to have few events or none.
 
     A bounded metric's variance rises as it moves off the bound, by `lean` for each unit: the third moment of
     the influence values over their second, pooled over sites. Solving (estimate - x)^2 = t^2 variance(x) for x
-    gives Wilson's interval in the case of a proportion. Unbounded metrics get Wald's interval.
+    gives Wilson's interval in the case of a proportion. Unbounded metrics get Wald's interval. A site's own
+    variance is raised towards the pooled one when it rests on only a few rows.
     """
-    variance = np.where(errors.se > 0, errors.se**2, pooled_variance(errors.se, estimates.size))
+    own, pooled = errors.se**2, pooled_variance(errors.se, estimates.size)
+    squares = errors.influence**2
+    telling = np.nan_to_num(divide(errors.site.total(squares) ** 2, errors.site.total(squares**2)))
+    variance = np.where(
+        own > 0, np.fmax(own, (telling * own + _BORROWED * pooled) / (telling + _BORROWED)), pooled
+    )
+    variance[_skill_without_variation(metric, scored)] = np.nan
     quantile = t_quantile(np.maximum(errors.people - 1, 1), level)
     shift = np.zeros(len(variance))
     if np.isfinite(metric.range).any():
@@ -74,10 +85,21 @@ def site_limits(
     return np.clip(centre - reach, *metric.range), np.clip(centre + reach, *metric.range)
 
 
-def site_notes(scored: Scored, estimates: Estimates, errors: SiteErrors, lower: Floats) -> Notes:
+def _skill_without_variation(metric: Metric, scored: Scored) -> Bools:
+    """The baseline's error in a site with no events is tiny, and a single event would change the skill utterly."""
+    if metric.scale is not SKILL:
+        return np.zeros(scored.sites.count, bool)
+    least, greatest = scored.sites.span(scored.y)
+    return np.asarray(least == greatest)
+
+
+def site_notes(
+    metric: Metric, scored: Scored, estimates: Estimates, errors: SiteErrors, lower: Floats
+) -> Notes:
     person = "rows" if scored.patient is None else "patients"
     notes = reasons(
         (errors.people == 1, f"a standard error needs two {person}"),
+        (_skill_without_variation(metric, scored), "no interval, as every outcome here is the same"),
         (np.isnan(lower), "no interval, as nothing varies within sites"),
     )
     if estimates.note is not None:

@@ -6,18 +6,19 @@ of small sites. So each of the two risks is given a beta distribution over sites
 """
 
 import numpy as np
-from scipy.special import betainc, expit, logit
+from scipy.special import betainc, expit, logit, ndtri
 
 from sitefold.arrays import Floats
 from sitefold.measures.scored import divide
 
-_DRAWS = 200
+# A Fibonacci lattice stands in for random draws of two standard normal variables.
+_NORMALS = ndtri((np.outer([1, 144], np.arange(233)) % 233 + 0.5) / 233)
 _LEAST_CORRELATION = 1e-4
 # A site that would be expected to have this many patients on one side of the threshold, yet has none.
 _MISSED = 3.0
 
 
-def useful_share(thresholds: Floats, by_site: Floats, products: Floats, level: float, seed: int) -> Floats:
+def useful_share(thresholds: Floats, by_site: Floats, products: Floats, level: float) -> Floats:
     """The estimate, lower and upper limit (3, thresholds), from the counts that `decisions.Counts` describes.
 
     The estimate is the mean over sites of the chance that the model is useful there, given all the data. It
@@ -25,11 +26,9 @@ def useful_share(thresholds: Floats, by_site: Floats, products: Floats, level: f
     """
     if by_site.shape[1] < 3:
         return np.full((3, len(thresholds)), np.nan)
-    rng, t = np.random.default_rng(seed), thresholds[:, None]
+    t = thresholds[:, None]
     rows = by_site[0, :, 2:].sum(axis=1)
     chances, draws, two_sided = [], [], np.ones(by_site.shape[:2], bool)
-    # The two sides share their draws, since a site with high risks on one side has them on both.
-    normals = rng.standard_normal((2, _DRAWS))
     for side in (np.eye(2, 4), np.eye(2, 4, 2) - np.eye(2, 4)):
         others, events = np.moveaxis(np.maximum(by_site @ side.T, 0), 2, 0)
         size = np.where(others + events > 1e-9, others + events, 0)
@@ -37,7 +36,7 @@ def useful_share(thresholds: Floats, by_site: Floats, products: Floats, level: f
         two_sided &= size.any(axis=1, keepdims=True)
         design_effect = _design_effect(events.sum(axis=1), size.sum(axis=1), side @ products @ side.T)
         events, size = events / design_effect, size / design_effect
-        mean, correlation, drawn_mean, drawn_correlation = _fit_beta(events, size, normals)
+        mean, correlation, drawn_mean, drawn_correlation = _fit_beta(events, size)
         prior = 1 / correlation - 1
         chances.append(betainc(mean * prior + events, (1 - mean) * prior + np.maximum(size - events, 0), t))
         prior = 1 / drawn_correlation - 1
@@ -46,7 +45,7 @@ def useful_share(thresholds: Floats, by_site: Floats, products: Floats, level: f
     # Flagged patients have the higher risk, so the two ways to fail exclude each other.
     estimate = (np.maximum(chances[1] - chances[0], 0) * two_sided).mean(axis=1)
     shares = np.maximum(draws[1] - draws[0], 0) * two_sided.mean(axis=1, keepdims=True)
-    lower, upper = np.quantile(shares, [(1 - level) / 2, (1 + level) / 2], axis=1)
+    lower, upper = np.quantile(shares, [(1 - level) / 2, (1 + level) / 2], axis=1, method="hazen")
     return np.array([estimate, np.minimum(lower, estimate), np.maximum(upper, estimate)])
 
 
@@ -58,7 +57,7 @@ def _design_effect(events: Floats, size: Floats, products: Floats) -> Floats:
     return np.fmax(divide(variance, size * risk * (1 - risk)), 1)[:, None]
 
 
-def _fit_beta(events: Floats, size: Floats, normals: Floats) -> tuple[Floats, ...]:
+def _fit_beta(events: Floats, size: Floats) -> tuple[Floats, ...]:
     """The mean and intraclass correlation at each threshold, and draws from their confidence distribution."""
 
     def total(values: Floats) -> Floats:
@@ -81,10 +80,12 @@ def _fit_beta(events: Floats, size: Floats, normals: Floats) -> tuple[Floats, ..
 
     terms = weight**2 * ((risk - mean) ** 2 / (mean * (1 - mean)) - scatter) / squared
     df = np.fmax(np.fmin(df, divide(2 * scatter**2, total(terms**2))), 1)
-    drawn = (np.maximum(scatter, typical) * df / _chi_square(df, normals[0]) - typical) / (1 - typical)
+    drawn = (np.maximum(scatter, typical) * df / _chi_square(df, _NORMALS[0]) - typical) / (1 - typical)
     drawn = np.clip(drawn, _LEAST_CORRELATION, 0.9)
     variance = (drawn + (1 - drawn) * typical) / (correlation + (1 - correlation) * typical) / (rows + 1)
-    drawn_mean = expit(logit(mean) + normals[1] * np.sqrt(variance / (mean * (1 - mean))))
+    drawn_mean = expit(logit(mean) + _NORMALS[1] * np.sqrt(variance / (mean * (1 - mean))))
+    # For one site's posterior, the doubt about the mean and the correlation counts as more spread.
+    correlation = np.minimum((drawn + variance).mean(axis=1, keepdims=True), 0.9)
     return mean, correlation, np.clip(drawn_mean, 1e-9, 1 - 1e-9), drawn
 
 

@@ -16,9 +16,9 @@ def site_effects(
 ) -> SiteEffects | None:
     if metric.within is not None:
         return metric.within(scored)
-    if by_site.pairs is not None:
-        return average_sites(scored, by_site)
-    return average_sites(scored, _linearised(scored, overall))
+    if np.isnan(overall.value[0]):
+        return None
+    return average_sites(scored, _linearised(scored, overall) if by_site.pairs is None else by_site)
 
 
 def _linearised(scored: Scored, overall: Estimates) -> Estimates:
@@ -61,25 +61,26 @@ def next_site_reach(effects: SiteEffects, level: float, training_noise: float) -
     It allows for the uncertainty of tau2, and with large sites becomes the exact t interval on k - 1 df.
     """
     share = effects.weight / effects.weight.sum()
-    spread = between_sites(effects.value, effects.variance)
+    spread = between_sites(effects.value, effects.variance, cautious=True)
     spread = replace(spread, variance=spread.variance * (1 + share @ share))
     return float(spread.plus(share**2 @ effects.variance * (1 + training_noise)).reach(level))
 
 
-def summarise(metric: Metric, effects: SiteEffects | None, level: float, training_noise: float) -> Summary:
+def summarise(metric: Metric, effects: SiteEffects | None, scored: Scored, level: float) -> Summary:
     if effects is None:
         return Summary(k=0, note="no site has the information that it needs")
     centre, k = float(np.clip(effects.centre, *metric.range)), len(effects.value)
     if k < 2:
         return Summary(centre, k=k, note="an interval needs two sites")
     lower, upper = metric.scale.limits(
-        centre, mean_uncertainty(effects).with_training(training_noise).reach(level)
+        centre, metric.allow_for_fitting(mean_uncertainty(effects), scored).reach(level)
     )
     if np.isnan(lower):
         return Summary(centre, k=k, note="no interval, as the estimate is at the edge of its range")
     pi_lower, pi_upper, note = np.nan, np.nan, "a prediction interval needs three sites"
     if k > 2:
-        pi_lower, pi_upper = metric.scale.limits(centre, next_site_reach(effects, level, training_noise))
+        noise = 0.0 if metric.ideal is None else scored.training_noise
+        pi_lower, pi_upper = metric.scale.limits(centre, next_site_reach(effects, level, noise))
         pi_lower, pi_upper, note = min(pi_lower, lower), max(pi_upper, upper), ""
     tau2 = float(effects.tau2 * metric.pooling_scale.derivative(centre) ** 2)
     i2 = i_squared(effects.tau2, effects.variance)
