@@ -1,13 +1,13 @@
 """The result that users hold: findings that can be shown, drawn, saved and loaded."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 
 from sitefold.errors import InputError
-from sitefold.files.write import csv_writer, write_folder
+from sitefold.files.write import Content, csv_writer, write_folder
 from sitefold.outputs import EARLIER_PRIMARIES, earlier_primaries, plan_bytes, read_plan
 from sitefold.validation.findings import Findings
 from sitefold.validation.model import Model
@@ -15,7 +15,6 @@ from sitefold.validation.model import Model
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Content = bytes | Callable[[Path], None]
 _PREDICTION_TYPES = {"fold": "category", "model": "category", "kind": "category", "outcome": "float64"}
 
 
@@ -91,7 +90,8 @@ class Result(Findings):
     def load(cls, path: str | Path, *, trusted: tuple[str, ...] = ()) -> Self:
         """Read a folder of results, or its results.json, with the predictions and model that lie beside it."""
         path = Path(path, "results.json") if Path(path).is_dir() else Path(path)
-        result, beside = cls.read(path), {}
+        result = cls.read(path)
+        beside: dict[str, object] = {}
         if (model := path.with_name("model.json")).exists():
             beside["model"] = Model.load(model, trusted=trusted)
         if (rows := path.with_name("predictions.csv")).exists():

@@ -99,7 +99,7 @@ def with_options(*groups: Options) -> Callable[[Command], Command]:
         for name, each in (pair for group in groups for pair in group.items()):
             flag = typer.Option(f"--{name.replace('_', '-')}", metavar=each.metavar or None, help=each.help)
             default, kind = (False, bool) if each.type is bool else (None, each.type | None)
-            annotation = Annotated[kind, flag]
+            annotation = Annotated[kind, flag]  # type: ignore[valid-type]
             own.append(
                 inspect.Parameter(
                     name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation

@@ -9,7 +9,7 @@ from sitefold.cli import options as group
 from sitefold.cli.options import stated
 from sitefold.cli.screen import console, show, show_analysis, show_notes, working
 from sitefold.errors import InputError, listed
-from sitefold.files.write import csv_writer, write_file, write_folder
+from sitefold.files.write import Content, csv_writer, write_file, write_folder
 from sitefold.outputs import plan_bytes, record_plan
 from sitefold.report.export import check_formats
 from sitefold.report.terminal import print_summary, print_table
@@ -87,7 +87,7 @@ def split(data: Path, formula: str, out: Path, given: Given) -> None:
         analysis = _prepare(data, formula, given)
         show_analysis(analysis)
     audit, design, study = analysis.audit, analysis.design, analysis.study
-    contents = {
+    contents: dict[str, Content] = {
         "folds.csv": csv_writer(audit.folds),
         "assignments.csv": csv_writer(assignments(analysis)),
         "extrapolation.csv": csv_writer(audit.extrapolation),
@@ -123,7 +123,8 @@ def _study(data: Path, outcome: str | tuple[str, str], given: Given) -> Study:
     pairs = [pair.partition("=") for pair in roles.get("available", [])]
     if not all(name and column for name, _, column in pairs):
         raise InputError("--available takes PREDICTOR=TIMECOL, such as --available lactate=lab_time.")
-    return Study(data, outcome=outcome, **roles | {"available": {name: column for name, _, column in pairs}})
+    roles["available"] = {name: column for name, _, column in pairs}
+    return Study(data, outcome=outcome, **roles)
 
 
 def _prepare(data: Path, formula: str, given: Given) -> Analysis:

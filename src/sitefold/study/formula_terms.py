@@ -120,15 +120,13 @@ def parse_factor(code: str, names: Mapping[str, str]) -> Factor:
             return _category(node, names, label)
         if isinstance(node, ast.Call) and function in TRANSFORMS:
             known = TRANSFORMS[function]
-            given = {
-                **dict(zip(known, node.args[1:], strict=False)),
-                **{k.arg: k.value for k in node.keywords},
-            }
+            given = dict(zip(known, node.args[1:], strict=False))
+            given |= {str(keyword.arg): keyword.value for keyword in node.keywords}
             if not node.args or len(node.args) > len(known) + 1 or not set(given) <= set(known):
                 raise InputError(
                     f"In the formula, {label} should read {function}({', '.join(['x', *known])})."
                 )
-            settings = tuple((str(key), _setting(value)) for key, value in given.items())
+            settings = tuple((key, _setting(value)) for key, value in given.items())
             argument = node.args[0]
             return Factor(
                 label, _expression(argument, names), spelt(ast.unparse(argument)), function, settings

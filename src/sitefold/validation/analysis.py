@@ -15,7 +15,8 @@ from sitefold.designs.rule import TARGETS, is_temporal
 from sitefold.errors import InputError, choices, option
 from sitefold.measures.kinds import KINDS
 from sitefold.measures.outcome import OutcomeKind
-from sitefold.study.formula import Formula, parse_formula, quoted, split_formula
+from sitefold.study.formula import Formula, parse_formula, split_formula
+from sitefold.study.formula_terms import quoted
 from sitefold.study.outcome import outcome_columns
 from sitefold.study.study import Study
 from sitefold.validation.catalogue import make_learners, named_models

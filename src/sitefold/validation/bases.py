@@ -99,23 +99,23 @@ def basis(factor: Factor, constants: tuple[float, ...], x: Floats) -> list[Float
         mean, scale = constants
         return [((x - mean) / scale) ** power for power in range(1, _degree(factor) + 1)]
     if factor.transform == "bs" and len(constants) > 1:
-        low, *inner, high = constants
-        position = (x - low) / (high - low)
-        inside = np.clip(position, 0, 1)
+        low, *_, high = constants
+        inside = np.clip(x, low, high)
         columns = []
-        for knot, power in _truncated_powers(factor, [(knot - low) / (high - low) for knot in inner]):
-            past = np.maximum(inside - knot, 0)
-            slope = power * past ** (power - 1) * (inside >= knot)
-            columns.append(past**power + slope * (position - inside))
+        for start, power in _truncated_powers(factor, constants):
+            past = np.maximum(inside - start, 0) / (high - low)
+            slope = power * past ** (power - 1) * (inside >= start)
+            columns.append(past**power + slope * (x - inside) / (high - low))
         return columns
     if len(constants) < 3:
         return [x]
     return [x, *restricted_cubic(x, constants)]
 
 
-def _truncated_powers(factor: Factor, inner: list[float]) -> list[tuple[float, int]]:
+def _truncated_powers(factor: Factor, knots: tuple[float, ...]) -> list[tuple[float, int]]:
+    """Where each column of `bs` starts to rise, and its power. They span the same curves as B-splines."""
     degree = _degree(factor)
-    return [(0.0, power) for power in range(1, degree + 1)] + [(knot, degree) for knot in inner]
+    return [(knots[0], power) for power in range(1, degree + 1)] + [(knot, degree) for knot in knots[1:-1]]
 
 
 def describe_basis(factor: Factor, constants: tuple[float, ...], x: str) -> list[str]:
@@ -129,11 +129,10 @@ def describe_basis(factor: Factor, constants: tuple[float, ...], x: str) -> list
         standard = f"({less(mean)}) / {scale:.8g}"
         return [standard, *(f"({standard})^{power}" for power in range(2, _degree(factor) + 1))]
     if factor.transform == "bs" and len(constants) > 1:
-        low, *inner, high = constants
+        low, *_, high = constants
         inside = f"min(max({x}, {low:.8g}), {high:.8g})"
         columns = []
-        for knot, power in _truncated_powers(factor, inner):
-            start = knot if knot in inner and len(columns) >= _degree(factor) else low
+        for start, power in _truncated_powers(factor, constants):
             past = f"(max({less(start, inside)}, 0) / {high - low:.8g})"
             tail = f"{power} * {past}^{power - 1} * ({inside} >= {start:.8g})"
             columns.append(f"{past}^{power} + {tail} * ({x} - {inside}) / {high - low:.8g}")

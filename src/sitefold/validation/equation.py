@@ -28,7 +28,7 @@ class Predicted(NamedTuple):
         self.values[rows] = values
         self.kinds[rows] = PREDICTION_KINDS.index(kind)
 
-    def kind_names(self) -> "pd.Categorical":
+    def kind_names(self) -> "pd.Categorical[str]":
         return pd.Categorical.from_codes(self.kinds, pd.Index(PREDICTION_KINDS)).remove_unused_categories()
 
 
@@ -46,7 +46,7 @@ class Equation:
         return self.rule == "marginal" and self.response.clustered
 
     def linear_predictor(self, matrix: Floats) -> Floats:
-        return self.intercept + matrix @ np.array(self.coefficients)
+        return np.asarray(self.intercept + matrix @ np.array(self.coefficients))
 
     def predict(self, eta: Floats, posterior: Floats | None = None, cluster: Ints | None = None) -> Predicted:
         """Conditional where `cluster` points into `posterior`; by the rule where it is -1."""

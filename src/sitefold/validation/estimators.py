@@ -28,7 +28,7 @@ _READS_TEXT = ("ColumnTransformer", "OneHotEncoder", "OrdinalEncoder", "TargetEn
 _INNER_FOLDS = 5
 
 
-def _survival_risk(estimator: Any, inputs: Any, horizon: float, **groups: Ints) -> Floats:
+def _survival_risk(estimator: Any, inputs: Any, horizon: float, **groups: Ints) -> Any:
     # Searches and pipelines do not pass these methods on.
     estimator = getattr(estimator, "best_estimator_", estimator)
     if isinstance(estimator, Pipeline):
@@ -65,7 +65,9 @@ INTERFACES = {
     ),
     "time-to-event": Interface(
         ("predict_survival_function", "predict_cumulative_hazard_function", "predict_risk"),
-        lambda y, time: np.rec.fromarrays([y.astype(bool), time], names=["event", "time"]).view(np.ndarray),
+        lambda y, time: np.rec.fromarrays([y, time], dtype=[("event", bool), ("time", float)]).view(
+            np.ndarray
+        ),
         _survival_risk,
     ),
 }

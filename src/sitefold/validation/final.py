@@ -1,13 +1,14 @@
 """Fitting the final model, by the same procedure as in the folds."""
 
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from sitefold.models.assumptions import check_assumptions
 from sitefold.models.marginal import marginal_coefficients
+from sitefold.study.outcome import Kind
 from sitefold.validation.analysis import Job
 from sitefold.validation.equation import Equation
 from sitefold.validation.learners import Trained
@@ -66,7 +67,7 @@ def as_model(job: Job, name: str, trained: Trained) -> Model:
 
     model = Model(
         name=name,
-        outcome_kind=job.rules.kind.name,
+        outcome_kind=cast(Kind, job.rules.kind.name),
         study=plan.study,
         horizon=job.rules.horizon,
         cluster=plan.cluster,
@@ -81,7 +82,7 @@ def as_model(job: Job, name: str, trained: Trained) -> Model:
         columns=tuple(encoding.names()),
         equation=equation,
         sites=sites,
-        site_posteriors=posteriors.tolist(),
+        site_posteriors=tuple(map(tuple, posteriors.tolist())),
         settings=dict(trained.settings),
         notes=trained.notes,
         tables=tables,

@@ -77,7 +77,7 @@ def measure(
 
 
 def prediction_rows(
-    rows: Ints, folds: "pd.Categorical", scored: Mapping[str, Scored], kinds: Mapping[str, Any]
+    rows: Ints, folds: "pd.Categorical[str]", scored: Mapping[str, Scored], kinds: Mapping[str, Any]
 ) -> pd.DataFrame:
     """predictions.csv: one block of rows for each model."""
     first, count = next(iter(scored.values())), len(scored)

@@ -43,7 +43,7 @@ def run_fold(job: Job, index: int) -> FoldResult:
     if job.plan.local_patients:
         name, first = next(iter(trained.items()))
         equation = first.method if isinstance(first.method, Equation) else None
-        eta = equation and equation.linear_predictor(first.training.matrix(fold.test))
+        eta = equation.linear_predictor(first.training.matrix(fold.test)) if equation else None
         unadapted = Unadapted(predicted[name].values, eta, equation)
     settings = {name: dict(each.settings) for name, each in trained.items()}
     notes = {name: each.notes for name, each in trained.items()}

@@ -215,7 +215,7 @@ class Model(Stored):
 
     def _unadapted(self, new: NewRows) -> Unadapted:
         values = self._predict(new, None, np.full(len(new.table), -1)).values
-        return Unadapted(values, self.equation and self._eta(new), self.equation)
+        return Unadapted(values, self._eta(new) if self.equation else None, self.equation)
 
     def _patient_effects(self, table: Table, history: NewRows) -> tuple[Ints, Floats]:
         if self.cluster != "patient" or self.equation is None or not self.equation.uses_clusters:

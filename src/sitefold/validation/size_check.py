@@ -12,7 +12,7 @@ def size_check(study: Study, parameters: int, folds: pd.DataFrame) -> dict[str, 
     """None for a model without predictors, to which the criteria do not apply."""
     if not parameters:
         return None
-    smallest = folds.loc[folds["n_train"].idxmin()]
+    smallest = folds.sort_values("n_train", kind="stable").iloc[0]
     mean = float(study.y.mean())
     outcome: dict[str, Any] = {"prevalence": mean}
     if study.follow_up is not None and study.horizon is not None:

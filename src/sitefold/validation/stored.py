@@ -24,7 +24,7 @@ def _plain_column(column: pd.Series) -> dict[str, Any]:
     column = column.astype("str") if name == "text" else column
     values = column.astype(object).where(column.notna(), None)
     if name == "number":
-        values = values.mask(np.isinf(column), np.where(column > 0, "inf", "-inf"))
+        values = values.mask(column == np.inf, "inf").mask(column == -np.inf, "-inf")
     return {"type": name, "values": values.tolist()}
 
 

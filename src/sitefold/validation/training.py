@@ -10,7 +10,7 @@ import numpy as np
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.designs.design import Design
-from sitefold.measures.kinds import OutcomeKind
+from sitefold.measures.outcome import OutcomeKind
 from sitefold.models.fit import Fit
 from sitefold.models.sample import Sample
 from sitefold.study.formula import Formula
