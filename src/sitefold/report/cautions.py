@@ -10,6 +10,8 @@ from sitefold.report.view import OVERSAMPLED, View
 from sitefold.report.wording import in_sentence, percent
 
 _FEW_EVENTS = 100
+_FEW_SITES = 8
+_DOMINANT = 1 / 3  # of the rows
 _MUCH = 0.1  # of the rows
 
 
@@ -39,6 +41,12 @@ def _on_the_data(view: View) -> Iterator[str]:
     given, tested = view.flow("in the input"), view.flow("tested")
     if (lost := given - view.flow("analysed")) > _MUCH * given:
         yield f"{counted(lost, 'row')} of {given:,} ({percent(lost / given)}) could not be analysed."
+    if view.new_sites and view.has_sites:
+        largest = view.sites.loc[view.sites["n"].idxmax()]
+        if view.tested_sites < _FEW_SITES:
+            yield f"With only {view.tested_sites} sites, little can be said of other sites, and the intervals are wide."
+        elif (part := largest["n"] / tested) > _DOMINANT:
+            yield f"One site, {largest['site']}, has {percent(part)} of the rows, and weighs that much in the overall results."
     if (events := view.own.get("events")) is not None and events < _FEW_EVENTS:
         yield f"The {counted(tested, 'tested row')} hold only {counted(events, 'event')}, so every estimate is rough."
     share = (missing := gaps(view))["missing"] / missing["n"]

@@ -14,15 +14,15 @@ from sitefold.report.blocks import Chart
 from sitefold.report.plots import curves, folds, intervals, trends
 from sitefold.report.plots.canvas import inline_svg, styled
 from sitefold.report.plots.intervals import Panel
-from sitefold.report.view import TARGETS, UPDATES, View, records
+from sitefold.report.view import TARGETS, UPDATES, View, records, spread_label
 from sitefold.report.wording import in_sentence
 from sitefold.validation.findings import Findings
 
-MOST_NAMED_SITES = 30
+MOST_NAMED_SITES = 40
 _LARGEST_SITES = 20
 _MOST_SITE_PANELS = 8
 _MOST_CURVES = 6
-_INTERVAL = ["estimate", "lower", "upper"]
+INTERVAL = ["estimate", "lower", "upper"]
 _WINDOWS = {"oe": (0.1, 10.0), "slope": (-1.0, 3.0), "auc": (0.0, 1.0)}
 _ARROWS = "Arrows mark values beyond the axis."
 
@@ -59,7 +59,7 @@ def drawings(view: View) -> dict[str, Drawing]:
     return dict([*_of_curves(view), *_of_sites(view), *_of_comparisons(view), *design])
 
 
-def _panel(metric: Metric, rows: Any, pooled: Any = (), *, windowed: bool = True) -> Panel:
+def metric_panel(metric: Metric, rows: Any, pooled: Any = (), *, windowed: bool = True) -> Panel:
     return Panel(
         metric.label,
         np.asarray(rows, float).reshape(-1, 3),
@@ -89,9 +89,10 @@ def _of_curves(view: View) -> Iterator[tuple[str, Drawing]]:
         )
         if view.has_sites:
             caption = (
-                "At left and right, each dot is a site, the black line is the mean over sites, and the amber band is "
-                f"the {view.level} prediction interval for a site's true value. Small sites scatter more, by chance. "
-                + _ARROWS
+                "At left and right, each mark is a site, the black line is the mean over sites, and the amber band is "
+                f"the {view.level} prediction interval for a site's true value. "
+                + f"Small sites scatter more, by chance. {_ARROWS}"
+                * (len(view.sites) > trends.MOST_NAMED)
             )
             yield "overview", Drawing("The three answers", caption, lambda: _overview(view, curve, groups))
     if len(decisions := view.table("decision_curve")):
@@ -118,7 +119,7 @@ def _site_panel(view: View, metric: Metric, rows: Any) -> Panel:
     scopes = ["within_site", *["two_stage"] * view.two_stage_shown]
     pooled = [view.estimate(metric.name, scope)[:3] for scope in scopes]
     pooled.append((np.nan, *view.next_site(metric.name)[1:3]))
-    return _panel(metric, view.by_site(metric.name)[_INTERVAL].to_numpy()[rows], pooled)
+    return metric_panel(metric, view.by_site(metric.name)[INTERVAL].to_numpy()[rows], pooled)
 
 
 def _overview(view: View, curve: pd.DataFrame, groups: pd.DataFrame) -> Figure:
@@ -128,9 +129,7 @@ def _overview(view: View, curve: pd.DataFrame, groups: pd.DataFrame) -> Figure:
     )
     ranking = ranking._replace(title="Ranking at each site", label=ranking.title)
     shift = shift._replace(title="Average error at each site", label=shift.title)
-    return trends.overview_plot(
-        ranking, shift, view.sites["n"].to_numpy(float), curve, groups, view.kind.risks
-    )
+    return trends.overview_plot(ranking, shift, view.sites, curve, groups, view.kind.risks)
 
 
 def _of_sites(view: View) -> Iterator[tuple[str, Drawing]]:
@@ -176,7 +175,7 @@ def _of_sites(view: View) -> Iterator[tuple[str, Drawing]]:
 def _of_site_curves(view: View, by_size: "pd.Series[str]") -> Iterator[tuple[str, Drawing]]:
     def largest(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
         names = by_size[by_size.isin(table["site"].unique())].head(_MOST_SITE_PANELS)
-        return {name: table[table["site"] == name] for name in names.sort_index()}
+        return {view.site_name(name): table[table["site"] == name] for name in names.sort_index()}
 
     def which(table: pd.DataFrame) -> str:
         count = table["site"].nunique()
@@ -253,7 +252,7 @@ def _differences(view: View, comparison: pd.DataFrame) -> Figure:
 def _targets(view: View, targets: pd.DataFrame) -> Figure:
     overall = targets[targets["scope"] == "overall"]
     shown = [
-        _panel(metric, overall[overall["metric"] == metric.name][_INTERVAL], windowed=False)
+        metric_panel(metric, overall[overall["metric"] == metric.name][INTERVAL], windowed=False)
         for metric in view.compared_metrics[:4]
     ]
     return intervals.labelled_rows([TARGETS[name][1] for name in overall["target"].unique()], [], shown)
@@ -274,7 +273,7 @@ def _updates(view: View, updates: pd.DataFrame) -> Figure:
     }
     shown = [
         (view.primary.label, None, lines(view.primary.name, "overall", "estimate")),
-        (f"SD of {view.spread_label(view.shift)}", 0.0, spread),
+        (f"SD of {spread_label(view.shift)}", 0.0, spread),
     ]
     return trends.lines_plot(shown, "Local patients used for the update")
 

@@ -5,11 +5,11 @@ A verdict rests on an interval, never on an estimate alone. An interval that is 
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
-from sitefold.errors import counted, listed
-from sitefold.measures.metric import Metric
+from sitefold.errors import listed
 from sitefold.report.blocks import Answer
-from sitefold.report.view import View, records
+from sitefold.report.view import UPDATES, View, records
 from sitefold.report.wording import Estimate, in_sentence, number, percent, span
 
 # An interval inside these bounds rules out a gross error; an estimate inside the tight ones is a slight error.
@@ -100,26 +100,28 @@ def _calibration(view: View) -> Answer:
     if shift.excludes(ideal) and not slight[0] <= shift.value <= slight[1]:
         faults.append("too low" if shift.value > ideal else "too high")
     if slope.excludes(1) and not _SLIGHT["slope"][0] <= slope.value <= _SLIGHT["slope"][1]:
-        faults.append("too extreme" if slope.value < 1 else "too narrow in range")
+        faults.append(
+            "reversed" if slope.upper < 0 else "too extreme" if slope.value < 1 else "too narrow in range"
+        )
     if faults:
         verdict, tone = f"No: {listed(faults)}", "poor"
     elif not (shift.within(*close) and slope.within(*_CLOSE["slope"])):
-        verdict, tone = "Uncertain: the intervals are wide" if shift.interval else "Uncertain", "unsure"
+        verdict, tone = "Uncertain: wide intervals" if shift.interval else "Uncertain", "unsure"
     else:
         verdict, tone = (
-            "Nearly" if shift.excludes(ideal) or slope.excludes(1) else "Yes, well calibrated",
+            "Nearly" if shift.excludes(ideal) or slope.excludes(1) else "Yes, it is calibrated",
             "fine",
         )
 
     if view.kind.risks:
         text = f"For every 100 events predicted, {number(100 * shift.value, 0)} occurred."
-        if "citl" in view.metrics and view.estimate("citl").defined:
+        if view.estimate("citl").defined:
             text += f" Calibration-in-the-large is {view.estimate('citl')}, ideally 0."
     else:
         side = "above" if shift.value > 0 else "below"
         text = f"Outcomes were on average {number(abs(shift.value), shift.places)} {side} their predictions."
     if slope.defined:
-        text += f" The slope is {slope}, ideally 1."
+        text += f" The slope is {slope}, ideally 1; below 1, predictions are too extreme."
     return _answer(view, question, verdict, tone, text, view.metrics[metric].label, shift)
 
 
@@ -139,17 +141,17 @@ def _next_site(view: View) -> Answer:
         return Answer(question, _NO_VALUE, "unsure", f"There is no range for a site: {why}.")
     if reach.within(*close):
         verdict, tone = "Not far", "fine"
-    elif view.tested_sites < 10:
-        verdict, tone = f"Possibly far; {view.tested_sites} sites say little", "unsure"
+    elif view.sites_differ(metric):
+        verdict, tone = "Possibly far: sites differ", "unsure"
     else:
-        verdict, tone = "Far enough to check locally", "unsure"
+        verdict, tone = "Uncertain: the range is wide", "unsure"
     if view.kind.risks:
         low, high = (number(100 * limit, 0) for limit in (reach.lower, reach.upper))
         text = f"For every 100 events predicted, a site could see {low} to {high}."
     else:
         text = "A site's outcomes could lie this far below or above its predictions, on average."
     others = [
-        f"{'slope' if name == 'slope' else view.metrics[name].label} {view.next_site(name).interval}"
+        f"{'slope' if name == 'slope' else in_sentence(view.metrics[name].label)} {view.next_site(name).interval}"
         for name in ("auc" if view.kind.risks else "rmse", "slope")
         if view.next_site(name).interval
     ]
@@ -197,26 +199,44 @@ def baseline_words(view: View) -> str:
     return "the given baseline" if view.plan.baseline else "predicting the observed mean for everyone"
 
 
-def better_side(metric: Metric, difference: Estimate, first: float) -> int:
-    """1 if a model that differs so from `first` is clearly better, -1 if clearly worse, else 0."""
-    if not difference.excludes(0):
-        return 0
-    return 1 if metric.badness(first + difference.value) < metric.badness(first) else -1
+def better_model(view: View, row: dict[Any, Any]) -> str | None:
+    """Which model in a row of the comparison is clearly the better, if either is.
+
+    A clear difference in calibration says nothing of which is nearer the ideal, unless the other clearly misses it.
+    """
+    metric = view.metrics[row["metric"]]
+    found = {
+        name: view.estimate(metric.name, row["scope"], name) for name in (row["model"], row["reference"])
+    }
+    if not view.difference(row).excludes(0):
+        return None
+    if metric.ideal is None:
+        return str(
+            row["model"] if (row["difference"] > 0) == (metric.direction == "higher") else row["reference"]
+        )
+    better, worse = sorted(found, key=lambda name: metric.badness(found[name].value))
+    return (
+        str(better)
+        if found[worse].excludes(metric.ideal) and not found[better].excludes(metric.ideal)
+        else None
+    )
 
 
 def comparison_words(view: View) -> Iterator[str]:
     """Each other model against the first, on the primary metric."""
-    primary, first = view.primary, view.estimate(view.primary.name).value
+    primary = view.primary
     for row in records(view.whole("comparison")):
         if (row["metric"], row["scope"]) == (primary.name, "overall") and not math.isnan(row["difference"]):
             difference = view.difference(row)
             model, reference = row["model"], row["reference"]
-            finding = {
-                1: f"{model} does better than {reference}",
-                -1: f"{reference} does better than {model}",
-                0: f"Neither {reference} nor {model} is clearly better",
-            }[better_side(primary, difference, first)]
-            yield f"{finding}: {model}'s {in_sentence(primary.label)} differs by {stated(view, difference)}."
+            better = better_model(view, row)
+            finding = f"Neither {reference} nor {model} is clearly better"
+            if better is not None:
+                finding = f"The model {better} does better than {reference if better == model else model}"
+            yield (
+                f"{finding}. The {in_sentence(primary.label)} of {model}, less that of {reference}, is "
+                f"{stated(view, difference)}."
+            )
 
 
 def random_split_words(view: View) -> Iterator[str]:
@@ -236,5 +256,40 @@ def random_split_words(view: View) -> Iterator[str]:
     yield f"A random split of the rows would have reported {listed(pairs)}, over all rows."
 
 
+def optimism_words(view: View) -> Iterator[str]:
+    for row in records(view.table("optimism")):
+        if row["metric"] == view.primary.name:
+            corrected = view.read(row["metric"], row)
+            yield (
+                f"On its own rows the final model has {in_sentence(view.primary.label)} "
+                f"{number(row['apparent'], corrected.places)}; corrected by the bootstrap, {stated(view, corrected)}."
+            )
+
+
+def updating_words(view: View) -> Iterator[str]:
+    """By the default method, so that the method is not picked by its result."""
+    rows = [
+        row
+        for row in records(view.whole("local_updates"))
+        if (row["metric"], row["scope"]) == (view.primary.name, "overall")
+    ]
+    if rows:
+        before, method = view.read(view.primary.name, rows[0]), rows[1]["method"]
+        after = [
+            f"{view.read(view.primary.name, row).point} with {row['patients']:,}"
+            for row in rows
+            if row["method"] == method
+        ]
+        yield (
+            f"Updating the {UPDATES[method].lower()} at a new site takes the {in_sentence(view.primary.label)} from "
+            f"{before.point} to {listed(after, most=99)} local patients."
+        )
+
+
 def findings_words(view: View) -> list[str]:
-    return [primary_words(view), *comparison_words(view), *random_split_words(view)]
+    """What the other analyses found, after the primary metric."""
+    return [primary_words(view), *further_words(view)]
+
+
+def further_words(view: View) -> list[str]:
+    return [*comparison_words(view), *random_split_words(view), *optimism_words(view), *updating_words(view)]

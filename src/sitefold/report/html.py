@@ -1,11 +1,12 @@
 """Blocks as HTML. Every text is escaped here, and nowhere else."""
 
+import re
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from sitefold.report.blocks import Section
 from sitefold.report.wording import printable
@@ -18,6 +19,11 @@ def _visible(value: Any) -> Any:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
+def _prose(text: str) -> Markup:
+    """Options such as --add-size are not to be broken at their hyphens."""
+    return Markup(re.sub(r"(?<= )--[a-z][a-z-]+", r"<code>\g<0></code>", escape(printable(text))))
+
+
 @cache
 def template(name: str) -> Template:
     environment = Environment(
@@ -27,6 +33,7 @@ def template(name: str) -> Template:
         trim_blocks=True,
         finalize=_visible,
     )
+    environment.filters["prose"] = _prose
     environment.globals |= {"printed_rows": _PRINTED_ROWS, "most_notes": _MOST_NOTES}
     return environment.get_template(name)
 

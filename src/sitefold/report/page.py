@@ -1,13 +1,13 @@
 """The report of a validation, its short form for a notebook, and the page of `split`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sitefold.designs.audit import Audit
 from sitefold.errors import counted
 from sitefold.report.blocks import Block, Headline, Notes, Paragraph, Section, section
 from sitefold.report.cautions import cautions
-from sitefold.report.figures import design_drawings, drawings
+from sitefold.report.figures import Drawing, design_drawings, drawings
 from sitefold.report.headline import answers, findings_words
 from sitefold.report.html import page, template
 from sitefold.report.sections import checklist, comparisons, data, design, model, paper, performance
@@ -21,11 +21,13 @@ _FEW_FOLDS = 12  # up to which the table of folds says as much as a plot of it
 
 def report_html(findings: Findings) -> str:
     view = View(findings)
-    return page("Validation report \N{MIDDLE DOT} draft", view.title, view.subtitle, _sections(view))
+    return page(
+        "Validation report \N{MIDDLE DOT} draft", view.title, view.subtitle, sections(view, drawings(view))
+    )
 
 
-def _sections(view: View) -> Iterator[Section]:
-    known = drawings(view)
+def sections(view: View, known: Mapping[str, Drawing]) -> Iterator[Section]:
+    """The report's sections, with those of its figures that are in `known`."""
 
     def charts(*names: str) -> list[Block]:
         return [known[name].chart(name) for name in names if name in known]

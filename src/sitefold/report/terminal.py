@@ -19,7 +19,16 @@ if TYPE_CHECKING:
 _MOST_ROWS = 40
 _MOST_NOTES = 5
 # A pipe or an old console may not have these signs.
-_ASCII = str.maketrans({MINUS: "-", UNDEFINED: "-", "²": "2", "\N{INFINITY}": "inf"})
+_ASCII = str.maketrans(
+    {
+        MINUS: "-",
+        UNDEFINED: "-",
+        "²": "2",
+        "\N{LEFT DOUBLE QUOTATION MARK}": "'",
+        "\N{RIGHT DOUBLE QUOTATION MARK}": "'",
+        "\N{INFINITY}": "inf",
+    }
+)
 _RULED = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
 _TONES = {"fine": "bold blue", "unsure": "bold yellow", "poor": "bold red"}
 

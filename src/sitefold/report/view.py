@@ -28,6 +28,7 @@ UPDATES = {
     "intercept": "Intercept",
     "slope": "Intercept and slope",
 }
+_SOME_HETEROGENEITY = 25  # I2, in percent
 _FINE_METRICS = ("brier", "log_loss")
 _IN_OUTCOME_UNITS = ("rmse", "mae", "citl")
 
@@ -47,7 +48,8 @@ class View:
         self.fitted = "design" in self.facts
         self.level = f"{100 * self.plan.level:g}%"
         self._summary = {
-            (r["model"], r["metric"], r["scope"]): r for r in findings.summary.to_dict("records")
+            (row["model"], row["metric"], row["scope"]): row
+            for row in records(findings.summary.astype({"k": float}))
         }
 
     def table(self, name: str) -> pd.DataFrame:
@@ -144,11 +146,13 @@ class View:
         """The measure of a site's average error whose spread is easiest to read."""
         return self.metrics["citl" if "citl" in self.metrics else "oe"]
 
-    @staticmethod
-    def spread_label(metric: Metric) -> str:
-        """The metric on the scale of its variance between sites."""
-        scale = metric.pooling_scale.name
-        return in_sentence(metric.label) if scale == "identity" else f"{scale} {in_sentence(metric.label)}"
+    def site_name(self, site: str) -> str:
+        """A site as a heading, where a bare number would puzzle."""
+        return f"Site {site}" if site.isdigit() else site
+
+    def sites_differ(self, metric: str) -> bool:
+        """Whether a fair part of the sites' scatter is more than chance."""
+        return bool(self.row(metric, "within_site")["i2"] >= _SOME_HETEROGENEITY)
 
     def flow(self, step: str) -> int:
         steps = self.whole("flow")
@@ -158,8 +162,11 @@ class View:
     def outcome(self) -> str:
         """Such as 'status = dead by 365d'."""
         label, horizon = self.facts["event_label"], self.facts["horizon"]
-        name = self.facts["outcome"] + ("" if label in (None, "", "1", "True") else f" = {label}")
-        return f"{name} by {horizon_words(horizon)}" if self.kind.name == "time-to-event" else str(name)
+        name, by = self.facts["outcome"], ""
+        if self.kind.name == "time-to-event":
+            name, by = name.removesuffix(")").rpartition(", ")[2], f" by {horizon_words(horizon)}"
+        event = "" if label in (None, "", "1", "True") else f" = {label}"
+        return f"\N{LEFT DOUBLE QUOTATION MARK}{name}{event}\N{RIGHT DOUBLE QUOTATION MARK}{by}"
 
     @property
     def title(self) -> str:
@@ -179,6 +186,12 @@ class View:
         return f"{what} {capital(data_words(self.facts))}."
 
 
+def spread_label(metric: Metric) -> str:
+    """The metric on the scale of its variance between sites."""
+    scale = metric.pooling_scale.name
+    return in_sentence(metric.label) if scale == "identity" else f"{scale} {in_sentence(metric.label)}"
+
+
 def horizon_words(horizon: str) -> str:
     return f"time {horizon}" if horizon.replace(".", "").isdigit() else horizon
 
@@ -191,9 +204,8 @@ def size_words(facts: dict[str, Any]) -> str:
             counted(facts["rows"], "row"),
             f" of {counted(patients, 'patient')}" if patients else "",
             f" at {counted(sites, 'site')}" if sites else "",
-            ""
-            if events is None
-            else f", with {counted(events, 'event')} ({percent(events / facts['rows'], 1)})",
+            "" if events is None else f", with {counted(events, 'event')}",
+            f" ({percent(events / facts['rows'], 1)})" if facts["outcome_kind"] == "binary" else "",
         ]
     )
 

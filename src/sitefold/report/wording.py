@@ -1,6 +1,7 @@
 """Numbers and names as the reader sees them."""
 
 import math
+import unicodedata
 from typing import NamedTuple
 
 import pandas as pd
@@ -14,7 +15,12 @@ def printable(text: object) -> str:
     text = str(text)
     if text.isprintable():
         return text
-    return "".join(char if char.isprintable() or char in "\u3000\xa0" else repr(char)[1:-1] for char in text)
+    return "".join(char if _harmless(char) else repr(char)[1:-1] for char in text)
+
+
+def _harmless(char: str) -> bool:
+    """Spaces of every width, and the joiners that Persian and Indic names need, are kept."""
+    return char.isprintable() or unicodedata.category(char) == "Zs" or char in "\u200c\u200d"
 
 
 def number(value: float | None, places: int = 2) -> str:

@@ -26,9 +26,11 @@ WIDTH = 7.2  # two columns of a journal
 INK, SOFT, FAINT = "#1c2430", "#566170", "#b4bcc6"
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, RED, GREEN, AMBER, PINK, SKY = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9"
+IDEAL: dict[str, Any] = {"color": SOFT, "linewidth": 0.6, "linestyle": (0, (3, 2))}
+MOST_VECTORS = 600  # more points than this are drawn as an image, which keeps files small
 _COLOURS = BLUE, RED, GREEN, PINK, AMBER, SKY, INK
 _DASHES = "-", (0, (4, 1.5)), (0, (1.2, 1.2)), (0, (5, 1.2, 1.2, 1.2))
-_INCHES_A_LETTER = 0.066
+_INCHES_A_LETTER = 0.062
 _CJK_FONTS = (
     *(
         "Noto Sans CJK JP",
@@ -43,7 +45,7 @@ _CJK_FONTS = (
     *("PingFang SC", "WenQuanYi Zen Hei", "Malgun Gothic", "Apple SD Gothic Neo", "Droid Sans Fallback"),
 )
 _STYLE = {
-    "font.size": 8,
+    "font.size": 7.5,
     "text.parse_math": False,
     "text.color": INK,
     "axes.labelcolor": INK,
@@ -51,12 +53,12 @@ _STYLE = {
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.titlesize": 8,
+    "axes.titlesize": 7.5,
     "axes.titleweight": "bold",
     "axes.titley": 1.0,
     "lines.linewidth": 1.3,
     "legend.frameon": False,
-    "legend.fontsize": 7.5,
+    "legend.fontsize": 7.2,
     "svg.fonttype": "none",
     "pdf.fonttype": 42,
     "savefig.dpi": 300,
@@ -144,16 +146,25 @@ def scale(
         axes.set(**{f"{which}scale": "log"})
         axis.set_minor_locator(NullLocator())
     ticks = _ticks(low, high, log, most)
-    texts = [f"{tick * 100:z.6g}%" if percent else f"{tick:z,.10g}" for tick in ticks]
-    axis.set_ticks(ticks, [text.replace("-", MINUS) * numbered for text in texts])
+    texts = _tick_texts(ticks, percent, even=not log)
+    axis.set_ticks(ticks, [text * numbered for text in texts])
     (axes.set_xlim if which == "x" else axes.set_ylim)(low, high)
     # A fixed place spares measuring every tick label.
     box, (width, height) = axes.get_position(), axes.figure.bbox.size / axes.figure.dpi
     if which == "x":
         axis.set_label_coords(0.5, -0.25 / (box.height * height))
     else:
-        axis.set_label_coords(-(0.1 + inches(texts)) / (box.width * width), 0.5)
+        axis.set_label_coords(-(0.12 + inches(texts)) / (box.width * width), 0.5)
     axis.set_label_text(label)
+
+
+def _tick_texts(ticks: list[float], percent: bool, even: bool) -> list[str]:
+    """Evenly spaced ticks share their number of decimals."""
+    texts = [f"{tick * (100 if percent else 1):z,.8g}" for tick in ticks]
+    if even and not any("e" in text for text in texts):
+        places = max((len(text.partition(".")[2]) for text in texts), default=0)
+        texts = [f"{tick * (100 if percent else 1):z,.{places}f}" for tick in ticks]
+    return [text.replace("-", MINUS) + "%" * percent for text in texts]
 
 
 def _ticks(low: float, high: float, log: bool, most: int) -> list[float]:
@@ -165,8 +176,8 @@ def _ticks(low: float, high: float, log: bool, most: int) -> list[float]:
             if len(ticks) <= most + 1:
                 break
         return ticks
-    found = MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(low, high)
-    return [round(float(tick), 15) for tick in found if low - slack <= tick <= high + slack]
+    found = MaxNLocator(most + 1, steps=[1, 2, 5, 10]).tick_values(low, high)
+    return [float(tick) for tick in found if low - slack <= tick <= high + slack]
 
 
 def padded(values: Any, share: float = 0.05) -> tuple[float, float]:
@@ -188,7 +199,8 @@ def shortened(name: object, most: int = 28) -> str:
 def inches(texts: Sequence[str]) -> float:
     """About the width of the longest text."""
     return _INCHES_A_LETTER * max(
-        (cell_len(text) + 0.2 * sum(map(str.isupper, text)) for text in texts), default=0
+        (cell_len(text) + 0.2 * sum(map(str.isupper, text)) + 0.6 * text.count("%") for text in texts),
+        default=0,
     )
 
 
@@ -201,6 +213,22 @@ def legend(owner: Axes | Figure, entries: Sequence[tuple[Any, str]], **place: An
     """Handles and labels are given outright, so a label that starts with an underscore is kept."""
     handles, labels = zip(*entries, strict=True)
     owner.legend(handles, [shortened(label, 44) for label in labels], handlelength=1.8, **place)
+
+
+def legend_below(axes: Axes, entries: Sequence[tuple[Any, str]], columns: int) -> None:
+    """Under the axis label, where no curve can run through it."""
+    height = axes.get_position().height * axes.figure.bbox.height / axes.figure.dpi
+    anchor = (0, -0.42 / height)
+    legend(
+        axes,
+        entries,
+        loc="upper left",
+        bbox_to_anchor=anchor,
+        ncols=columns,
+        borderaxespad=0,
+        borderpad=0,
+        columnspacing=1.2,
+    )
 
 
 def as_bytes(figure: Figure, format: str, *, dpi: float = 300, salt: str = "") -> bytes:
@@ -221,9 +249,6 @@ def inline_svg(figure: Figure, name: str) -> str:
 
 
 def _lean(tag: str) -> str:
-    tag = re.sub(
-        r""" (xmlns(:xlink)?|id(?="\w+(\.\w+)?_\d+")|id(?=="[\w.]+_\d+"))="[^"]*"|font-family:[^;"]*;? ?""",
-        "",
-        tag,
-    )
+    """Without namespaces, fonts, the ids that every figure shares, and digits that no eye could see."""
+    tag = re.sub(r' xmlns(:xlink)?="[^"]*"| id="[\w.]+_\d+"|font-family:[^;"]*;? ?', "", tag)
     return " ".join((tag if tag.startswith("<image") else re.sub(r"(\.\d\d)\d+", r"\1", tag)).split())

@@ -11,10 +11,12 @@ from matplotlib.figure import Figure
 from sitefold.report.plots.canvas import (
     AMBER,
     BLUE,
+    IDEAL,
     INK,
     RED,
     SOFT,
     legend,
+    legend_below,
     line_style,
     padded,
     panels,
@@ -24,7 +26,7 @@ from sitefold.report.plots.canvas import (
 
 Entries = list[tuple[Any, str]]
 Limits = tuple[float, float]
-_IDEAL: dict[str, Any] = {"color": SOFT, "linewidth": 0.6, "linestyle": (0, (3, 2))}
+
 _SITE_COLUMNS = 4
 
 
@@ -34,8 +36,11 @@ def band(axes: Axes, x: Any, lower: Any, upper: Any, colour: str = BLUE, alpha: 
 
 
 def calibration_limits(curve: pd.DataFrame, groups: pd.DataFrame, risks: bool) -> Limits:
-    values = [table[name] for table in (curve, groups) if len(table) for name in ("predicted", "observed")]
-    low, high = padded(np.concatenate(values))
+    points = pd.concat([table[["predicted", "observed"]] for table in (curve, groups) if len(table)])
+    predicted, observed = points.to_numpy().T
+    # The wild end of one curve may leave the plot.
+    reach = np.ptp(predicted) + 0.5 * predicted.max() * risks
+    low, high = padded([*predicted, *np.clip(observed, predicted.min() - reach, predicted.max() + reach / 2)])
     return (0.0, 1.0 if high > 0.85 else high) if risks else (low, high)
 
 
@@ -43,7 +48,7 @@ def _square(axes: Axes, limits: Limits, risks: bool, x: bool = True, y: bool = T
     labels = ("Predicted risk", "Observed risk") if risks else ("Predicted", "Observed")
     scale(axes, "x", *limits, labels[0] * x, percent=risks, most=most)
     scale(axes, "y", *limits, labels[1] * y, percent=risks, most=most, numbered=y)
-    return axes.plot(limits, limits, **_IDEAL)[0]
+    return axes.plot(limits, limits, **IDEAL)[0]
 
 
 def draw_calibration(
@@ -54,15 +59,16 @@ def draw_calibration(
     if len(curve):
         x = curve["predicted"].to_numpy()
         if next_site and curve["pi_lower"].notna().any():
+            band(axes, x, curve["pi_lower"], curve["lower"], AMBER, 0.18)
             entries.append(
-                (band(axes, x, curve["pi_lower"], curve["pi_upper"], AMBER, 0.16), "Range for one site")
+                (band(axes, x, curve["upper"], curve["pi_upper"], AMBER, 0.18), "Range for one site")
             )
         shade = band(axes, x, curve["lower"], curve["upper"])
         entries.insert(0, ((shade, *axes.plot(x, curve["observed"].to_numpy(), color=BLUE)), "Smooth curve"))
     if len(groups):
         x, y, lower, upper = groups[["predicted", "observed", "lower", "upper"]].to_numpy(float).T
         axes.plot(
-            np.repeat(x, 3), np.column_stack([lower, upper, np.nan * x]).ravel(), color=INK, linewidth=0.5
+            np.repeat(x, 3), np.column_stack([lower, upper, np.nan * x]).ravel(), color=SOFT, linewidth=0.5
         )
         entries.append((axes.plot(x, y, "o", color=INK, markersize=2.8)[0], "Groups of rows"))
     return [*entries, (ideal, "Ideal")]
@@ -71,8 +77,8 @@ def draw_calibration(
 def calibration_plot(
     curve: pd.DataFrame, groups: pd.DataFrame, distribution: pd.DataFrame, risks: bool
 ) -> Figure:
-    figure, (left, right) = panels(2, 2.7, gap=0.8, left=0.6, right=0.25)
-    legend(left, draw_calibration(left, curve, groups, risks), loc="upper left")
+    figure, (left, right) = panels(2, 2.5, gap=0.8, left=0.6, right=0.25, bottom=0.78)
+    legend_below(left, draw_calibration(left, curve, groups, risks), 2)
     left.set_title("Calibration", loc="left")
     right.set_title("Distribution of predictions", loc="left")
     edges = np.append(distribution["low"], distribution["high"].iloc[-1])
@@ -89,9 +95,9 @@ def calibration_plot(
         entries.append((right.stairs(share, edges, **{"linewidth": 1.1} | style), label))
     low, high = left.get_xlim()
     scale(right, "x", min(low, edges[0]), max(high, edges[-1]), left.get_xlabel(), percent=risks)
-    scale(right, "y", 0, 1.2 * max(share.max() for share in shares.values()), "Share of rows", percent=True)
+    scale(right, "y", 0, 1.05 * max(share.max() for share in shares.values()), "Share of rows", percent=True)
     if risks:
-        legend(right, entries, loc="upper right")
+        legend_below(right, entries, 2)
     return figure
 
 
@@ -126,7 +132,7 @@ def site_calibration_plot(curves: Mapping[str, pd.DataFrame], risks: bool) -> Fi
     limits = calibration_limits(pd.concat(curves.values()), pd.DataFrame(), risks)
     figure, cells = _site_grid(curves)
     for axes, curve, last_row, first_column in cells:
-        _square(axes, limits, risks, last_row, first_column, most=3)
+        _square(axes, limits, risks, last_row, first_column, most=2)
         band(axes, curve["predicted"], curve["lower"], curve["upper"])
         axes.plot(curve["predicted"].to_numpy(), curve["observed"].to_numpy(), color=BLUE)
     return figure
@@ -165,19 +171,27 @@ def _with_interval(axes: Axes, x: Any, y: Any, lower: Any, upper: Any, colour: s
 
 
 def _highest(curve: pd.DataFrame) -> float:
-    return max(float(curve[["net_benefit", "upper", "treat_all"]].max().max()), 1e-3)
+    return max(
+        min(
+            float(np.nanmax(curve[["upper", "treat_all"]])),
+            1.3 * float(curve[["net_benefit", "treat_all"]].max().max()),
+        ),
+        1e-3,
+    )
 
 
 def decision_plot(curve: pd.DataFrame, others: Mapping[str, pd.DataFrame], name: str) -> Figure:
     """Net benefit, and beside it the share of sites that gain, or else the gain itself."""
-    figure, (left, right) = panels(2, 2.2, gap=0.8, left=0.6, right=0.25)
+    figure, (left, right) = panels(
+        2, 2.1, gap=0.8, left=0.6, right=0.25, bottom=0.62 + 0.16 * (len(others) // 3 + bool(others))
+    )
     thresholds = curve["threshold"].to_numpy()
     (model, _), *defaults = _net_benefit(left, curve, _highest(curve))
     entries: Entries = [(model, name if others else "Model")]
     for index, (other, table) in enumerate(others.items(), start=2):
         x, y = table[["threshold", "net_benefit"]].to_numpy().T
         entries.append((left.plot(x, y, **line_style(index), **_dots(x))[0], other))
-    legend(left, [*entries, *defaults], loc="upper right")
+    legend_below(left, [*entries, *defaults], 3)
     left.set_title("Net benefit", loc="left")
     scale(right, "x", *_threshold_limits(thresholds), "Risk threshold", percent=True)
     if curve["useful_share"].notna().any():

@@ -9,8 +9,9 @@ from matplotlib.path import Path
 from sitefold.report.plots.canvas import (
     AMBER,
     BLUE,
+    IDEAL,
+    MOST_VECTORS,
     RED,
-    SOFT,
     WIDTH,
     inches,
     legend,
@@ -82,8 +83,8 @@ def extrapolation_plot(extrapolation: pd.DataFrame) -> Figure:
     figure, (axes,) = panels(1, 1.9, top=0.32, right=0.3)
     scale(axes, "x", size.min() / 1.3, size.max() * 1.5, "Test rows in the fold", log=True, most=7)
     scale(axes, "y", min(0.4, auc.min()) - 0.02, 1.04, "Membership AUC")
-    axes.axhline(0.5, color=SOFT, linewidth=0.6, linestyle=(0, (3, 2)))
-    dots = {"linestyle": "", "markeredgewidth": 0, "rasterized": len(size) > 600}
+    axes.axhline(0.5, **IDEAL)
+    dots = {"linestyle": "", "markeredgewidth": 0, "rasterized": len(size) > MOST_VECTORS}
     (usual,) = axes.plot(
         size[~flagged], auc[~flagged], marker="o", markersize=3, color=BLUE, alpha=0.55, **dots
     )

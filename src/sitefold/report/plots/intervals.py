@@ -1,7 +1,7 @@
 """Rows of estimates with their intervals: forest plots, and comparisons drawn the same way."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,7 +13,9 @@ from sitefold.report.plots.canvas import (
     AMBER,
     BLUE,
     FAINT,
+    IDEAL,
     INK,
+    MOST_VECTORS,
     SOFT,
     inches,
     padded,
@@ -24,7 +26,7 @@ from sitefold.report.plots.canvas import (
 
 _ROW_HEIGHT = 0.17
 _CROWD_ROWS = 18  # the height, in rows, of a forest too long to label
-_MOST_VECTORS = 600
+_MARKS: dict[str, Any] = {"linestyle": "", "markeredgewidth": 0, "clip_on": False}
 
 
 class Panel(NamedTuple):
@@ -60,7 +62,7 @@ def labelled_rows(
     on_row = first.get_yaxis_transform()
     for row, (place, label) in enumerate(zip(places.tolist(), labels, strict=True)):
         weight = "bold" if row >= len(names) else "normal"
-        x = -(inches(labels) + column + 0.17) / width
+        x = -(inches(labels) + column + 0.19) / width
         first.text(x, place, label, transform=on_row, va="center_baseline", weight=weight)
     for place, text in zip(places.tolist(), texts, strict=False):
         first.text(-0.12 / width, place, text, transform=on_row, va="center_baseline", ha="right", color=SOFT)
@@ -108,7 +110,7 @@ def limits(panel: Panel) -> tuple[float, float]:
     values = [*panel.pooled.ravel(), *([] if panel.reference is None else [panel.reference])]
     many = len(panel.rows) > 8
     tails = [0.02, 0.98] if len(panel.rows) > 50 else [0, 1]
-    for column, shares in zip(panel.rows.T, (tails, [0.2 * many], [1 - 0.2 * many]), strict=True):
+    for column, shares in zip(panel.rows.T, (tails, [0.1 * many], [1 - 0.1 * many]), strict=True):
         if len(usable := column[np.isfinite(column) & ((column > 0) | (not panel.log))]):
             values.extend(np.quantile(usable, shares))
     kept = np.clip(values, *panel.window)
@@ -119,29 +121,40 @@ def limits(panel: Panel) -> tuple[float, float]:
 
 
 def _draw(axes: Axes, panel: Panel, rows: Floats, pooled: Floats, *, crowded: bool) -> None:
-    scale(axes, "x", *limits(panel), panel.label, log=panel.log, most=4)
-    low, high = axes.get_xlim()
+    scale(axes, "x", *limits(panel), panel.label, log=panel.log, most=3)
     if panel.reference is not None:
-        axes.axvline(panel.reference, color=SOFT, linewidth=0.6, linestyle=(0, (3, 2)), zorder=2.5)
+        axes.axvline(panel.reference, **IDEAL, zorder=2.5)
+    draw_rows(axes, panel, rows, crowded=crowded)
+    _draw_pooled(axes, panel, pooled)
+
+
+def draw_rows(axes: Axes, panel: Panel, rows: Floats, *, crowded: bool) -> None:
+    """Each estimate and interval at its place, within the limits that the axes have."""
+    low, high = axes.get_xlim()
     estimate, lower, upper = np.clip(panel.rows, low, high).T
-    raster = len(rows) > _MOST_VECTORS
-    line = {"color": FAINT, "linewidth": min(0.7, 200 / len(rows) + 0.1)} if crowded else {"color": BLUE}
+    raster = len(rows) > MOST_VECTORS
+    line = {"color": FAINT, "linewidth": min(0.7, 150 / len(rows) + 0.02)} if crowded else {"color": BLUE}
     _segments(axes, lower, upper, rows, **{"linewidth": 1.0, "rasterized": raster} | line)
     inside = estimate == panel.rows[:, 0]
     size = 4.0 if not crowded else 1.0 if raster else 2.0
-    marks = {"color": BLUE, "linestyle": "", "markeredgewidth": 0, "clip_on": False, "rasterized": raster}
+    marks = _MARKS | {"color": BLUE, "rasterized": raster}
     axes.plot(estimate[inside], rows[inside], marker="o" if crowded else "s", markersize=size, **marks)
     beyond = panel.rows[:, :1] if crowded else panel.rows
     for edge, past, arrow in ((low, beyond < low, "<"), (high, beyond > high, ">")):
         if len(at := rows[past.any(axis=1)]):
             axes.plot(np.full(len(at), edge), at, marker=arrow, markersize=size + 0.5, **marks)
 
+
+def _draw_pooled(axes: Axes, panel: Panel, pooled: Floats) -> None:
+    low, high = axes.get_xlim()
     centre, lower, upper = np.clip(panel.pooled, low, high).T
     ranges = np.isnan(centre)
     _segments(axes, lower[ranges], upper[ranges], pooled[ranges], color=AMBER, linewidth=4.5)
     for edge, past, arrow in ((low, panel.pooled[:, 1] < low, "<"), (high, panel.pooled[:, 2] > high, ">")):
         if len(at := pooled[past & ranges]):
-            axes.plot(np.full(len(at), edge), at, marker=arrow, markersize=8, **marks | {"color": AMBER})
+            axes.plot(np.full(len(at), edge), at, marker=arrow, markersize=8, color=AMBER, **_MARKS)
+    centre, lower, upper = panel.pooled.T
+    lower = np.maximum(lower, low / 100) if panel.log else lower
     diamonds = [
         [(np.fmin(left, x), y), (x, y - 0.3), (np.fmax(right, x), y), (x, y + 0.3)]
         for x, left, right, y in zip(centre, lower, upper, pooled, strict=True)
@@ -150,7 +163,7 @@ def _draw(axes: Axes, panel: Panel, rows: Floats, pooled: Floats, *, crowded: bo
     axes.add_collection(PolyCollection(diamonds, color=INK, linewidth=0.5, zorder=3), autolim=False)
 
 
-def _segments(axes: Axes, lower: Floats, upper: Floats, y: Floats, **style: object) -> None:
+def _segments(axes: Axes, lower: Floats, upper: Floats, y: Floats, **style: Any) -> None:
     """All in one line, broken by NaN."""
     x = np.column_stack([lower, upper, np.full(len(y), np.nan)]).ravel()
-    axes.plot(x, np.repeat(y, 3), solid_capstyle="butt", **style)  # type: ignore[arg-type]
+    axes.plot(x, np.repeat(y, 3), solid_capstyle="butt", **style)

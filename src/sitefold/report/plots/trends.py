@@ -8,29 +8,64 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sitefold.arrays import Floats
-from sitefold.report.plots.canvas import AMBER, BLUE, INK, SOFT, legend, line_style, padded, panels, scale
+from sitefold.report.plots.canvas import (
+    AMBER,
+    BLUE,
+    IDEAL,
+    INK,
+    MOST_VECTORS,
+    legend,
+    line_style,
+    padded,
+    panels,
+    scale,
+    shortened,
+)
 from sitefold.report.plots.curves import Entries, draw_calibration
-from sitefold.report.plots.intervals import Panel, limits
+from sitefold.report.plots.intervals import Panel, draw_rows, limits
 
+MOST_NAMED = 10
 _MARKERS = "os^Dv<>"
 
 
 def overview_plot(
-    ranking: Panel, shift: Panel, sizes: Floats, curve: pd.DataFrame, groups: pd.DataFrame, risks: bool
+    ranking: Panel, shift: Panel, sites: pd.DataFrame, curve: pd.DataFrame, groups: pd.DataFrame, risks: bool
 ) -> Figure:
     """A panel for each part of the headline."""
-    figure, (first, second, third) = panels(3, 1.6, gap=0.68, left=0.5, right=0.08, top=0.26)
-    _funnel(first, ranking, sizes)
+    figure, (first, second, third) = panels(
+        3, 1.6, gap=0.8, left=0.76 if len(sites) <= MOST_NAMED else 0.48, right=0.2, top=0.26
+    )
+    draw = _named_sites if len(sites) <= MOST_NAMED else _funnel
+    draw(first, ranking, sites)
     draw_calibration(second, curve, groups, risks, next_site=False)
     second.set_title("Calibration over all rows", loc="left")
-    _funnel(third, shift, sizes)
+    draw(third, shift, sites)
     return figure
 
 
-def _funnel(axes: Axes, panel: Panel, sizes: Floats) -> None:
+def _named_sites(axes: Axes, panel: Panel, sites: pd.DataFrame) -> None:
+    """A few sites, one under another."""
+    scale(axes, "x", *limits(panel), panel.label, log=panel.log, most=3)
+    low, high = axes.get_xlim()
+    centre, (_, lower, upper) = panel.pooled[0, 0], np.clip(panel.pooled[-1], low, high)
+    if not np.isnan(lower):
+        axes.axvspan(lower, upper, color=AMBER, alpha=0.18, linewidth=0)
+    axes.axvline(centre, color=INK, linewidth=0.9)
+    if panel.reference is not None:
+        axes.axvline(panel.reference, **IDEAL)
+    places = np.arange(len(sites))
+    draw_rows(axes, panel, places, crowded=False)
+    axes.set_yticks(places, [shortened(name, 11) for name in sites["site"]], fontsize=6.5)
+    axes.set_ylim(len(sites) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0, pad=2)
+    axes.spines["left"].set_visible(False)
+    axes.set_title(panel.title, loc="left")
+
+
+def _funnel(axes: Axes, panel: Panel, sites: pd.DataFrame) -> None:
     """Each site against its size, over the mean (the first pooled row) and the range for a site (the last)."""
     known = ~np.isnan(panel.rows[:, 0])
-    sizes, values = sizes[known], panel.rows[known]
+    sizes, values = sites["n"].to_numpy(float)[known], panel.rows[known]
     low, high = limits(panel)
     left, right = (sizes.min() / 1.4, sizes.max() * 1.4) if len(sizes) else (1, 10)
     scale(axes, "x", left, right, "Rows at the site", log=True, most=4)
@@ -41,18 +76,18 @@ def _funnel(axes: Axes, panel: Panel, sizes: Floats) -> None:
         axes.axhspan(lower, upper, color=AMBER, alpha=0.18, linewidth=0)
     axes.axhline(centre, color=INK, linewidth=0.9, zorder=3)
     if panel.reference is not None:
-        axes.axhline(panel.reference, color=SOFT, linewidth=0.6, linestyle=(0, (3, 2)))
+        axes.axhline(panel.reference, **IDEAL)
     shown = np.clip(values, low, high)
     if len(sizes) <= 30:
         axes.vlines(sizes, shown[:, 1], shown[:, 2], color=BLUE, linewidth=0.6)
-    size, alpha = (4, 1) if len(sizes) <= 30 else (2.8, 0.6) if len(sizes) <= 600 else (1.2, 0.4)
+    size, alpha = (4, 1) if len(sizes) <= 30 else (2.8, 0.6) if len(sizes) <= MOST_VECTORS else (1.2, 0.4)
     for marker, rows in (
         ("o", shown[:, 0] == values[:, 0]),
         ("v", values[:, 0] < low),
         ("^", values[:, 0] > high),
     ):
         if rows.any():
-            marks = {"markersize": size, "markeredgewidth": 0, "rasterized": len(sizes) > 600}
+            marks = {"markersize": size, "markeredgewidth": 0, "rasterized": len(sizes) > MOST_VECTORS}
             axes.plot(sizes[rows], shown[rows, 0], marker, color=BLUE, alpha=alpha, clip_on=False, **marks)
     axes.set_title(panel.title, loc="left")
 
@@ -81,7 +116,7 @@ def lines_plot(
             scale(axes, "y", *padded([*points[:, 1:].ravel(), np.nan if reference is None else reference]))
         axes.set_title(title, loc="left")
         if reference is not None:
-            axes.axhline(reference, color=SOFT, linewidth=0.6, linestyle=(0, (3, 2)))
+            axes.axhline(reference, **IDEAL)
         entries = []
         for index, (name, line) in enumerate(lines.items()):
             style = line_style(index) | {

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 
 from sitefold.errors import counted
 from sitefold.report.blocks import Block, Cell, Heading, Paragraph, Table
-from sitefold.report.headline import better_side
+from sitefold.report.headline import better_model
 from sitefold.report.view import OVERSAMPLED, TARGETS, UPDATES, View, records
-from sitefold.report.wording import UNDEFINED, in_sentence, number, p_value, span
+from sitefold.report.wording import UNDEFINED, capital, in_sentence, number, p_value, span
 
 Charts = Callable[..., list[Block]]
 
@@ -16,7 +16,7 @@ def blocks(view: View, charts: Charts) -> Iterator[Block]:
     if len(view.models) > 1:
         yield Heading("Models")
         yield model_table(view)
-        yield from charts("comparison")
+        yield from charts("comparison") if len(view.models) > 2 else ()
         yield _difference_table(view)
         if view.plan.oversample:
             yield Heading("What oversampling does")
@@ -65,15 +65,13 @@ def _difference_table(view: View) -> Table:
     for row in records(view.whole("comparison")):
         if row["metric"] in shown:
             metric, difference = view.metrics[row["metric"]], view.difference(row)
-            side = better_side(metric, difference, view.estimate(metric.name, row["scope"]).value)
-            better = {1: row["model"], -1: row["reference"], 0: row["note"] or "Not clear"}[side]
+            better = better_model(view, row) or capital(row["note"]) or "Not clear"
             label = (
                 metric.label
                 + ", within sites" * (row["scope"] == "within_site")
                 + " (primary)" * (metric is view.primary)
             )
-            first = not rows or row["model"] != last
-            last = row["model"]
+            first = metric is view.primary and row["scope"] == "overall"
             rows.append([row["model"] * first, label, difference, p_value(row["p_value"]), better])
     header = ["Model", "Measure", f"Difference ({view.level} CI)", "p", "Better"]
     note = "The primary metric decides. The p-values are not adjusted for their number."

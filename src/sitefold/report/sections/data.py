@@ -48,12 +48,12 @@ def _characteristics(view: View) -> Table:
     many = len(sizes) > _MOST_SITE_COLUMNS
     shown = ["", *(sizes.nlargest(3).index if many else sizes.index)]
     outcome = table["variable"].iloc[0] if view.kind.risks else None
-    header = ["", "All", *shown[1:], *["Range over sites"] * many]
+    header = ["", "All", *map(view.site_name, shown[1:]), *["Range over sites"] * many]
     counts = [number(count, 0) for count in [view.facts["rows"], *sizes[shown[1:]]]]
     rows: list[list[Cell]] = [["Rows", *counts, *[f"{sizes.min():,} to {sizes.max():,}"] * many]]
     for (variable, level), part in table.groupby(["variable", "level"], sort=False):
-        is_share = bool(level) or variable == outcome
         means, sds = (part.set_index("site")[name] for name in ("mean", "sd"))
+        is_share = bool(level) or variable == outcome or _is_indicator(part.iloc[0])
         places = places_for(sds.iloc[0] if sds.iloc[0] > 0 else means.iloc[0], 2)
 
         def mean(value: float, is_share: bool = is_share, places: int = places) -> str:
@@ -67,12 +67,27 @@ def _characteristics(view: View) -> Table:
         if many:
             low, high = means.iloc[1:].min(), means.iloc[1:].max()
             cells.append(UNDEFINED if math.isnan(low) else f"{mean(low)} to {mean(high)}")
-        rows.append([f"{variable}: {level}" if level else f"{variable}{' (events)' * is_share}", *cells])
+        rows.append(
+            [
+                f"{variable}: {level}"
+                if level
+                else "Events"
+                if variable == outcome
+                else f"{variable}{': 1' * is_share}",
+                *cells,
+            ]
+        )
     note = f"Mean (SD), or percent, of the values that are known. A dash stands for fewer than {FEWEST_SHOWN} values."
     if many:
         note += f" The three largest sites are shown; {_FILE} has all {len(sizes):,}."
     title = "Characteristics, overall and by site" if len(sizes) else "Characteristics"
     return Table(title, header, rows[:MOST_ROWS], note, file=_FILE, left_off=max(len(rows) - MOST_ROWS, 0))
+
+
+def _is_indicator(overall: "pd.Series[float]") -> bool:
+    """A column of zeros and ones has the variance of a proportion."""
+    mean, known = float(overall["mean"]), overall["n"] - overall["missing"]
+    return 0 < mean < 1 and math.isclose(overall["sd"] ** 2 * (known - 1), mean * (1 - mean) * known)
 
 
 def gaps(view: View) -> pd.DataFrame:

@@ -100,9 +100,9 @@ def sample_size_words(view: View) -> str:
     def rows(count: int, events: float | None) -> str:
         return counted(int(count), "row") + ("" if events is None else f" ({counted(int(events), 'event')})")
 
-    verdict = "which is too few, so the model may overfit" if is_too_small(view) else "which meets them"
+    verdict = "so the model may overfit" if is_too_small(view) else "which meets them"
     return (
-        f"For {counted(size['parameters'], 'parameter')}, Riley's criteria ask for at least "
+        f"For {counted(size['parameters'], 'parameter')} and modest predictors, Riley's criteria ask for at least "
         f"{rows(size['needed_rows'], size['needed_events'])}. The smallest training set has "
         f"{rows(size['rows'], size['events'])}, {verdict}."
     )

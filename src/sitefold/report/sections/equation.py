@@ -21,7 +21,7 @@ _MOST_TERMS = 15
 def blocks(model: Model, equation: Equation) -> Iterator[Block]:
     yield Heading("Equation")
     terms = [f"LP = {equation.intercept:.8g}"] + [
-        f"   {'-' if coefficient < 0 else '+'} {abs(coefficient):.8g} * ({printable(definition)})"
+        f"   {'-' if coefficient < 0 else '+'} {abs(coefficient):.8g} * {_factor(definition)}"
         for coefficient, definition in zip(equation.coefficients, model.encoding.definitions(), strict=True)
     ]
     words, lines = _prediction(equation, model.cluster or "site")
@@ -38,13 +38,15 @@ def blocks(model: Model, equation: Equation) -> Iterator[Block]:
     yield from _example(model, equation)
 
 
+def _factor(definition: str) -> str:
+    return definition if definition.isidentifier() else f"({printable(definition)})"
+
+
 def _prediction(equation: Equation, cluster: str) -> tuple[str, list[str]]:
     """How the linear predictor becomes a prediction, in words and as arithmetic."""
     response = equation.response
     if isinstance(response, LinearResponse):
-        return "It is the prediction" + f" for a new {cluster}." * response.clustered + "." * (
-            not response.clustered
-        ), ["prediction = LP"]
+        return f"It is the prediction{f' for a new {cluster}' * response.clustered}.", ["prediction = LP"]
     zero = f" This sets the {cluster}'s effect to zero, which is not the average risk at a new {cluster}."
     zero *= response.clustered
     if isinstance(response, HazardResponse):
@@ -111,7 +113,7 @@ def _example(model: Model, equation: Equation) -> Iterator[Block]:
         f"{missing}."
     )
     rows = [["Intercept", number(equation.intercept, 4), "1", number(equation.intercept, 4)]] + [
-        [name, significant(coefficient, 4), f"{value:.6g}", number(coefficient * value, 4)]
+        [name, significant(coefficient, 5), f"{value:.6g}", number(coefficient * value, 4)]
         for name, coefficient, value in zip(model.columns, equation.coefficients, values[0], strict=True)
         if value
     ]

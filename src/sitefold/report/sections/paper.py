@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from sitefold.errors import counted, listed
 from sitefold.report.blocks import Block, Code, Heading, Paragraph
-from sitefold.report.headline import comparison_words, random_split_words, stated
+from sitefold.report.headline import further_words, stated
 from sitefold.report.sections.comparisons import oversampling_words
 from sitefold.report.sections.data import gaps, imputation_words
 from sitefold.report.sections.design import sample_size_words
 from sitefold.report.sections.model import method_words
 from sitefold.report.sections.performance import interval_words
-from sitefold.report.view import TARGETS, UPDATES, View, records, size_words
-from sitefold.report.wording import capital, in_sentence
+from sitefold.report.view import TARGETS, UPDATES, View, size_words
+from sitefold.report.wording import in_sentence
 
 _DESIGNS = {
     "new-site": "internal-external cross-validation",
@@ -36,8 +36,8 @@ def blocks(view: View) -> Iterator[Block]:
 
 def record(view: View) -> Iterator[Block]:
     yield Paragraph(
-        "The plan was fixed before any result was computed. It is saved as plan.toml, and sitefold validate --plan "
-        "plan.toml runs it again."
+        "These choices were fixed before this run fitted or measured anything. To run them again: sitefold validate "
+        "--plan plan.toml --out DIR."
     )
     yield Code(
         view.plan.model_copy(update={"data": view.plan.data and view.facts["data"]}).toml().decode().strip()
@@ -71,7 +71,7 @@ def _development(view: View) -> Iterator[str]:
             f"Settings ({listed(settings['setting'].unique())}) were chosen by the primary metric, on inner folds that "
             "followed the same rule as the outer ones."
         )
-    if len(view.table("assumptions")) and view.findings.model is not None:
+    if len(view.table("assumptions")):
         cluster = plan.cluster
         if view.new_sites and cluster == "site":
             yield "Predictions for a held-out site were marginal, that is, averaged over the site effects."
@@ -88,6 +88,8 @@ def _measurement(view: View) -> Iterator[str]:
         yield f"Earlier runs had {listed(view.facts['earlier_primaries'])} as the primary metric."
     if view.kind.name == "time-to-event":
         yield "Measures refer to the horizon, with inverse-probability weights for censoring."
+    if plan.study.competing:
+        yield from (note for note in view.notes("data") if "compet" in note)
     curves = [
         words
         for name, words in (
@@ -138,7 +140,7 @@ def _results(view: View) -> Iterator[str]:
     yield f"Over all tested rows, the model had {listed(overall)}."
     if view.has_sites:
         ranking = view.key_metrics[0]
-        yield f"Within sites, the {ranking.label} was {stated(view, view.estimate(ranking.name, 'within_site'))}."
+        yield f"Within sites, the {in_sentence(ranking.label)} was {stated(view, view.estimate(ranking.name, 'within_site'))}."
         ranges = [
             f"{view.next_site(metric.name).interval} for the {in_sentence(metric.label)}"
             for metric in view.key_metrics
@@ -146,12 +148,6 @@ def _results(view: View) -> Iterator[str]:
         ]
         if ranges:
             yield f"The {view.level} prediction intervals for one site were {listed(ranges)}."
-    yield from comparison_words(view)
-    yield from random_split_words(view)
+    yield from further_words(view)
     if view.plan.oversample:
         yield from oversampling_words(view)
-    for row in records(view.table("optimism")):
-        if row["metric"] == view.primary.name:
-            yield capital(
-                f"corrected for optimism, the {in_sentence(view.primary.label)} was {stated(view, view.read(row['metric'], row))}."
-            )

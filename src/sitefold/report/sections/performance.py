@@ -8,7 +8,7 @@ from sitefold.measures.curves import CURVE_LABELS
 from sitefold.measures.metric import Metric
 from sitefold.report.blocks import MOST_ROWS, Block, Cell, Paragraph, Table
 from sitefold.report.sections.comparisons import target_table
-from sitefold.report.view import View, records
+from sitefold.report.view import View, records, spread_label
 from sitefold.report.wording import (
     UNDEFINED,
     Estimate,
@@ -18,8 +18,8 @@ from sitefold.report.wording import (
     percent,
 )
 
-_MOST_IN_ORDER = 30
-_MOST_THRESHOLDS = 6
+_MOST_IN_ORDER = 40
+_MOST_THRESHOLDS = 9
 
 
 def aim(metric: Metric) -> str:
@@ -138,7 +138,7 @@ def heterogeneity(view: View) -> Iterator[Block]:
         elif correct:
             row.append("")
     header = ["Measure", "Mean over sites", "Range for one site", "SD between sites", "I²", "Sites"]
-    scales = [view.spread_label(m) for m in view.metrics.values() if m.pooling_scale.name != "identity"]
+    scales = [spread_label(each) for each in view.metrics.values() if each.pooling_scale.name != "identity"]
     note = "One-stage methods, which keep small sites. I² is the share of the scatter that chance does not explain."
     note += f" SDs are of {listed(scales)}." * bool(scales)
     if correct:
@@ -159,9 +159,10 @@ def heterogeneity(view: View) -> Iterator[Block]:
             _spread_rows(view, "two_stage"),
             " ".join([note, *_row_notes(view, ["two_stage"])]),
         )
-    elif reason := view.own.get("two_stage_note"):
+    else:
         yield Paragraph(
-            f"The usual two-stage meta-analysis is in summary.csv, but is not shown here: {reason.rstrip('.')}."
+            "The usual two-stage meta-analysis is not shown, because sites as small as these bias it. It is in "
+            "summary.csv, with the reason."
         )
 
 
@@ -217,7 +218,9 @@ def site_tables(view: View) -> Iterator[Table]:
             header,
             list(zip(*shown, strict=True)),
             f"Brackets hold {view.level} confidence intervals."
-            + " A dash is an undefined value." * any(reasons),
+            + " A dash is an undefined value." * any(reasons)
+            + " Events are counted up to the horizon."
+            * (view.kind.name == "time-to-event" and metrics is key),
             (0, len(header) - 1) if any(reasons) else (0,),
             "sites.csv",
             len(view.sites) - len(sites),
