@@ -45,7 +45,7 @@ def _auc(scored: Scored, groups: Groups) -> Estimates:
         auc,
         influence,
         size=divide(pairs, groups.sizes),
-        leverage=classes.each_row(np.column_stack([divide(events, others), divide(others, events)]).ravel()),
+        leverage=classes.each_row(divide(1, counts)),
         se=np.sqrt(variance[0::2] + variance[1::2]),
         pairs=pairs,
         note=reasons(

@@ -10,7 +10,7 @@ from sitefold.arrays import Bools, Floats
 from sitefold.measures.intervals import Student, by_unit
 from sitefold.measures.meta import Summary
 from sitefold.measures.outcome import OutcomeKind
-from sitefold.measures.regression import GroupFits, fit_groups
+from sitefold.measures.regression import GroupFits, fit_groups, group_sums
 from sitefold.measures.scored import Groups, Scored, divide
 from sitefold.measures.splines import knot_shares, restricted_cubic
 
@@ -37,7 +37,8 @@ class Curve:
     """link(mean outcome) as a restricted cubic spline in x = link(prediction), fitted to all rows.
 
     `covariance` has people as the unit, `site_totals` (terms, sites) is each site's influence on the
-    coefficients, and `typical` holds evenly spaced quantiles of x.
+    coefficients, `site_parts` (sites, terms, terms) is its part of their model-based covariance, and `typical`
+    holds evenly spaced quantiles of x.
     """
 
     kind: OutcomeKind
@@ -47,7 +48,7 @@ class Curve:
     covariance: Floats
     df: float
     site_totals: Floats
-    site_size: Floats
+    site_parts: Floats
     typical: Floats
     errors: tuple[float, float]
 
@@ -56,7 +57,9 @@ class Curve:
 
     def reach(self, terms: Floats, level: float) -> Floats:
         people = Student(_variances(terms, self.covariance), self.df)
-        uncertainty = by_unit(self.scored, people, terms @ self.site_totals, self.site_size)
+        uncertainty = by_unit(
+            self.scored, people, terms @ self.site_totals, _variances(terms, self.site_parts).T
+        )
         return np.asarray(uncertainty.with_training(self.scored.training_noise).reach(level))
 
 
@@ -110,10 +113,14 @@ def fit_curve(kind: OutcomeKind, scored: Scored) -> Curve | None:
     fitted = kind.inverse_link(coef[0] + coef[1:] @ columns)
     gap = np.abs(fitted - scored.prediction)
     residual = scored.weighted(scored.y - fitted)
-    site_size = scored.sites.total(scored.weighted(fitted * (1 - fitted) if kind.risks else np.ones(len(x))))
+    sites = scored.sites
+    at_fit, every = np.tile(coef, (sites.count, 1)), np.ones(sites.count, bool)
+    _, score, information = group_sums(
+        columns, scored.y, sites, at_fit, every, kind.risks, weight=scored.weight
+    )
+    site_totals, site_parts = inverse @ score.T, inverse @ information @ inverse
     columns *= residual
     scores = [residual, *columns]
-    site_totals = inverse @ np.array([scored.sites.total(score) for score in scores])
     if scored.people is not None:
         scores = [scored.people.total(score) for score in scores]
     df = max(people - len(coef), 1)
@@ -123,7 +130,7 @@ def fit_curve(kind: OutcomeKind, scored: Scored) -> Curve | None:
     covariance = _at_least(covariance, inverse * scale * len(scored) / len(once))
     errors = float(gap.mean()), float(np.quantile(gap, 0.9, overwrite_input=True))
     typical = _quantiles(ranked, _QUANTILES)
-    return Curve(kind, scored, knots, coef, covariance, df, site_totals, site_size, typical, errors)
+    return Curve(kind, scored, knots, coef, covariance, df, site_totals, site_parts, typical, errors)
 
 
 def _quantiles(ranked: Floats, shares: Floats) -> Floats:

@@ -15,8 +15,7 @@ from sitefold.measures.scored import Groups, Scored
 
 # A unit that held all the information would have an infinite jackknife correction.
 _LARGEST_SHARE = 0.99
-# Standardised values of log chi-square, wide enough for one degree of freedom.
-_NODES = np.linspace(-16, 5, 43)
+_MIDPOINTS = (np.arange(20) + 0.5) / 20
 Numbers = Any  # a float, or one for each point
 
 
@@ -113,32 +112,46 @@ def by_people(influence: Floats, leverage: Floats | None, people: Groups | None)
     return Student(squares.sum(), _tail_df(squares))
 
 
-def between_sites(value: Floats, variance: Floats, *, cautious: bool = False) -> Mixture:
-    """The confidence distribution of tau2, the variance of the sites' true values.
+def between_sites(value: Floats, variance: Floats, *, heavy_tails: bool = False) -> Mixture:
+    """What the sites say of tau2, the variance of their true values.
 
-    The sites' weighted scatter estimates tau2 + v, where v is a typical sampling variance, and is taken to
-    be a scaled chi-square. Its degrees of freedom fall when sites are unequal or a few make up the scatter.
-    Plugging in an estimate of tau2 instead would give far too narrow an interval whenever that is zero.
-    `cautious` takes sites that agree better than chance allows to agree only as well as it allows.
+    This is the restricted likelihood times Jeffreys' prior, which for equal large sites is the exact
+    chi-square distribution. With `heavy_tails`, the likelihood is flattened if a few sites make up most of the
+    scatter. Plugging in an estimate of tau2 instead would give far too narrow an interval whenever that is zero.
     """
     unit = 1 / (1 / variance).mean(axis=-1, keepdims=True)
-    value, variance, tau2 = value / np.sqrt(unit), variance / unit, np.ones_like(unit)
-    for _ in range(4):  # Fisher scoring for REML; every step is already an unbiased estimate
+    value, variance = value / np.sqrt(unit), variance / unit
+    value -= np.vecdot(value, 1 / variance)[..., None] / value.shape[-1]
+    tau2 = np.ones_like(unit)
+    for _ in range(4):  # Fisher scoring, only to find where the nodes should lie
         weight = 1 / (variance + tau2)
-        total = weight.sum(axis=-1, keepdims=True)
-        share = weight / total
-        squares = (share * (value - np.vecdot(share, value)[..., None])) ** 2
-        second, third = np.vecdot(share, share)[..., None], np.vecdot(share * share, share)[..., None]
-        information = np.maximum(second - 2 * third + second**2, 1e-15)
-        scatter = squares.sum(axis=-1, keepdims=True) / information
-        typical = (1 - second) / information / total - tau2
-        tau2 = np.maximum(scatter - typical, 0)
-    df = np.maximum(np.minimum((1 - second) ** 2 / information, _tail_df(squares)[..., None]), 1)
-    scatter = np.maximum(scatter, typical) if cautious else scatter
-    log_ratio = _NODES * np.sqrt(2 / df)
-    chance = np.exp(df / 2 * (log_ratio - np.expm1(log_ratio)))
-    tau2 = np.maximum(scatter * np.exp(-log_ratio) - typical, 0) * unit
-    return Mixture(tau2, chance / chance.sum(axis=-1, keepdims=True))
+        total, trace, information = (each[..., None] for each in _traces(weight))
+        squares = (weight * (value - np.vecdot(weight, value)[..., None] / total)) ** 2
+        typical = np.maximum(trace / information - tau2, 1e-6 * variance.min(axis=-1, keepdims=True))
+        tau2 = np.maximum(squares.sum(axis=-1, keepdims=True) / information - typical, 0)
+    full_df = np.maximum(trace**2 / information, 1)
+    df = np.minimum(full_df, _tail_df(squares)[..., None] + 2) if heavy_tails else full_df
+
+    # The nodes are evenly spaced in log(tau2 + a typical sampling variance).
+    centre, spread = np.log(tau2 + typical), np.sqrt(2 / df)
+    first, last = np.maximum(centre - 5 * spread, np.log(typical)), centre + (5 + 9 / df) * spread
+    nodes = np.exp(first + (last - first) * _MIDPOINTS)
+    log_chance = np.empty_like(nodes)
+    for node in range(len(_MIDPOINTS)):
+        weight = 1 / (variance + (nodes[..., node, None] - typical))
+        total, _, information = _traces(weight)
+        misfit = np.vecdot(weight, value * value) - np.vecdot(weight, value) ** 2 / total
+        loglik = (np.log(weight).sum(axis=-1) - np.log(total) - misfit) / 2
+        log_chance[..., node] = loglik * (df / full_df)[..., 0] + np.log(information) / 2
+    chance = nodes * np.exp(log_chance - log_chance.max(axis=-1, keepdims=True))
+    return Mixture((nodes - typical) * unit, chance / chance.sum(axis=-1, keepdims=True))
+
+
+def _traces(weight: Floats) -> tuple[Floats, Floats, Floats]:
+    """The sum of the weights, and the traces of P and P^2, where P = diag(w) - w w' / sum(w)."""
+    total, second, third = weight.sum(axis=-1), np.vecdot(weight, weight), np.vecdot(weight * weight, weight)
+    squared = second - 2 * third / total + (second / total) ** 2
+    return total, total - second / total, np.maximum(squared, 1e-15 * second)
 
 
 def by_sites(value: Floats, variance: Floats, share: Floats, people: Student) -> Uncertainty:
@@ -149,20 +162,21 @@ def by_sites(value: Floats, variance: Floats, share: Floats, people: Student) ->
     beside it, in case the large sites differ more than the small ones.
     """
     spread = between_sites(value, variance)
-    random_effects = replace(spread, variance=spread.variance * (share @ share)).plus(people.variance)
-    totals = share * (value - (value @ share)[..., None])
-    sandwich = totals**2 @ (1 / (1 - np.minimum(share, _LARGEST_SHARE)))
-    return Uncertainty(people, (random_effects, Student(sandwich, len(share) - 1)))
+    random_effects = replace(spread, variance=spread.variance * np.vecdot(share, share)[..., None])
+    totals = share * (value - np.vecdot(value, share)[..., None])
+    squares = totals**2 / (1 - np.minimum(share, _LARGEST_SHARE))
+    sandwich = Student(squares.sum(axis=-1), np.minimum(_tail_df(squares) + 2, share.shape[-1] - 1))
+    return Uncertainty(people, (random_effects.plus(people.variance), sandwich))
 
 
 def by_unit(scored: Scored, people: Student, site_totals: Floats, site_size: Floats) -> Uncertainty:
     """By the unit of `scored`, from each site's total influence and its size."""
-    kept = site_size > 1e-12 * site_size.sum()
+    kept = (site_size > 0).reshape(-1, site_size.shape[-1]).any(axis=0)
     if scored.unit != "site" or kept.sum() < 2 or not np.all(people.variance > 0):
         return Uncertainty(people)
-    share = site_size[kept] / site_size.sum()
+    share = np.maximum(site_size[..., kept] / site_size.sum(axis=-1, keepdims=True), 1e-9)
     return by_sites(
-        site_totals[..., kept] / share, np.multiply.outer(people.variance, 1 / share), share, people
+        site_totals[..., kept] / share, np.asarray(people.variance)[..., None] / share, share, people
     )
 
 

@@ -8,8 +8,8 @@ from sitefold.arrays import Bools, Floats
 from sitefold.measures.intervals import t_quantile
 from sitefold.measures.scales import Scale
 
-# A site's mean count of the rarer class, at the least and for each site pooled. See simulations/two_stage.py.
-_FEWEST_EVENTS, _EVENTS_PER_SITE = 10, 1.0
+# From simulations/two_stage.py: past these sizes, the two-stage intervals cover in about 90% or more.
+_FEWEST_EVENTS, _ROWS_FOR_AN_EVENT = 10, 5
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def two_stage_warning(counts: Floats, risks: bool) -> str:
 
     The bias of a small site's estimate does not shrink as sites are added, but the interval does.
     """
-    needed = max(_FEWEST_EVENTS, _EVENTS_PER_SITE * len(counts))
+    needed = max(_FEWEST_EVENTS, len(counts)) * (1 if risks else _ROWS_FOR_AN_EVENT)
     if len(counts) < 2 or counts.mean() >= needed:
         return ""
     what = "events (or non-events, if fewer)" if risks else "rows"

@@ -63,6 +63,23 @@ def _accumulate(
                 information[group, j + 1, m + 1] += curvature * x * columns[m, row]
 
 
+def group_sums(
+    columns: Floats,
+    y: Floats,
+    groups: Groups,
+    coef: Floats,
+    wanted: Bools,
+    logistic: bool,
+    offset: Floats | None = None,
+    weight: Floats | None = None,
+) -> tuple[Floats, Floats, Floats]:
+    """Each wanted group's loss, score and information at its own coefficients."""
+    offset, weight = (np.empty(0) if values is None else values for values in (offset, weight))
+    loss, score, lower = np.zeros(len(coef)), np.zeros(coef.shape), np.zeros((*coef.shape, coef.shape[1]))
+    _accumulate(columns, y, offset, weight, groups.codes, logistic, wanted, coef, loss, score, lower)
+    return loss, score, lower + np.tril(lower, -1).transpose(0, 2, 1)
+
+
 def fit_groups(
     columns: Floats,
     y: Floats,
@@ -80,7 +97,6 @@ def fit_groups(
     `columns` is (terms - 1, rows). A group whose columns are collinear or separate the outcomes gets NaN.
     `prior_sd` puts independent normal priors on the coefficients, centred on `start`.
     """
-    offset, weight = (np.empty(0) if values is None else values for values in (offset, weight))
     terms = len(columns) + 1
     coef = np.array(np.broadcast_to(start, (groups.count, terms)), order="C")
     step, best = np.zeros_like(coef), np.full(groups.count, np.inf)
@@ -89,10 +105,7 @@ def fit_groups(
     for _ in range(_MOST_PASSES):
         if not active.any():
             break
-        loss, score, information = np.zeros_like(best), np.zeros_like(coef), np.zeros_like(inverse)
-        _accumulate(
-            columns, y, offset, weight, groups.codes, logistic, active, coef, loss, score, information
-        )
+        loss, score, information = group_sums(columns, y, groups, coef, active, logistic, offset, weight)
         if prior_sd is not None:
             loss += (((coef - start) / prior_sd) ** 2).sum(axis=1) / 2
             score -= (coef - start) / prior_sd**2
@@ -116,11 +129,11 @@ def fit_groups(
     return GroupFits(coef, inverse)
 
 
-def _invert(lower_triangles: Floats) -> Floats:
+def _invert(matrices: Floats) -> Floats:
     """Inverses of symmetric matrices; NaN for those that are singular to working precision."""
-    norms = np.sqrt(np.einsum("gii->gi", lower_triangles)).clip(1e-150)
+    norms = np.sqrt(np.einsum("gii->gi", matrices)).clip(1e-150)
     scaling = norms[:, :, None] * norms[:, None, :]
-    values, vectors = np.linalg.eigh(lower_triangles / scaling)
+    values, vectors = np.linalg.eigh(matrices / scaling)
     values[values[:, 0] < 1e-12] = np.nan
     inverse: Floats = (vectors / values[:, None, :]) @ vectors.transpose(0, 2, 1) / scaling
     return inverse

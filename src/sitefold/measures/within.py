@@ -61,7 +61,7 @@ def next_site_reach(effects: SiteEffects, level: float, training_noise: float) -
     It allows for the uncertainty of tau2, and with large sites becomes the exact t interval on k - 1 df.
     """
     share = effects.weight / effects.weight.sum()
-    spread = between_sites(effects.value, effects.variance, cautious=True)
+    spread = between_sites(effects.value, effects.variance, heavy_tails=True)
     spread = replace(spread, variance=spread.variance * (1 + share @ share))
     return float(spread.plus(share**2 @ effects.variance * (1 + training_noise)).reach(level))
 
