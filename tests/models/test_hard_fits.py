@@ -167,3 +167,11 @@ def test_the_log_likelihood_is_right_on_awkward_data(seed):
     assert fit.loglik == pytest.approx(
         accurate_loglik(fit.linear_predictor(X), y, groups, fit.response.sigma), abs=1e-5
     )
+
+
+def test_gee_without_a_root_falls_back_on_independence():
+    sample = Sample(*awkward_data(51))
+    fit = fit_gee_logistic(sample)
+    assert not fit.optimiser.converged
+    assert "independence" in fit.notes[0]
+    assert_allclose(fit.coef, fit_logistic(sample).coef)

@@ -24,7 +24,8 @@ from sitefold.models.newton import inverse, solve
 from sitefold.models.response import LinearResponse, LogisticResponse
 from sitefold.models.sample import Sample, Selection
 
-_MOST_STEPS = 100
+_MOST_STEPS = 300
+_RUNAWAY = 20  # Growth of the dispersion that shows the steps to be leaving the data behind.
 _BOUND_NOTE = "The estimate of alpha left the range of a stable correlation matrix, and was held at its edge."
 _FAILED_NOTE = (
     "The exchangeable equations did not converge, so the working correlation is independence (alpha 0)."
@@ -155,10 +156,13 @@ def _solve(
     # Below this, the largest cluster's mean would get over twice the weight per row of an average one's.
     lowest = -0.99 / (2 * others.max() - pairs / rows.n) if pairs else 0.0
     penalty = np.diag(np.zeros(len(origin)) if prior is None else prior)
-    theta, previous, pace = origin, math.inf, 1.0
+    theta, previous, least, pace = origin, math.inf, math.inf, 1.0
     for steps in range(1, _MOST_STEPS + 1):
         moments = moments_at(theta)
         dispersion = moments.squares / rows.n + 1e-200
+        least = min(least, dispersion)
+        if not dispersion < _RUNAWAY * least:
+            break
         estimate = (
             (float(np.square(moments.residuals).sum()) - moments.squares) / pairs / dispersion
             if pairs
@@ -182,8 +186,6 @@ def _solve(
                 record,
                 () if alpha == estimate else (_BOUND_NOTE,),
             )
-        if not decrement < math.inf:
-            break
         pace = max(pace / 2, 0.25) if decrement > previous else pace  # Shorter steps end an oscillation.
         theta, previous = theta + pace * step, decrement
     moments, record = moments_at(origin), Optimiser("Fisher scoring", False, steps)

@@ -107,9 +107,10 @@ def maximise(
         fresh = point.information is not None
         information = point.information if fresh else information
         assert information is not None
-        step = solve(information, point.gradient)
-        if bounds is not None:
-            step = _confined(step, theta[-1], bounds, point.gradient, information)
+        if bounds is None:
+            step = solve(information, point.gradient)
+        else:
+            step = _confined(information, point.gradient, theta[-1], bounds)
         decrement = float(step @ point.gradient)
         ratio = decrement / previous
         shrinkage = 1.0 if steps == 1 else max(ratio, 0.0 if fresh else 1e-5)
@@ -153,11 +154,14 @@ def _updated(information: Floats, step: Floats, fall: Floats) -> Floats:
     )
 
 
-def _confined(
-    step: Floats, last: float, bounds: tuple[float, float], gradient: Floats, information: Floats
-) -> Floats:
-    move = min(max(step[-1], bounds[0] - last, -2.0), bounds[1] - last, 2.0)
-    if move == step[-1]:
-        return step
-    rest = solve(information[:-1, :-1], gradient[:-1] - information[:-1, -1] * move)
-    return np.append(rest, move)
+def _confined(information: Floats, gradient: Floats, last: float, bounds: tuple[float, float]) -> Floats:
+    """Newton's step, with the last parameter going uphill even where its profile is convex.
+
+    Like the plain step, it does not depend on how the other parameters are centred or scaled.
+    """
+    step, cross = np.empty(len(gradient)), information[-1, :-1]
+    free, drag = solve(information[:-1, :-1], np.array([gradient[:-1], cross]).T).T
+    move = float(gradient[-1] - cross @ free) / (abs(float(information[-1, -1] - cross @ drag)) + 1e-100)
+    step[-1] = move = min(max(move, bounds[0] - last, -2.0), bounds[1] - last, 2.0)
+    step[:-1] = free - drag * move
+    return step
