@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import stats
 
 from sitefold.measures.kinds import KINDS
-from sitefold.measures.scopes import measure
+from sitefold.measures.scopes import level_folds, measure
 from sitefold.measures.scored import Scored
 from sitefold.models.cox import fit_cox
 from sitefold.models.frailty import fit_frailty
@@ -120,7 +120,7 @@ def _given_risks(world, rng, runs):
     population = world.population(rng)
     baseline = population.risk.mean()
     everyone = population.scored(population.risk, baseline)
-    truths = {name: measure(metric, everyone, LEVEL) for name, metric in KIND.metrics.items()}
+    truths = {name: measure(metric, everyone, None, LEVEL) for name, metric in KIND.metrics.items()}
     for _ in range(runs):
         if world.sites > 1:
             rows = world.draw(rng)
@@ -129,7 +129,7 @@ def _given_risks(world, rng, runs):
             rows = replace(rows, types=rows.types[:1])
         scored = rows.scored(rows.risk, baseline)
         for name, truth in truths.items():
-            found, by_type = measure(KIND.metrics[name], scored, LEVEL), truth.sites["estimate"]
+            found, by_type = measure(KIND.metrics[name], scored, None, LEVEL), truth.sites["estimate"]
             for scope in ("overall", "within_site")[: len(found.scopes)]:
                 row = found.scopes[scope]
                 yield scope, name, _covered(row.lower, row.upper, truth.scopes[scope].estimate)
@@ -159,8 +159,9 @@ def _cross_validated(world, rng, runs):
             KIND.baseline(rows.status, rows.time, HORIZON),
         )
         scored = rows.scored(risk, baseline, fitted=True)
+        levelled = level_folds(KIND, scored)
         for name, metric in KIND.metrics.items():
-            row = measure(metric, scored, LEVEL).scopes["overall"]
+            row = measure(metric, scored, levelled, LEVEL).scopes["overall"]
             yield "overall", name, _covered(row.lower, row.upper, metric.value(new))
 
 

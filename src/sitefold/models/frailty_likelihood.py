@@ -14,9 +14,9 @@ import numpy as np
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.models.cox import Training
 from sitefold.models.cox_likelihood import PartialLikelihood
-from sitefold.models.newton import Point, inverse
+from sitefold.models.newton import Point, solve
 
-_MOST_PIECES = 48
+_MOST_PIECES = 32
 _MOST_CELLS = 1_000_000  # clusters x pieces
 _MOST_STEPS = 200
 _SETTLED = 1e-13  # squared distance from the maximum in w, in standard errors
@@ -97,11 +97,11 @@ class FrailtyCurvature:
         expected = pieces.expected(likelihood)
         self.diagonal = (expected.sum(axis=1) + prior)[:, None]
         self.scaled = expected / self.diagonal
-        self.core = inverse(np.diag(pieces.events) - expected.T @ self.scaled)
+        self.core = np.diag(pieces.events) - expected.T @ self.scaled
 
     def solve(self, right: Floats) -> Floats:
         """`right` is clusters x anything."""
-        return np.asarray(right / self.diagonal + self.scaled @ (self.core @ (self.scaled.T @ right)))
+        return np.asarray(right / self.diagonal + self.scaled @ solve(self.core, self.scaled.T @ right))
 
 
 class Settled(NamedTuple):
