@@ -69,12 +69,10 @@ def show(case, ours, peer, theirs, remark=""):
 def random_intercept(shape):
     X, y, groups = make(*SHAPES[shape])
     fit = partial(RandomInterceptLogistic().fit, X, y, groups=groups)
+    fit()
     tracemalloc.start()
     fit()
-    tracemalloc.reset_peak()
-    before = tracemalloc.get_traced_memory()[0]
-    fit()
-    peak = (tracemalloc.get_traced_memory()[1] - before) / X.nbytes
+    peak = tracemalloc.get_traced_memory()[1] / X.nbytes
     tracemalloc.stop()
     ours, model = best_time(fit, runs=30, budget=0.6)
     peers = {"GPBoost": gpboost_fit(X, y, groups), "glmm": glmm_fit(X, y, groups)}

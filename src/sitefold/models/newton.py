@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dposv, dpotrf
+from scipy.linalg.lapack import dposv, dpotrf, dpotrs
 
 from sitefold.arrays import Floats, Ints
 from sitefold.models.fit import Optimiser
@@ -78,7 +78,12 @@ def solve(information: Floats, right: Floats) -> Floats:
 
 
 def inverse(information: Floats) -> Floats:
-    return solve(information, np.eye(len(information)))
+    """Column by column: solving for all at once wakes BLAS's threads, which then spin on our cores."""
+    factor, failed = dpotrf(information)
+    identity = np.eye(len(information))
+    if failed or not len(information):
+        return solve(information, identity)
+    return np.array([dpotrs(factor, unit)[0] for unit in identity])
 
 
 def maximise(

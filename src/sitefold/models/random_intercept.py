@@ -136,15 +136,16 @@ def _is_sharp(optimum: Optimum, scale: Scale) -> bool:
 def _solve_cold(sample: Sample, rows: Selection, start: _Mixed | None) -> tuple[_Mixed, _Likelihood]:
     plain = solve_plain(sample, rows, start.plain if start else None)
     excess, weight = Bernoulli(sample, plain.active).cluster_scores(rows, plain.optimum.theta)
+    # No dot products of these: a long one wakes BLAS's threads, which then spin on our cores.
     total_weight = float(weight.sum()) + 1e-100
     noise = min(np.count_nonzero(rows.counts) / total_weight, 3.0)
     scale = Scale(
-        noise, 1e-5 * min(total_weight / (float(weight @ weight) + 1e-100), noise), LARGEST_SIGMA**2
+        noise, 1e-5 * min(total_weight / (float((weight**2).sum()) + 1e-100), noise), LARGEST_SIGMA**2
     )
 
     # A moment estimate, treating each cluster's score as normal with variance weight + sigma^2 weight^2.
     trust = (1 + weight / 2) ** -2
-    moment = float(trust @ (excess**2 - weight)) / (float(trust @ weight**2) + 1e-100)
+    moment = float((trust * (excess**2 - weight)).sum() / ((trust * weight**2).sum() + 1e-100))
     variances = [min(max(moment, noise / 4), 9.0)] if identifiable(rows.counts) else []
     # With unequal clusters the likelihood can have a second maximum, so weak evidence earns a second start.
     against_large = float(np.log1p(weight).sum() - (excess**2 / (1 + weight)).sum()) / 2
