@@ -26,7 +26,7 @@ def with_times(frame):
 
 def _validate(frame, formula="age + marker + stage", roles=None, **options):
     roles = {"outcome": "y", "site": "site", "patient": "patient"} | (roles or {})
-    return sf.validate(sf.Study(frame, **roles), formula, **options)
+    return sf.validate(sf.Study(frame, **roles), formula, jobs=1, **options)
 
 
 def _hostile():

@@ -7,8 +7,8 @@ import pytest
 from made_up import clinics
 
 import sitefold as sf
-from sitefold.report.html import page
 from sitefold.report.blocks import section
+from sitefold.report.html import page
 from sitefold.report.sections import equation
 
 FORMULA = "rcs(age, 4) * stage + log(marker) + I(marker**2) + marker:age"

@@ -48,7 +48,7 @@ def test_no_text_is_cut_off(name, results):
 
 
 def test_an_unknown_figure_or_model_is_refused(results):
-    with pytest.raises(sf.InputError, match="no figure 'forrest'. Did you mean 'forest'"):
+    with pytest.raises(sf.InputError, match=r"no figure 'forrest'\. Did you mean 'forest'"):
         results("binary").figure("forrest")
     with pytest.raises(sf.InputError, match="no model 'logit'"):
         results("binary").figure("forest", model="logit")
@@ -79,7 +79,7 @@ def test_files_for_a_journal(results, tmp_path):
     first = pd.read_csv(tmp_path / "tables" / "table_01.csv").set_index("Measure")
     auc = pick(result.summary, model="risk", metric="auc", scope="overall")
     assert first.loc["AUC", "All rows"] == f"{auc['estimate']:.2f} ({auc['lower']:.2f} to {auc['upper']:.2f})"
-    with pytest.raises(sf.InputError, match="not as jpg"):
+    with pytest.raises(sf.InputError, match="not jpg"):
         journal_files(result, ["jpg"])
 
 

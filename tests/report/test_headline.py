@@ -37,7 +37,8 @@ def test_marginal_risks_at_icc_03_are_called_calibrated_and_preferred_to_a_zero_
     assert "even a correct model would show" in answers(marginal)[2].text
     assert answers(zero)[1].verdict.startswith("No: too low")
     for view in (marginal, zero):
-        assert findings_words(view)[1].startswith("The model marginal does better than zero")
+        assert findings_words(view)[1].startswith("The model marginal ")
+        assert "marginal is the better calibrated" in findings_words(view)[1]
 
 
 @pytest.mark.parametrize(

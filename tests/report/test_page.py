@@ -44,7 +44,7 @@ def test_a_page_stands_alone_and_shows_no_raw_values(page):
     assert "http:" not in page
     assert not read.values("src")
     assert "script" not in {tag for tag, _ in read.tags}
-    assert not re.search(r"\bnan\b|NaN|<NA>|\binf\b|[{}]|\(\)|\.\.| \.( |$)", read.text)
+    assert not re.search(r"\bnan\b|NaN|<NA>|</?code|\binf\b|[{}]|\.\.| \.( |$)", read.text)
     assert read.text.index("Does it rank") < read.text.index("Performance of")
     assert "compliant" not in read.text
 

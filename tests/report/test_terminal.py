@@ -28,7 +28,7 @@ def test_a_results_repr_names_the_target_and_gives_the_numbers(results):
     result = results("binary")
     auc = pick(result.summary, model="random-intercept", metric="auc", scope="within_site")
     assert "new-site" in repr(result)
-    assert f"{auc['estimate']:.2f} ({auc['lower']:.2f} to {auc['upper']:.2f})" in repr(result)
+    assert f"{auc['estimate']:.2f} ({auc['lower']:.2f}, {auc['upper']:.2f})" in repr(result)
     assert "patients are on both sides" in repr(results("random"))
 
 
@@ -36,7 +36,7 @@ def test_hostile_names_stay_text(results, hostile_names):
     table = shown(print_table, pd.DataFrame({"[red]site": hostile_names}), "[blue]title:smile:")
     for name in [*hostile_names[:-1], r"esc\x1b[31m\u202e", "[red]site", "[blue]title:smile:"]:
         assert name in table
-    assert "[red]third" in shown(print_summary, results("hostile"))
+    assert "[red]third " in shown(print_summary, results("hostile"))
 
 
 def test_a_table_rounds_numbers_and_says_what_it_leaves_off():

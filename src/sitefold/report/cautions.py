@@ -11,6 +11,7 @@ from sitefold.report.wording import in_sentence, percent
 
 _FEW_EVENTS = 100
 _FEW_SITES = 8
+_HEAVY_WEIGHT = 10
 _DOMINANT = 1 / 3  # of the rows
 _MUCH = 0.1  # of the rows
 
@@ -39,20 +40,25 @@ def _on_the_plan(view: View) -> Iterator[str]:
 
 def _on_the_data(view: View) -> Iterator[str]:
     given, tested = view.flow("in the input"), view.flow("tested")
-    if (lost := given - view.flow("analysed")) > _MUCH * given:
+    if (lost := given - (view.flow("analysed") if view.fitted else tested)) > _MUCH * given:
         yield f"{counted(lost, 'row')} of {given:,} ({percent(lost / given)}) could not be analysed."
     if view.new_sites and view.has_sites:
-        largest = view.sites.loc[view.sites["n"].idxmax()]
+        largest = view.sites.iloc[int(view.sites["n"].argmax())]
         if view.tested_sites < _FEW_SITES:
-            yield f"With only {view.tested_sites} sites, little can be said of other sites, and the intervals are wide."
+            yield f"With only {view.tested_sites} sites, little can be said about other sites."
         elif (part := largest["n"] / tested) > _DOMINANT:
-            yield f"One site, {largest['site']}, has {percent(part)} of the rows, and weighs that much in the overall results."
+            yield f"One site, {largest['site']}, has {percent(part)} of the rows, so it sways the overall results."
     if (events := view.own.get("events")) is not None and events < _FEW_EVENTS:
         yield f"The {counted(tested, 'tested row')} hold only {counted(events, 'event')}, so every estimate is rough."
     share = (missing := gaps(view))["missing"] / missing["n"]
     if len(much := share[share > _MUCH]):
         names = listed((f"{name} ({percent(value)})" for name, value in much.items()), most=4)
         yield f"Many values are missing, and were filled in: {names}."
+    if short := view.own.get("short_follow_up_sites"):
+        rows = counted(view.own["short_follow_up_rows"], "row")
+        yield f"Follow-up ends before the horizon at {counted(short, 'site')} ({rows}), which cannot be scored there."
+    if (weight := view.own.get("largest_censoring_weight") or 0) > _HEAVY_WEIGHT:
+        yield f"Few patients are followed to the horizon, so one may stand for as many as {weight:.0f}."
     if clipped := view.own.get("clipped_rows"):
         yield (
             f"In {counted(clipped, 'row')} the risk was clipped to within {view.own['clip_bound']:g} of 0 or 1, so "

@@ -1,22 +1,31 @@
 """Figures and tables as files of their own, for a journal."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 
-from sitefold.errors import InputError, listed
+from sitefold.errors import InputError, listed, option
 from sitefold.files.write import Content, csv_writer
 from sitefold.report.blocks import Shaded, Table
-from sitefold.report.figures import drawings
-from sitefold.report.page import sections
-from sitefold.report.plots.canvas import FORMATS, as_bytes
-from sitefold.report.view import View
 from sitefold.validation.findings import Findings
 
-# These only hold the points of figures, so they are saved when the figures are.
-_DRAWN = (
-    *("calibration_curve", "calibration_groups", "site_calibration_curves", "distribution"),
-    *("site_decision_curves", "picture"),
+FORMATS = "svg", "pdf", "png"
+# The points of figures, and tables that the report prints whole, are saved only with the figures.
+_ON_REQUEST = (
+    *(
+        "calibration_curve",
+        "calibration_groups",
+        "site_calibration_curves",
+        "distribution",
+        "site_decision_curves",
+    ),
+    *("picture", "flow", "readings", "correct_marginal", "concordance"),
 )
-_SMALL = ("flow", "readings", "correct_marginal", "concordance")
+
+
+def check_formats(formats: Iterable[str]) -> None:
+    if unknown := [each for each in formats if each not in FORMATS]:
+        raise InputError(f"{option('figures')} takes svg, pdf or png, not {listed(unknown)}.")
 
 
 def journal_files(findings: Findings, formats: list[str]) -> dict[str, Content]:
@@ -24,16 +33,24 @@ def journal_files(findings: Findings, formats: list[str]) -> dict[str, Content]:
 
     With `formats`: every table in full, the report's numbered tables as printed, and every figure in each format.
     """
-    if unknown := [each for each in formats if each not in FORMATS]:
-        raise InputError(f"Figures can be saved as {listed(FORMATS)}, not as {listed(unknown)}.")
+    check_formats(formats)
     files: dict[str, Content] = {
         f"tables/{name}.csv": csv_writer(table)
         for name, table in findings.tables.items()
-        if formats or name not in (*_DRAWN, *_SMALL)
+        if formats or name not in _ON_REQUEST
     }
-    if not formats:
-        return files
+    return files | _figures_and_printed_tables(findings, formats) if formats else files
+
+
+def _figures_and_printed_tables(findings: Findings, formats: list[str]) -> dict[str, Content]:
+    # Matplotlib takes long to import, and the formats are checked before any work.
+    from sitefold.report.figures import drawings
+    from sitefold.report.page import sections
+    from sitefold.report.plots.canvas import as_bytes
+    from sitefold.report.view import View
+
     view = View(findings)
+    files: dict[str, Content] = {}
     for name, drawing in drawings(view).items():
         figure = drawing.figure()
         files |= {f"figures/{name}.{each}": as_bytes(figure, each) for each in formats}

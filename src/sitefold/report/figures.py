@@ -8,13 +8,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from sitefold.arrays import Floats
-from sitefold.errors import InputError, choices, counted
+from sitefold.errors import InputError, choices
 from sitefold.measures.metric import Metric
 from sitefold.report.blocks import Chart
 from sitefold.report.plots import curves, folds, intervals, trends
 from sitefold.report.plots.canvas import inline_svg, styled
 from sitefold.report.plots.intervals import Panel
-from sitefold.report.view import TARGETS, UPDATES, View, records, spread_label
+from sitefold.report.view import TARGETS, UPDATES, View, records
 from sitefold.report.wording import in_sentence
 from sitefold.validation.findings import Findings
 
@@ -28,6 +28,7 @@ _ARROWS = "Arrows mark values beyond the axis."
 
 
 class Drawing(NamedTuple):
+    name: str
     title: str
     caption: str
     draw: Callable[[], Figure]
@@ -36,8 +37,8 @@ class Drawing(NamedTuple):
         with styled():
             return self.draw()
 
-    def chart(self, name: str) -> Chart:
-        return Chart(self.title, self.caption, inline_svg(self.figure(), name))
+    def chart(self) -> Chart:
+        return Chart(self.title, self.caption, inline_svg(self.figure(), self.name))
 
 
 def figure_names(findings: Findings) -> list[str]:
@@ -56,7 +57,9 @@ def figure(findings: Findings, name: str, model: str | None = None) -> Figure:
 def drawings(view: View) -> dict[str, Drawing]:
     """Every figure that this result has the tables for. Nothing is drawn yet."""
     design = design_drawings(view.whole("picture"), view.whole("extrapolation"), len(view.findings.folds))
-    return dict([*_of_curves(view), *_of_sites(view), *_of_comparisons(view), *design])
+    return {
+        each.name: each for each in (*_of_curves(view), *_of_sites(view), *_of_comparisons(view), *design)
+    }
 
 
 def metric_panel(metric: Metric, rows: Any, pooled: Any = (), *, windowed: bool = True) -> Panel:
@@ -70,7 +73,7 @@ def metric_panel(metric: Metric, rows: Any, pooled: Any = (), *, windowed: bool 
     )
 
 
-def _of_curves(view: View) -> Iterator[tuple[str, Drawing]]:
+def _of_curves(view: View) -> Iterator[Drawing]:
     curve, groups, risks = view.table("calibration_curve"), view.table("calibration_groups"), view.kind.risks
     if len(curve) or len(groups):
         caption = (
@@ -79,22 +82,20 @@ def _of_curves(view: View) -> Iterator[tuple[str, Drawing]]:
         )
         if len(curve) and curve["pi_lower"].notna().any():
             caption += " The amber band is where a single site's curve can be expected to lie."
-        yield (
+        yield Drawing(
             "calibration",
-            Drawing(
-                "Calibration",
-                caption,
-                lambda: curves.calibration_plot(curve, groups, view.table("distribution"), risks),
-            ),
+            "Calibration",
+            caption,
+            lambda: curves.calibration_plot(curve, groups, view.table("distribution"), risks),
         )
         if view.has_sites:
             caption = (
                 "At left and right, each mark is a site, the black line is the mean over sites, and the amber band is "
-                f"the {view.level} prediction interval for a site's true value. "
-                + f"Small sites scatter more, by chance. {_ARROWS}"
-                * (len(view.sites) > trends.MOST_NAMED)
+                f"the {view.level} prediction interval for a site's true value."
             )
-            yield "overview", Drawing("The three answers", caption, lambda: _overview(view, curve, groups))
+            if len(view.sites) > trends.MOST_NAMED:
+                caption += f" Small sites scatter more, by chance. {_ARROWS}"
+            yield Drawing("overview", "The three answers", caption, lambda: _overview(view, curve, groups))
     if len(decisions := view.table("decision_curve")):
         others = {
             name: table for name, table in _by_model(view, "decision_curve").items() if name != view.model
@@ -104,9 +105,11 @@ def _of_curves(view: View) -> Iterator[tuple[str, Drawing]]:
             "threshold. The model is useful at thresholds where it lies above both defaults, treating all and "
             f"treating none. Intervals are {view.level}."
         )
-        yield (
+        yield Drawing(
             "decision_curve",
-            Drawing("Decision curve", caption, lambda: curves.decision_plot(decisions, others, view.model)),
+            "Decision curve",
+            caption,
+            lambda: curves.decision_plot(decisions, others, view.model),
         )
 
 
@@ -132,7 +135,7 @@ def _overview(view: View, curve: pd.DataFrame, groups: pd.DataFrame) -> Figure:
     return trends.overview_plot(ranking, shift, view.sites, curve, groups, view.kind.risks)
 
 
-def _of_sites(view: View) -> Iterator[tuple[str, Drawing]]:
+def _of_sites(view: View) -> Iterator[Drawing]:
     if not view.has_sites:
         return
     sites = view.sites[view.sites["n"] > 0]
@@ -158,85 +161,73 @@ def _of_sites(view: View) -> Iterator[tuple[str, Drawing]]:
         return intervals.labelled_rows(named["site"].tolist(), pooled, shown(named), beside)
 
     title = f"Performance at the {len(named)} largest sites" if many else "Performance at each site"
-    yield "forest", Drawing(title, key + f" The summaries are over all {len(sites):,} sites." * many, forest)
+    yield Drawing("forest", title, key + f" The summaries are over all {len(sites):,} sites." * many, forest)
     if many:
-        yield (
+        yield Drawing(
             "forest_all",
-            Drawing(
-                f"Performance at all {len(sites):,} sites",
-                "A line for each site, from the largest down. Smaller sites scatter more by chance, and the smallest often "
-                "have no estimate.",
-                lambda: intervals.crowded_rows(by_size["n"].tolist(), pooled, shown(by_size)),
-            ),
+            f"Performance at all {len(sites):,} sites",
+            "A line for each site, from the largest down. Smaller sites scatter more by chance, and the smallest "
+            f"often have no estimate. {_ARROWS}",
+            lambda: intervals.crowded_rows(by_size["n"].tolist(), pooled, shown(by_size)),
         )
     yield from _of_site_curves(view, by_size["site"])
 
 
-def _of_site_curves(view: View, by_size: "pd.Series[str]") -> Iterator[tuple[str, Drawing]]:
+def _of_site_curves(view: View, by_size: "pd.Series[str]") -> Iterator[Drawing]:
     def largest(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
         names = by_size[by_size.isin(table["site"].unique())].head(_MOST_SITE_PANELS)
         return {view.site_name(name): table[table["site"] == name] for name in names.sort_index()}
 
     def which(table: pd.DataFrame) -> str:
         count = table["site"].nunique()
-        words = f"{counted(count, 'site')} of {len(by_size):,} had enough data for a curve" * (
-            count < len(by_size)
-        )
+        words = f"Bands are {view.level} confidence intervals."
+        if count < len(by_size):
+            words += f" Of the {len(by_size):,} sites, {count:,} had enough data for a curve."
         if count > _MOST_SITE_PANELS:
-            words += f"{'; the' if words else 'The'} {_MOST_SITE_PANELS} largest are shown"
-        return f"Bands are {view.level} confidence intervals. {words}{'.' * bool(words)}"
+            words += f" The {_MOST_SITE_PANELS} largest are shown."
+        return words
 
     if len(calibration := view.table("site_calibration_curves")):
-        yield (
+        yield Drawing(
             "site_calibration",
-            Drawing(
-                "Calibration by site",
-                which(calibration),
-                lambda: curves.site_calibration_plot(largest(calibration), view.kind.risks),
-            ),
+            "Calibration by site",
+            which(calibration),
+            lambda: curves.site_calibration_plot(largest(calibration), view.kind.risks),
         )
     if len(decisions := view.table("site_decision_curves")):
-        yield (
+        yield Drawing(
             "site_decision_curves",
-            Drawing(
-                "Decision curves by site",
-                f"The model is the solid blue line, treating all the dashed one, and treating none is zero. {which(decisions)}",
-                lambda: curves.site_decision_plot(largest(decisions)),
-            ),
+            "Decision curves by site",
+            f"The solid line is the model, the dashed one treats all, and zero treats none. {which(decisions)}",
+            lambda: curves.site_decision_plot(largest(decisions)),
         )
 
 
-def _of_comparisons(view: View) -> Iterator[tuple[str, Drawing]]:
+def _of_comparisons(view: View) -> Iterator[Drawing]:
     if len(comparison := view.whole("comparison")):
         caption = (
             f"Each model less {view.models[0]}, on the same rows, with {view.level} confidence intervals."
         )
-        yield (
-            "comparison",
-            Drawing("Differences between the models", caption, lambda: _differences(view, comparison)),
+        yield Drawing(
+            "comparison", "Differences between the models", caption, lambda: _differences(view, comparison)
         )
         if len(view.whole("calibration_curve")):
-            yield (
+            yield Drawing(
                 "calibration_by_model",
-                Drawing(
-                    "Calibration of each model",
-                    "Smooth curves over all tested rows. Below the dashed line, predictions are too high.",
-                    lambda: curves.calibration_of_models(
-                        _by_model(view, "calibration_curve"), view.kind.risks
-                    ),
-                ),
+                "Calibration of each model",
+                "Smooth curves over all tested rows. Below the dashed line, predictions are too high.",
+                lambda: curves.calibration_of_models(_by_model(view, "calibration_curve"), view.kind.risks),
             )
     if len(targets := view.whole("targets")):
         caption = f"{view.models[0]} over all tested rows, with {view.level} confidence intervals."
-        yield "targets", Drawing("The same model under each target", caption, lambda: _targets(view, targets))
+        yield Drawing("targets", "The same model under each target", caption, lambda: _targets(view, targets))
     if len(updates := view.whole("local_updates")):
         caption = (
             f"The {in_sentence(view.primary.label)} over all scored rows, and the SD between sites of what is left of "
             "their average error. Zero local patients is the model as it stands."
         )
-        yield (
-            "local_updates",
-            Drawing("Adapting the model to a new site", caption, lambda: _updates(view, updates)),
+        yield Drawing(
+            "local_updates", "Adapting the model to a new site", caption, lambda: _updates(view, updates)
         )
 
 
@@ -269,29 +260,26 @@ def _updates(view: View, updates: pd.DataFrame) -> Figure:
 
     spread = {
         name: np.column_stack([line[:, 0], np.sqrt(line[:, 1])])
-        for name, line in lines(view.shift.name, "within_site", "tau2").items()
+        for name, line in lines("citl", "within_site", "tau2").items()
     }
     shown = [
         (view.primary.label, None, lines(view.primary.name, "overall", "estimate")),
-        (f"SD of {spread_label(view.shift)}", 0.0, spread),
+        (f"SD of {in_sentence(view.metrics['citl'].label)}", 0.0, spread),
     ]
     return trends.lines_plot(shown, "Local patients used for the update")
 
 
-def design_drawings(
-    picture: pd.DataFrame, extrapolation: pd.DataFrame, count: int
-) -> Iterator[tuple[str, Drawing]]:
+def design_drawings(picture: pd.DataFrame, extrapolation: pd.DataFrame, count: int) -> Iterator[Drawing]:
     if len(picture):
         drawn = int((picture["position"] == 0).sum())
-        caption = "Each band is a fold, and shows which rows train its model and which test it."
+        caption = "Each band is a fold, and shows where its training and test rows lie."
         caption += f" {drawn} of the {count:,} folds are drawn." * (drawn < count)
-        yield "folds", Drawing("The folds", caption, lambda: folds.fold_picture(picture))
+        yield Drawing("folds", "The folds", caption, lambda: folds.fold_picture(picture))
     if len(extrapolation) and extrapolation["membership_auc"].count() > 1:
         caption = (
             "How well the predictors tell each fold's test rows from its training rows. At 0.5 they look alike; near "
             "1, the model is tested on patients unlike those it learnt from. Small folds scatter by chance."
         )
-        yield (
-            "extrapolation",
-            Drawing("Extrapolation", caption, lambda: folds.extrapolation_plot(extrapolation)),
+        yield Drawing(
+            "extrapolation", "Extrapolation", caption, lambda: folds.extrapolation_plot(extrapolation)
         )

@@ -3,7 +3,6 @@
 A verdict rests on an interval, never on an estimate alone. An interval that is wide gives "uncertain".
 """
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -105,6 +104,8 @@ def _calibration(view: View) -> Answer:
         )
     if faults:
         verdict, tone = f"No: {listed(faults)}", "poor"
+    elif shift.within(*close) and not shift.excludes(ideal) and not slope.within(*_CLOSE["slope"]):
+        verdict, tone = "In total, yes; slope uncertain", "unsure"
     elif not (shift.within(*close) and slope.within(*_CLOSE["slope"])):
         verdict, tone = "Uncertain: wide intervals" if shift.interval else "Uncertain", "unsure"
     else:
@@ -121,7 +122,7 @@ def _calibration(view: View) -> Answer:
         side = "above" if shift.value > 0 else "below"
         text = f"Outcomes were on average {number(abs(shift.value), shift.places)} {side} their predictions."
     if slope.defined:
-        text += f" The slope is {slope}, ideally 1; below 1, predictions are too extreme."
+        text += f" The slope is {slope}, ideally 1; less would mean predictions that are too extreme."
     return _answer(view, question, verdict, tone, text, view.metrics[metric].label, shift)
 
 
@@ -222,21 +223,39 @@ def better_model(view: View, row: dict[Any, Any]) -> str | None:
     )
 
 
-def comparison_words(view: View) -> Iterator[str]:
-    """Each other model against the first, on the primary metric."""
-    primary = view.primary
-    for row in records(view.whole("comparison")):
-        if (row["metric"], row["scope"]) == (primary.name, "overall") and not math.isnan(row["difference"]):
-            difference = view.difference(row)
-            model, reference = row["model"], row["reference"]
-            better = better_model(view, row)
-            finding = f"Neither {reference} nor {model} is clearly better"
-            if better is not None:
-                finding = f"The model {better} does better than {reference if better == model else model}"
-            yield (
-                f"{finding}. The {in_sentence(primary.label)} of {model}, less that of {reference}, is "
-                f"{stated(view, difference)}."
-            )
+def comparison_words(view: View, rivals: list[str]) -> Iterator[str]:
+    """Each other model against the first: on the primary metric, and on average error if that clearly differs."""
+    primary, label, shift = view.primary, in_sentence(view.primary.label), view.metrics[_shift(view)[0]]
+    rows = {
+        (row["model"], row["metric"]): row
+        for row in records(view.whole("comparison"))
+        if row["scope"] == "overall"
+    }
+    for model in rivals:
+        row = rows[model, primary.name]
+        if not (difference := view.difference(row)).defined:
+            continue
+        reference = row["reference"]
+        ahead, behind = sorted(
+            (reference, model),
+            key=lambda name: primary.badness(view.estimate(primary.name, model=name).value),
+        )
+        if better_model(view, row):
+            words = f"The model {ahead} does better than {behind}"
+        elif round(difference.value, difference.places):
+            words = f"The model {ahead} is ahead of {behind}, but not clearly"
+        else:
+            words = f"The models {ahead} and {behind} score alike"
+        if difference.value < 0:
+            difference = Estimate(-difference.value, -difference.upper, -difference.lower, difference.places)
+        scores = (view.estimate(primary.name, model=name).point for name in (ahead, behind))
+        words += f": {label} {' against '.join(scores)}, a difference of {stated(view, difference)}."
+        if shift is not primary and (calibrated := better_model(view, rows[model, shift.name])):
+            other = reference if calibrated == model else model
+            good, bad = (view.estimate(shift.name, model=name).point for name in (calibrated, other))
+            words += f" On average {calibrated} is the better calibrated: "
+            words += f"{in_sentence(shift.label)} {good} against {bad}."
+        yield words
 
 
 def random_split_words(view: View) -> Iterator[str]:
@@ -286,10 +305,21 @@ def updating_words(view: View) -> Iterator[str]:
         )
 
 
-def findings_words(view: View) -> list[str]:
+def findings_words(view: View, *, brief: bool = False) -> list[str]:
     """What the other analyses found, after the primary metric."""
-    return [primary_words(view), *further_words(view)]
+    return [primary_words(view), *further_words(view, brief=brief)]
 
 
-def further_words(view: View) -> list[str]:
-    return [*comparison_words(view), *random_split_words(view), *optimism_words(view), *updating_words(view)]
+def further_words(view: View, *, brief: bool = False) -> list[str]:
+    """`brief` compares the first model with its strongest rival only."""
+    rivals = view.models[1:]
+    if brief:
+        rivals = sorted(
+            rivals, key=lambda name: view.primary.badness(view.estimate(view.primary.name, model=name).value)
+        )[:1]
+    return [
+        *comparison_words(view, rivals),
+        *random_split_words(view),
+        *optimism_words(view),
+        *updating_words(view),
+    ]

@@ -21,7 +21,7 @@ def _visible(value: Any) -> Any:
 
 def _prose(text: str) -> Markup:
     """Options such as --add-size are not to be broken at their hyphens."""
-    return Markup(re.sub(r"(?<= )--[a-z][a-z-]+", r"<code>\g<0></code>", escape(printable(text))))
+    return Markup(re.sub(r"(?<= )--[a-z][a-z-]+", r"<code>\g<0></code>", str(escape(printable(text)))))
 
 
 @cache

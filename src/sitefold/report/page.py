@@ -10,7 +10,7 @@ from sitefold.report.cautions import cautions
 from sitefold.report.figures import Drawing, design_drawings, drawings
 from sitefold.report.headline import answers, findings_words
 from sitefold.report.html import page, template
-from sitefold.report.sections import checklist, comparisons, data, design, model, paper, performance
+from sitefold.report.sections import checklist, comparisons, data, design, model, paper, performance, sites
 from sitefold.report.view import View, data_words
 from sitefold.report.wording import capital
 from sitefold.validation.findings import Findings
@@ -30,7 +30,7 @@ def sections(view: View, known: Mapping[str, Drawing]) -> Iterator[Section]:
     """The report's sections, with those of its figures that are in `known`."""
 
     def charts(*names: str) -> list[Block]:
-        return [known[name].chart(name) for name in names if name in known]
+        return [known[name].chart() for name in names if name in known]
 
     yield from section(
         "findings",
@@ -50,6 +50,7 @@ def sections(view: View, known: Mapping[str, Drawing]) -> Iterator[Section]:
             *charts("calibration", "decision_curve"),
             performance.benefit_table(view),
             Notes(view.own.get("notes", [])),
+            performance.glossary(view),
         ],
     )
     if view.has_sites:
@@ -58,10 +59,10 @@ def sections(view: View, known: Mapping[str, Drawing]) -> Iterator[Section]:
             "Sites",
             [
                 *charts("forest", "forest_all"),
-                *performance.heterogeneity(view),
-                performance.concordance_table(view),
+                *sites.heterogeneity(view),
+                sites.concordance_table(view),
                 *charts("site_calibration", "site_decision_curves"),
-                *performance.site_tables(view),
+                *sites.site_tables(view),
             ],
         )
     yield from section("comparisons", "Comparisons", comparisons.blocks(view, charts))
@@ -90,12 +91,8 @@ def notebook_html(findings: Findings) -> str:
 def split_files(audit: Audit, description: str, notes: list[str], facts: dict[str, Any]) -> dict[str, bytes]:
     """The folds and their audit, where nothing was fitted."""
     count = len(audit.folds)
-    known = dict(
-        design_drawings(
-            audit.picture, audit.extrapolation if count > _FEW_FOLDS else audit.extrapolation[:0], count
-        )
-    )
-    charts = {name: [drawing.chart(name)] for name, drawing in known.items()}
+    apart = audit.extrapolation if count > _FEW_FOLDS else audit.extrapolation[:0]
+    charts = {each.name: [each.chart()] for each in design_drawings(audit.picture, apart, count)}
     blocks = [
         Paragraph(description),
         Notes(notes),

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from sitefold.errors import counted
 from sitefold.measures.kinds import KINDS
 from sitefold.measures.metric import Metric
-from sitefold.report.blocks import MOST_ROWS, Cell, Paragraph, Table, section
+from sitefold.report.blocks import MOST_ROWS, Block, Cell, Paragraph, Table, section
 from sitefold.report.figures import INTERVAL, MOST_NAMED_SITES, Drawing, metric_panel
 from sitefold.report.html import page
 from sitefold.report.plots.intervals import labelled_rows
@@ -54,9 +54,9 @@ def pool_files(
         "Random-effects meta-analysis by REML, with a Hartung-Knapp interval and a prediction interval on k - 2 "
         "degrees of freedom."
     )
-    blocks = [
+    blocks: list[Block] = [
         Paragraph(" ".join(words)),
-        _forest(summary, studies, measure, level).chart("forest"),
+        _forest(summary, studies, measure, level).chart(),
         Table("The studies", header, rows, method, (0, 4, 5), "sites.csv", len(studies) - len(rows)),
     ]
     subtitle = f"{row['k']:,.0f} of {counted(len(studies), 'study', 'studies')} could be pooled."
@@ -74,9 +74,9 @@ def _forest(summary: pd.DataFrame, studies: pd.DataFrame, metric: Metric, level:
     pooled, rows = _pooled(summary), shown[INTERVAL].to_numpy(float)
     reach = summary[["pi_lower", "pi_upper"]].to_numpy(float)[0].tolist()
     texts = [
-        *(str(Estimate(*row, pooled.places)) for row in rows.tolist()),
+        *(str(Estimate.of(row, pooled.places)) for row in rows.tolist()),
         str(pooled),
-        span(*reach, pooled.places),
+        span(reach[0], reach[1], pooled.places),
     ]
     panel = metric_panel(metric, rows, [pooled[:3], (np.nan, *reach)], windowed=False)
     caption = (
@@ -85,6 +85,7 @@ def _forest(summary: pd.DataFrame, studies: pd.DataFrame, metric: Metric, level:
     )
     names = [str(name) for name in shown["study"]]
     return Drawing(
+        "forest",
         "Forest plot",
         caption,
         lambda: labelled_rows(names, ["Pooled", "New study"], [panel], ("Estimate (CI)", texts)),

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from sitefold.errors import counted, listed
-from sitefold.report.blocks import Notes, Paragraph, Table, section
+from sitefold.report.blocks import Block, Notes, Paragraph, Table, section
 from sitefold.report.figures import Drawing
 from sitefold.report.html import page
 from sitefold.report.plots.canvas import as_bytes
@@ -33,7 +33,7 @@ _REACH = 1.96
 
 def simulation_figures(simulation: "Simulation") -> dict[str, Figure]:
     """Calibration by ICC, and risk against the first predictor."""
-    return {name: drawing.figure() for name, drawing in _drawings(simulation).items()}
+    return {drawing.name: drawing.figure() for drawing in _drawings(simulation)}
 
 
 def simulation_files(simulation: "Simulation") -> dict[str, bytes]:
@@ -43,7 +43,7 @@ def simulation_files(simulation: "Simulation") -> dict[str, bytes]:
         f"{settings.train_clusters:,} of them. The design follows Pavlou and colleagues (BMC Med Res Methodol "
         "2015;15:59), but the intercept and the ICCs are chosen here, so these are not the figures of that paper."
     )
-    new = [Paragraph(words), *(drawing.chart(name) for name, drawing in drawn.items())]
+    new: list[Block] = [Paragraph(words), *(drawing.chart() for drawing in drawn)]
     new += [_table("Calibration in new clusters", simulation.table), Notes(simulation.notes)]
     chosen = pd.DataFrame(
         [(name, listed(np.atleast_1d(value), most=50)) for name, value in settings],
@@ -70,19 +70,21 @@ def _by_method(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {label: rows for name, label in _METHODS.items() if len(rows := table[table["method"] == name])}
 
 
-def _drawings(simulation: "Simulation") -> dict[str, Drawing]:
-    return {
-        "calibration": Drawing(
+def _drawings(simulation: "Simulation") -> list[Drawing]:
+    return [
+        Drawing(
+            "calibration",
             "Calibration in new clusters, by ICC",
             "Means over the runs, with 95% Monte Carlo intervals. The dashed line is the ideal.",
             lambda: _calibration(simulation.table),
         ),
-        "risk": Drawing(
+        Drawing(
+            "risk",
             "Risk in a new cluster, against the first predictor",
             "Means over the runs, with the other predictors at their means. Methods that agree lie on one another.",
             lambda: _risks(simulation.curves),
         ),
-    }
+    ]
 
 
 def _calibration(table: pd.DataFrame) -> Figure:

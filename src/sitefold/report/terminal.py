@@ -11,13 +11,12 @@ from rich.text import Text
 
 from sitefold.errors import for_command_line
 from sitefold.report.blocks import Table
-from sitefold.report.wording import MINUS, UNDEFINED, printable
+from sitefold.report.wording import MINUS, UNDEFINED, Estimate, printable
 
 if TYPE_CHECKING:
     from sitefold.validation.findings import Findings
 
 _MOST_ROWS = 40
-_MOST_NOTES = 5
 # A pipe or an old console may not have these signs.
 _ASCII = str.maketrans(
     {
@@ -50,16 +49,15 @@ def print_table(frame: pd.DataFrame, console: Console, title: str) -> None:
 
 def _print_summary(findings: "Findings", console: Console, *, audit: bool) -> None:
     # Imported here, so that a command which only prints a table starts quickly.
-    from sitefold.report.cautions import cautions
-    from sitefold.report.headline import answers, findings_words
-    from sitefold.report.sections.performance import terminal_tables
+    from sitefold.report import digest
+    from sitefold.report.headline import answers
     from sitefold.report.view import View
 
     view = View(findings)
     console.print()
     _say(console, _text(view.title, "bold"))
     _say(console, _text(view.subtitle))
-    for table in terminal_tables(view):
+    for table in digest.tables(view):
         _print(table, console)
     console.print()
     for answer in answers(view):
@@ -67,13 +65,7 @@ def _print_summary(findings: "Findings", console: Console, *, audit: bool) -> No
         detail = f"{value}." if answer.figure else answer.text
         _say(console, _text(f"{answer.question} ") + _text(f"{answer.verdict}.", _TONES[answer.tone]))
         _say(console, _text(f"  {detail}"))
-    notes = cautions(view, audit=audit)
-    if len(notes) > _MOST_NOTES:
-        notes = [
-            *notes[: _MOST_NOTES - 1],
-            f"The report has {len(notes) - _MOST_NOTES + 1} more reasons for care.",
-        ]
-    for note in [*findings_words(view), *notes]:
+    for note in digest.sentences(view, audit=audit):
         _say(console, _text(f"- {note if audit else for_command_line(note)}"))
 
 
@@ -90,7 +82,10 @@ def _print(table: Table, console: Console) -> None:
     for column, name in enumerate(table.header):
         shown.add_column(_text(name), justify="left" if column in table.words else "right", overflow="fold")
     for row in table.rows[:_MOST_ROWS]:
-        shown.add_row(*map(_text, row))
+        # Commas keep three columns of intervals within 80 characters.
+        shown.add_row(
+            *(_text(str(cell).replace(" to ", ", ") if isinstance(cell, Estimate) else cell) for cell in row)
+        )
     console.print()
     if table.title:
         _say(console, _text(table.title, "bold"))

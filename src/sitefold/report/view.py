@@ -71,7 +71,9 @@ class View:
         return self.read(metric, self.row(metric, scope, model))
 
     def read(self, metric: str, row: dict[Any, Any], value: str = "estimate") -> Estimate:
-        return Estimate(*(row.get(name, math.nan) for name in (value, "lower", "upper")), self.places[metric])
+        return Estimate.of(
+            (row.get(name, math.nan) for name in (value, "lower", "upper")), self.places[metric]
+        )
 
     def difference(self, row: dict[Any, Any]) -> Estimate:
         """A row of the comparison. Paired differences are often finer than the metric's own rounding."""
@@ -82,8 +84,8 @@ class View:
     def next_site(self, metric: str, scope: str = "within_site") -> Estimate:
         """The prediction interval."""
         row = self.row(metric, scope)
-        return Estimate(
-            *(row.get(name, math.nan) for name in ("estimate", "pi_lower", "pi_upper")), self.places[metric]
+        return Estimate.of(
+            (row.get(name, math.nan) for name in ("estimate", "pi_lower", "pi_upper")), self.places[metric]
         )
 
     @cached_property
@@ -140,11 +142,6 @@ class View:
     @property
     def skill(self) -> Metric:
         return self.metrics["brier_skill" if self.kind.risks else "r2_baseline"]
-
-    @property
-    def shift(self) -> Metric:
-        """The measure of a site's average error whose spread is easiest to read."""
-        return self.metrics["citl" if "citl" in self.metrics else "oe"]
 
     def site_name(self, site: str) -> str:
         """A site as a heading, where a bare number would puzzle."""

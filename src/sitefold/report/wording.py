@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import pandas as pd
@@ -92,6 +93,11 @@ class Estimate(NamedTuple):
     lower: float = math.nan
     upper: float = math.nan
     places: int = 2
+
+    @classmethod
+    def of(cls, values: Iterable[float], places: int) -> "Estimate":
+        value, lower, upper = values
+        return cls(value, lower, upper, places)
 
     @property
     def defined(self) -> bool:

@@ -73,7 +73,7 @@ _UNDATED: dict[str, dict[str, Any]] = {
     "pdf": {"CreationDate": None},
     "png": {},
 }
-FORMATS = tuple(_UNDATED)
+
 # Matplotlib's settings are global, so threads take turns.
 _TURN = threading.RLock()
 
@@ -150,21 +150,31 @@ def scale(
     axis.set_ticks(ticks, [text * numbered for text in texts])
     (axes.set_xlim if which == "x" else axes.set_ylim)(low, high)
     # A fixed place spares measuring every tick label.
-    box, (width, height) = axes.get_position(), axes.figure.bbox.size / axes.figure.dpi
+    box, dpi = axes.bbox, axes.figure.dpi
     if which == "x":
-        axis.set_label_coords(0.5, -0.25 / (box.height * height))
+        axis.set_label_coords(0.5, -0.25 * dpi / box.height)
     else:
-        axis.set_label_coords(-(0.12 + inches(texts)) / (box.width * width), 0.5)
+        axis.set_label_coords(-min((0.12 + inches(texts)) * dpi, box.x0 - 0.13 * dpi) / box.width, 0.5)
     axis.set_label_text(label)
 
 
 def _tick_texts(ticks: list[float], percent: bool, even: bool) -> list[str]:
-    """Evenly spaced ticks share their number of decimals."""
-    texts = [f"{tick * (100 if percent else 1):z,.8g}" for tick in ticks]
+    """Evenly spaced ticks share their number of decimals, and large ones are in thousands or millions."""
+    largest = max(map(abs, ticks), default=0) if even else 0
+    unit, sign = (
+        (0.01, "%")
+        if percent
+        else (1e6, "M")
+        if largest >= 1e6
+        else (1e3, "k")
+        if largest >= 1e4
+        else (1, "")
+    )
+    texts = [f"{tick / unit:z,.8g}" for tick in ticks]
     if even and not any("e" in text for text in texts):
         places = max((len(text.partition(".")[2]) for text in texts), default=0)
-        texts = [f"{tick * (100 if percent else 1):z,.{places}f}" for tick in ticks]
-    return [text.replace("-", MINUS) + "%" * percent for text in texts]
+        texts = [f"{tick / unit:z,.{places}f}" for tick in ticks]
+    return [text.replace("-", MINUS) + sign for text in texts]
 
 
 def _ticks(low: float, high: float, log: bool, most: int) -> list[float]:
@@ -193,7 +203,9 @@ def shortened(name: object, most: int = 28) -> str:
     text = printable(name)
     if cell_len(text) <= most:
         return text
-    return f"{set_cell_size(text, most - 9).rstrip()}\N{HORIZONTAL ELLIPSIS}{set_cell_size(text[::-1], 8)[::-1].lstrip()}"
+    tail = min(8, most // 3)
+    start, end = set_cell_size(text, most - tail - 1).rstrip(), set_cell_size(text[::-1], tail).rstrip()[::-1]
+    return f"{start}\N{HORIZONTAL ELLIPSIS}{end}"
 
 
 def inches(texts: Sequence[str]) -> float:
@@ -217,8 +229,7 @@ def legend(owner: Axes | Figure, entries: Sequence[tuple[Any, str]], **place: An
 
 def legend_below(axes: Axes, entries: Sequence[tuple[Any, str]], columns: int) -> None:
     """Under the axis label, where no curve can run through it."""
-    height = axes.get_position().height * axes.figure.bbox.height / axes.figure.dpi
-    anchor = (0, -0.42 / height)
+    anchor = (0, -0.42 * axes.figure.dpi / axes.bbox.height)
     legend(
         axes,
         entries,

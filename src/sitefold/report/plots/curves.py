@@ -83,21 +83,15 @@ def calibration_plot(
     right.set_title("Distribution of predictions", loc="left")
     edges = np.append(distribution["low"], distribution["high"].iloc[-1])
     rows, events = distribution["n"].to_numpy(float), distribution["events"].to_numpy(float)
-    parts = {"Without the event": rows - events, "With the event": events} if risks else {"All rows": rows}
-    shares = {label: counts / max(counts.sum(), 1) for label, counts in parts.items()}
-    entries = []
-    for (label, share), colour in zip(shares.items(), (BLUE, RED), strict=False):
-        style: dict[str, Any] = (
-            {"color": colour}
-            if colour == RED
-            else {"color": colour, "fill": True, "alpha": 0.35, "linewidth": 0}
-        )
-        entries.append((right.stairs(share, edges, **{"linewidth": 1.1} | style), label))
+    others = (rows - events if risks else rows) / max(np.nansum(rows) - np.nansum(events), 1)
+    events = np.nan_to_num(events) / max(np.nansum(events), 1)
+    filled = right.stairs(others, edges, color=BLUE, fill=True, alpha=0.35, linewidth=0)
+    if risks:
+        outline = right.stairs(events, edges, color=RED, linewidth=1.1)
+        legend_below(right, [(filled, "Without the event"), (outline, "With the event")], 2)
     low, high = left.get_xlim()
     scale(right, "x", min(low, edges[0]), max(high, edges[-1]), left.get_xlabel(), percent=risks)
-    scale(right, "y", 0, 1.05 * max(share.max() for share in shares.values()), "Share of rows", percent=True)
-    if risks:
-        legend_below(right, entries, 2)
+    scale(right, "y", 0, 1.05 * max(others.max(), events.max()), "Share of rows", percent=True)
     return figure
 
 

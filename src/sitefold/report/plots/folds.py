@@ -1,5 +1,7 @@
 """The picture of the folds, and how far each lies from its training rows."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -25,6 +27,7 @@ _ROLES = {
     "n_test": ("Test", AMBER),
     "n_left_out": ("Not used", "#e4e7eb"),
 }
+_FEW_BINS = 30
 _AXES = {"time": "Time", "site": "Sites", "patient": "Patients, in order", "row": "Rows, in order"}
 
 
@@ -32,7 +35,13 @@ def fold_picture(picture: pd.DataFrame) -> Figure:
     """A band for each fold. Each cell is stacked by the shares of its rows that train, test or do neither."""
     bins = int(picture["position"].max()) + 1
     names = [shortened(name, 26) for name in picture["fold"].iloc[::bins]]
-    counts = picture[list(_ROLES)].to_numpy(float).reshape(len(names), bins, len(_ROLES))
+    counts = picture[list(_ROLES)].to_numpy(float, copy=True).reshape(len(names), bins, len(_ROLES))
+    kind, labels = picture["axis"].iloc[0], picture["label"].iloc[:bins].tolist()
+    if bins > _FEW_BINS:
+        labels = [label.partition(" to ")[0] for label in labels]
+    if len(names) > _FEW_BINS and kind != "time":
+        # In so thin a band, a cell that holds any test rows is drawn as if it held only those.
+        counts[counts[:, :, 1] > 0] = (0, 1, 0)
     edges = np.cumsum(counts, axis=2) / np.maximum(counts.sum(axis=2, keepdims=True), 1)
     edges = np.concatenate([np.zeros((len(names), bins, 1)), edges.round(2)], axis=2)
     left = inches(names) + 0.35
@@ -47,11 +56,7 @@ def fold_picture(picture: pd.DataFrame) -> Figure:
 
     every = int(np.ceil(0.14 * len(names) / height))
     axes.set_yticks(np.arange(len(names))[::every] + 0.4, names[::every])
-    kind = picture["axis"].iloc[0]
-    labels = [
-        shortened(label if kind == "site" and bins < 60 else label.split(" to ")[0], 18)
-        for label in picture["label"][:bins]
-    ]
+    labels = [shortened(label, 18) for label in labels]
     every = int(np.ceil(max(inches(labels) + 0.25, 0.5) * bins / (WIDTH - left)))
     marked = np.arange(every // 3, bins - every // 3, every)
     axes.set_xticks(marked + 0.5 * (kind != "time"), [labels[each] for each in marked])
@@ -84,7 +89,7 @@ def extrapolation_plot(extrapolation: pd.DataFrame) -> Figure:
     scale(axes, "x", size.min() / 1.3, size.max() * 1.5, "Test rows in the fold", log=True, most=7)
     scale(axes, "y", min(0.4, auc.min()) - 0.02, 1.04, "Membership AUC")
     axes.axhline(0.5, **IDEAL)
-    dots = {"linestyle": "", "markeredgewidth": 0, "rasterized": len(size) > MOST_VECTORS}
+    dots: dict[str, Any] = {"linestyle": "", "markeredgewidth": 0, "rasterized": len(size) > MOST_VECTORS}
     (usual,) = axes.plot(
         size[~flagged], auc[~flagged], marker="o", markersize=3, color=BLUE, alpha=0.55, **dots
     )

@@ -137,7 +137,7 @@ def draw_rows(axes: Axes, panel: Panel, rows: Floats, *, crowded: bool) -> None:
     _segments(axes, lower, upper, rows, **{"linewidth": 1.0, "rasterized": raster} | line)
     inside = estimate == panel.rows[:, 0]
     size = 4.0 if not crowded else 1.0 if raster else 2.0
-    marks = _MARKS | {"color": BLUE, "rasterized": raster}
+    marks: dict[str, Any] = _MARKS | {"color": BLUE, "rasterized": raster}
     axes.plot(estimate[inside], rows[inside], marker="o" if crowded else "s", markersize=size, **marks)
     beyond = panel.rows[:, :1] if crowded else panel.rows
     for edge, past, arrow in ((low, beyond < low, "<"), (high, beyond > high, ">")):

@@ -1,6 +1,7 @@
 """Values against a size or a setting: sites by their rows, updating by local patients, and the simulation."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,7 @@ from sitefold.report.plots.curves import Entries, draw_calibration
 from sitefold.report.plots.intervals import Panel, draw_rows, limits
 
 MOST_NAMED = 10
+_MOST_INTERVALS = 30
 _MARKERS = "os^Dv<>"
 
 
@@ -53,7 +55,7 @@ def _named_sites(axes: Axes, panel: Panel, sites: pd.DataFrame) -> None:
     axes.axvline(centre, color=INK, linewidth=0.9)
     if panel.reference is not None:
         axes.axvline(panel.reference, **IDEAL)
-    places = np.arange(len(sites))
+    places = np.arange(len(sites), dtype=float)
     draw_rows(axes, panel, places, crowded=False)
     axes.set_yticks(places, [shortened(name, 11) for name in sites["site"]], fontsize=6.5)
     axes.set_ylim(len(sites) - 0.4, -0.6)
@@ -78,16 +80,22 @@ def _funnel(axes: Axes, panel: Panel, sites: pd.DataFrame) -> None:
     if panel.reference is not None:
         axes.axhline(panel.reference, **IDEAL)
     shown = np.clip(values, low, high)
-    if len(sizes) <= 30:
+    if len(sizes) <= _MOST_INTERVALS:
         axes.vlines(sizes, shown[:, 1], shown[:, 2], color=BLUE, linewidth=0.6)
-    size, alpha = (4, 1) if len(sizes) <= 30 else (2.8, 0.6) if len(sizes) <= MOST_VECTORS else (1.2, 0.4)
+    size, alpha = (
+        (4, 1) if len(sizes) <= _MOST_INTERVALS else (2.8, 0.6) if len(sizes) <= MOST_VECTORS else (1.2, 0.4)
+    )
     for marker, rows in (
         ("o", shown[:, 0] == values[:, 0]),
         ("v", values[:, 0] < low),
         ("^", values[:, 0] > high),
     ):
         if rows.any():
-            marks = {"markersize": size, "markeredgewidth": 0, "rasterized": len(sizes) > MOST_VECTORS}
+            marks: dict[str, Any] = {
+                "markersize": size,
+                "markeredgewidth": 0,
+                "rasterized": len(sizes) > MOST_VECTORS,
+            }
             axes.plot(sizes[rows], shown[rows, 0], marker, color=BLUE, alpha=alpha, clip_on=False, **marks)
     axes.set_title(panel.title, loc="left")
 
@@ -105,13 +113,8 @@ def lines_plot(
         points = np.concatenate(list(lines.values()))
         scale(axes, "x", *padded(points[:, 0]), label)
         if curves:
-            scale(
-                axes,
-                "y",
-                0,
-                1.05 * max(line[:, 1].max() for *_, each in shown for line in each.values()),
-                percent=True,
-            )
+            highest = max(line[:, 1].max() for *_, each in shown for line in each.values())
+            scale(axes, "y", 0, 1.05 * highest, percent=True)
         else:
             scale(axes, "y", *padded([*points[:, 1:].ravel(), np.nan if reference is None else reference]))
         axes.set_title(title, loc="left")
@@ -119,7 +122,7 @@ def lines_plot(
             axes.axhline(reference, **IDEAL)
         entries = []
         for index, (name, line) in enumerate(lines.items()):
-            style = line_style(index) | {
+            style: dict[str, Any] = line_style(index) | {
                 "marker": _MARKERS[index % len(_MARKERS)] * (not curves),
                 "markersize": 3,
             }

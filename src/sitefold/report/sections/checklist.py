@@ -15,7 +15,7 @@ def blocks(view: View) -> Iterator[Block]:
     # Item, topic, where this report has it, and what is left for the authors.
     items = [
         ("1", "Title", "", "Say whether a model is developed or validated, for whom, and for what outcome"),
-        ("2", "Abstract", "Findings", "Write it"),
+        ("2", "Abstract", "Findings", "The abstract itself"),
         ("3", "Background and aims", "", "The clinical need, earlier models, and why clustered data"),
         ("4", "Participants and data", "", "Who and which sources qualified, and how the data were obtained"),
         ("5", "Sample size", _DESIGN * bool(view.facts.get("sample_size")), "Why the study has this size"),
@@ -63,7 +63,7 @@ def blocks(view: View) -> Iterator[Block]:
         "checklist."
     )
     rows = [
-        [item, topic, "Authors" if not here else "In part" if left else "Filled in", here, left]
+        [item, topic, "Authors" if not here else "In\xa0part" if left else "Filled\xa0in", here, left]
         for item, topic, here, left in items
     ]
     header = ["Item", "Topic", "Status", "Section", "Left for the authors"]

@@ -1,6 +1,7 @@
 """Methods and Results paragraphs, written from what was run, and the record of the run."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from sitefold.errors import counted, listed
 from sitefold.report.blocks import Block, Code, Heading, Paragraph
@@ -10,9 +11,13 @@ from sitefold.report.sections.data import gaps, imputation_words
 from sitefold.report.sections.design import sample_size_words
 from sitefold.report.sections.model import method_words
 from sitefold.report.sections.performance import interval_words
-from sitefold.report.view import TARGETS, UPDATES, View, size_words
+from sitefold.report.view import OVERSAMPLED, TARGETS, UPDATES, View, size_words
 from sitefold.report.wording import in_sentence
 
+_COMPETING = {
+    "censor": "treated as censoring, so risks are those that would hold without it",
+    "composite": "counted as an event",
+}
 _DESIGNS = {
     "new-site": "internal-external cross-validation",
     "new-patient": "cross-validation by patient",
@@ -40,12 +45,15 @@ def record(view: View) -> Iterator[Block]:
         "--plan plan.toml --out DIR."
     )
     yield Code(
-        view.plan.model_copy(update={"data": view.plan.data and view.facts["data"]}).toml().decode().strip()
+        view.plan.model_copy(update={"data": view.plan.data and Path(view.plan.data).name})
+        .toml()
+        .decode()
+        .strip()
     )
 
 
 def _outcome_words(view: View) -> str:
-    return f"The outcome was {view.outcome}, which is {'a time to an event' if view.kind.name == 'time-to-event' else view.kind.name}."
+    return f"We studied the {view.kind.name} outcome {view.outcome}."
 
 
 def _given(view: View) -> Iterator[str]:
@@ -62,7 +70,7 @@ def _development(view: View) -> Iterator[str]:
         yield f"Each {plan.cluster}'s {listed(added)}, derived without outcomes, joined the predictors."
     if others := [method_words(view, name) for name in view.models[1:]]:
         yield f"On the same folds we compared it with {'; '.join(others)}."
-    yield f"We estimated its performance {TARGETS[view.target][0]} by {_DESIGNS[view.target]}."
+    yield f"We estimated performance {TARGETS[view.target][0]} by {_DESIGNS[view.target]}."
     yield view.facts["design"]["description"]
     yield imputation_words(view) if len(gaps(view)) else "No predictor value was missing."
     yield "Everything learnt from the data, such as category levels and any spline knots, came from the training rows."
@@ -71,7 +79,7 @@ def _development(view: View) -> Iterator[str]:
             f"Settings ({listed(settings['setting'].unique())}) were chosen by the primary metric, on inner folds that "
             "followed the same rule as the outer ones."
         )
-    if len(view.table("assumptions")):
+    if view.model.removesuffix(OVERSAMPLED) in ("random-intercept", "frailty"):
         cluster = plan.cluster
         if view.new_sites and cluster == "site":
             yield "Predictions for a held-out site were marginal, that is, averaged over the site effects."
@@ -89,7 +97,7 @@ def _measurement(view: View) -> Iterator[str]:
     if view.kind.name == "time-to-event":
         yield "Measures refer to the horizon, with inverse-probability weights for censoring."
     if plan.study.competing:
-        yield from (note for note in view.notes("data") if "compet" in note)
+        yield f"A competing event was {_COMPETING[plan.study.competing]}."
     curves = [
         words
         for name, words in (
@@ -100,11 +108,11 @@ def _measurement(view: View) -> Iterator[str]:
     ]
     if curves:
         yield f"We drew {listed(curves)}."
-    yield f"Intervals are {view.level}. {interval_words(view)}"
+    yield f"We give {view.level} confidence intervals (CI). {interval_words(view)}"
     if view.has_sites:
         yield (
-            "Performance within sites was pooled by one-stage methods, and its heterogeneity is given as the SD between "
-            "sites and a prediction interval for one site."
+            "Performance within sites was pooled by one-stage methods, and its heterogeneity is given as the SD "
+            "between sites and a prediction interval for one site."
         )
     if view.two_stage_shown:
         yield "We also pooled the sites' estimates by random-effects meta-analysis (REML, Hartung-Knapp)."
@@ -117,8 +125,8 @@ def _measurement(view: View) -> Iterator[str]:
     if len(updates := view.whole("local_updates")):
         methods = "; ".join(UPDATES[name].lower() for name in updates["method"].unique() if name != "none")
         yield (
-            f"At each held-out site we updated the model ({methods}) on {listed(sorted(plan.local_patients))} patients, "
-            "and scored it on others."
+            f"At each held-out site we updated the model ({methods}) on {listed(sorted(plan.local_patients))} "
+            "patients, and scored it on others."
         )
     yield f"The analysis used sitefold {plan.versions.get('sitefold', '')}".strip() + "."
 
@@ -140,7 +148,8 @@ def _results(view: View) -> Iterator[str]:
     yield f"Over all tested rows, the model had {listed(overall)}."
     if view.has_sites:
         ranking = view.key_metrics[0]
-        yield f"Within sites, the {in_sentence(ranking.label)} was {stated(view, view.estimate(ranking.name, 'within_site'))}."
+        within = stated(view, view.estimate(ranking.name, "within_site"))
+        yield f"Within sites, the {in_sentence(ranking.label)} was {within}."
         ranges = [
             f"{view.next_site(metric.name).interval} for the {in_sentence(metric.label)}"
             for metric in view.key_metrics
