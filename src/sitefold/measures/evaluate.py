@@ -163,12 +163,7 @@ def _dominant_site(scored: Scored) -> list[str]:
 
 def _summary(rows: Rows, remarks: dict[str, str]) -> pd.DataFrame:
     records = [
-        {
-            "metric": name,
-            "scope": scope,
-            **vars(row),
-            "note": "; ".join(filter(None, [row.note, remarks[scope]])),
-        }
+        {"metric": name, "scope": scope, **vars(row.noted(remarks[scope]))}
         for (name, scope), row in rows.items()
     ]
     return pd.DataFrame(records).astype({"k": "Int64"})

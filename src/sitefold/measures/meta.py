@@ -1,6 +1,6 @@
 """Two-stage random-effects meta-analysis, by the conventions of metamisc."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +25,9 @@ class Summary:
     i2: float = np.nan
     k: int | None = None
     note: str = ""
+
+    def noted(self, remark: str) -> "Summary":
+        return replace(self, note="; ".join(filter(None, [self.note, remark])))
 
 
 def reml_tau2(value: Floats, variance: Floats) -> float:
@@ -71,11 +74,19 @@ def to_scale(value: Floats, se: Floats, scale: Scale) -> tuple[Floats, Floats, B
     return value, variance, np.isfinite(value) & np.isfinite(variance) & (variance > (1e-14 * value) ** 2)
 
 
-def two_stage(value: Floats, se: Floats, scale: Scale, level: float, studies: str = "sites") -> Summary:
+def two_stage(
+    value: Floats,
+    se: Floats,
+    scale: Scale,
+    level: float,
+    bounds: tuple[float, float] = (-np.inf, np.inf),
+    studies: str = "sites",
+) -> Summary:
     """Pool estimates by REML, with a Hartung-Knapp interval and a prediction interval on k - 2 df.
 
     Estimates count if they and their variance are finite on `scale`, and the variance is positive. The
     Hartung-Knapp factor is not floored at 1. metafor's prediction interval has k - 1 df, and is narrower.
+    Limits are cut off at `bounds`.
     """
     value, variance, usable = to_scale(value, se, scale)
     value, variance, k = value[usable], variance[usable], int(usable.sum())
@@ -88,9 +99,8 @@ def two_stage(value: Floats, se: Floats, scale: Scale, level: float, studies: st
     reach = t_quantile(k - 1, level) * np.sqrt(squared_se)
     next_reach = t_quantile(k - 2, level) * np.sqrt(tau2 + squared_se) if k > 2 else np.nan
     with np.errstate(over="ignore"):
-        estimate, lower, upper, pi_lower, pi_upper = scale.back(
-            mean + np.array([0, -reach, reach, -next_reach, next_reach])
-        ).tolist()
+        limits = scale.back(mean + np.array([0, -reach, reach, -next_reach, next_reach]))
+    estimate, lower, upper, pi_lower, pi_upper = np.clip(limits, *bounds).tolist()
     note = "" if k > 2 else f"a prediction interval needs three {studies}"
     return Summary(estimate, lower, upper, pi_lower, pi_upper, tau2, i_squared(tau2, variance), k, note)
 

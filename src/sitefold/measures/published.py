@@ -58,7 +58,7 @@ def pool(
     value, scale = given["estimate"], measure.pooling_scale
     errors, source = _standard_errors(measure, given)
     _, variance, usable = to_scale(value, errors, scale)
-    pooled = two_stage(value, errors, scale, level, "studies")
+    pooled = two_stage(value, errors, scale, level, measure.range, "studies")
     if usable.sum() < 2:
         raise InputError(
             f"Only {usable.sum()} of {len(frame)} studies have both an estimate in {estimate!r} and a standard "
@@ -79,11 +79,9 @@ def pool(
         "se": errors,
     }
     studies |= {"lower": low, "upper": high, "weight": 100 * weight / np.nansum(weight)}
-    summary = {"metric": metric, "scope": "two_stage", **vars(pooled)}
     if left_out := int((~usable).sum()):
-        summary["note"] = "; ".join(
-            filter(None, [f"{left_out} of {len(frame)} studies left out", pooled.note])
-        )
+        pooled = pooled.noted(f"{left_out} of {len(frame)} studies left out")
+    summary = {"metric": metric, "scope": "two_stage", **vars(pooled)}
     return pd.DataFrame([summary]), pd.DataFrame(studies | {"se_from": source, "note": note})
 
 

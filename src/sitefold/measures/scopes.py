@@ -57,7 +57,10 @@ def measure(metric: Metric, scored: Scored, levelled: Scored | None, level: floa
     sites = {"estimate": by_site.value, "se": errors.se, "lower": lower, "upper": upper, "note": note}
     effects = site_effects(metric, scored, overall, by_site)
     scopes["within_site"] = summarise(metric, effects, scored, level)
-    scopes["two_stage"] = two_stage(by_site.value, errors.se, metric.pooling_scale, level)
+    scopes["two_stage"] = two_stage(by_site.value, errors.se, metric.pooling_scale, level, metric.range)
+    for scope in ("within_site", "two_stage"):
+        if (row := scopes[scope]).k and row.k < scored.site_count:
+            scopes[scope] = row.noted(f"from {row.k:,} of {scored.site_count:,} sites")
     concordance = _concordance(metric, scored, overall, by_site, scopes["within_site"], bias, level)
     return Measured(scopes, sites, concordance)
 

@@ -11,7 +11,7 @@ from sitefold.measures.scales import SKILL
 from sitefold.measures.scored import Groups, Scored, divide
 
 # How many rows' worth of evidence about its variance a site takes from the others.
-_BORROWED = 6
+_BORROWED = 10
 
 
 @dataclass(frozen=True, eq=False)

@@ -80,7 +80,7 @@ def summarise(metric: Metric, effects: SiteEffects | None, scored: Scored, level
     pi_lower, pi_upper, note = np.nan, np.nan, "a prediction interval needs three sites"
     if k > 2:
         noise = 0.0 if metric.ideal is None else scored.training_noise
-        pi_lower, pi_upper = metric.scale.limits(centre, next_site_reach(effects, level, noise))
+        pi_lower, pi_upper = metric.scale.scatter(centre, next_site_reach(effects, level, noise), level)
         pi_lower, pi_upper, note = min(pi_lower, lower), max(pi_upper, upper), ""
     tau2 = float(effects.tau2 * metric.pooling_scale.derivative(centre) ** 2)
     i2 = i_squared(effects.tau2, effects.variance)

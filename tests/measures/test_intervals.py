@@ -1,0 +1,110 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import expit
+
+from sitefold.measures.compare import compare
+from sitefold.measures.intervals import Student, by_sites, overall_uncertainty, training_noise
+from sitefold.measures.kinds import BINARY, CONTINUOUS
+from sitefold.measures.metric import SiteEffects
+from sitefold.measures.scopes import level_folds, measure
+from sitefold.measures.within import next_site_reach
+
+
+@pytest.mark.parametrize(
+    "metric", [*BINARY.metrics.values(), *CONTINUOUS.metrics.values()], ids=lambda m: m.name
+)
+def test_influence_values_predict_leaving_a_row_out(metric, simulate):
+    data = simulate(0, 2, 1500, 0.5)
+    estimates = metric.estimate(data, data.sites)
+    assert data.sites.total(estimates.influence) == pytest.approx([0, 0], abs=1e-8)
+    for row in (int(data.y.argmax()), int(data.y.argmin())):
+        rest = data.take(np.arange(len(data)) != row)
+        change = estimates.value - metric.estimate(rest, rest.sites).value
+        assert change == pytest.approx([estimates.influence[row], 0], rel=0.02, abs=1e-8)
+
+
+@pytest.mark.parametrize("count", [2, 3, 5, 40])
+def test_equal_large_sites_get_the_t_interval(count):
+    values, tiny, equal = np.linspace(0, 1, count), np.full(count, 1e-10), np.full(count, 1 / count)
+    reach = stats.t.ppf(0.975, count - 1) * stats.sem(values)
+    uncertainty = by_sites(values, tiny, equal, Student(1e-10 / count, np.inf))
+    assert uncertainty.reach(0.95) == pytest.approx(reach, rel=0.005)
+    assert uncertainty.p_value(reach) == pytest.approx(0.05, rel=0.01)
+    effects = SiteEffects(0.5, values.var(ddof=1), values, tiny, equal)
+    assert next_site_reach(effects, 0.95, 0) == pytest.approx(reach * np.sqrt(count + 1), rel=0.005)
+
+
+def test_a_dominant_site_is_covered_without_a_useless_interval():
+    rng, share = np.random.default_rng(0), np.append(0.5, np.full(40, 0.5 / 40))
+    variance = 0.01 / share
+    values = rng.normal(0, np.sqrt(1 + variance), (2000, 41))
+    reach = by_sites(values, np.tile(variance, (2000, 1)), share, Student(np.full(2000, 0.01), np.inf)).reach(
+        0.95
+    )
+    assert (np.abs(values @ share) < reach).mean() > 0.94
+    assert reach.mean() < 1.2 * 1.96 * (values @ share).std()
+
+
+def test_patients_who_cross_sites_widen_the_interval(scored):
+    patient = np.tile(np.arange(40), 30)
+    influence = np.random.default_rng(0).normal(size=40)[patient]
+    influence = (influence - influence.mean()) / 1200
+    data = scored(influence, influence, np.repeat(np.arange(30), 40), patient=patient)
+    assert overall_uncertainty(data, influence, None).reach(0.95) > 1.96 * stats.sem(1200 * influence[:40])
+
+
+def test_training_noise_cancels_in_k_fold_but_not_over_time():
+    rows, everyone = np.arange(100), np.ones(100, bool)
+    assert training_noise(
+        [(rows % 5 != k, rows[rows % 5 == k]) for k in range(5)], everyone
+    ) == pytest.approx(0)
+    assert training_noise([(rows < 50, rows[50:])], everyone) == pytest.approx(1.5)
+
+
+def test_the_interval_allows_for_folds_that_lean_against_their_site(simulate):
+    data = simulate(0, 8, 200, 1.0)
+    lean = -0.5 * (data.sites.mean(data.y) - data.y.mean())[data.site]
+    stacked = replace(data, prediction=expit(data.logit + lean), baseline=expit(lean - 1), fitted=True)
+    auc, levelled = BINARY.metrics["auc"], level_folds(BINARY, stacked)
+    assert auc.value(levelled) == pytest.approx(auc.value(data))
+    plain, allowed = (measure(auc, stacked, each, 0.95).scopes["overall"] for each in (None, levelled))
+    assert (allowed.estimate, allowed.lower) == (plain.estimate, plain.lower)
+    assert allowed.upper - plain.upper == pytest.approx(auc.value(data) - plain.estimate)
+
+
+def test_a_site_without_events_still_gets_an_open_interval(simulate):
+    data = simulate(0, 30, 25, mean=-3.5)
+    sites = measure(BINARY.metrics["oe"], data, None, 0.95).sites
+    empty = data.sites.total(data.y) == 0
+    assert empty.any()
+    assert (sites["lower"][empty] == 0).all()
+    assert (sites["upper"][empty] > 1).all()
+
+
+def test_comparison_is_paired_and_led_by_the_primary_metric(simulate):
+    good = simulate(0, 20, 200, 1.0)
+    noisy = replace(good, prediction=expit(good.logit + np.random.default_rng(1).normal(0, 0.5, len(good))))
+    table = compare(BINARY, {"good": good, "noisy": noisy, "same": good}, "brier")
+    first, brier = table.iloc[0], BINARY.metrics["brier"]
+    assert (first["model"], first["reference"], first["metric"]) == ("noisy", "good", "brier")
+    assert first["difference"] == pytest.approx(brier.value(noisy) - brier.value(good))
+    own = measure(brier, good, None, 0.95).scopes["overall"]
+    assert 0 < first["lower"] < first["upper"] < (own.upper - own.lower) / 2
+    assert set(table[table["scope"] == "within_site"]["metric"]) == {"auc"}
+    assert table[table["model"] == "same"]["note"].str.contains("do not differ").all()
+
+
+def test_one_useless_predictor_is_rarely_called_a_difference(scored):
+    rng, rejected = np.random.default_rng(0), {True: 0, False: 0}
+    kind = replace(CONTINUOUS, metrics={"rmse": CONTINUOUS.metrics["rmse"]})
+    for _ in range(200):
+        y, x = rng.normal(size=(2, 400))
+        left_out = x * (x @ y - x * y) / (x @ x - x * x)
+        for fitted in rejected:
+            models = {"without": scored(y, 0 * x, fitted=fitted), "with": scored(y, left_out, fitted=fitted)}
+            rejected[fitted] += compare(kind, models, "rmse")["p_value"][0] < 0.05
+    assert rejected[True] <= 14
+    assert rejected[False] > 40
