@@ -12,8 +12,8 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from coverage_designs import CELLS, PERIODS
-from coverage_truth import Truth, by_site
+from coverage_designs import CELLS, CUTS
+from coverage_truth import Truth
 from joblib import Parallel, delayed
 
 import sitefold as sf
@@ -22,7 +22,6 @@ from sitefold.measures.kinds import KINDS
 from sitefold.measures.scored import Scored
 
 MODES = ("score", "validate")
-CUTS = (6, 9)
 TARGETS = {"confidence": 0.92, "prediction": 0.90, "comparison": 0.93}
 RECORD = ["interval", "metric", "scope", "covered", "width", "error"]
 
@@ -35,18 +34,18 @@ def make_study(cell, frame):
 
 
 @cache
-def population(cell):
-    """New sites, new patients or the test period."""
-    if cell.has_sites:
-        return cell.population(cell.new_sites)
-    shifts = cell.shift(np.arange(CUTS[0], PERIODS)) if cell.drift else (0.0,)
-    return cell.population(cell.site_effects(np.zeros((1, 3))), shifts)
+def new_population(cell):
+    return cell.population(cell.new_sites)
+
+
+def given_truth(cell, population):
+    x1, x2, mean, weight, noise = population
+    return Truth(cell.given(x1, x2), float((mean @ weight).mean()), mean, weight, noise)
 
 
 @cache
-def given_truth(cell):
-    x1, x2, mean, weight, noise = population(cell)
-    return Truth(cell.given(x1, x2), float((mean @ weight).mean()), mean, weight, noise)
+def new_given_truth(cell):
+    return given_truth(cell, new_population(cell))
 
 
 def run_score(cell, frame, effects):
@@ -54,25 +53,57 @@ def run_score(cell, frame, effects):
     frame = frame.assign(
         model=cell.given(frame["x1"], frame["x2"]), rival=cell.given(frame["x1"], frame["x3"])
     )
-    result = sf.score(make_study(cell, frame), "model")
-    yield from check(result, given_truth(cell))
+    known = cell.target == "new-patient"
+    result = sf.score(make_study(cell, frame), "model", target="new-patient" if known else None)
+    own = given_truth(cell, cell.population(effects)) if cell.has_sites else None
+    yield from check(result, own if known else new_given_truth(cell))
     yield from check_comparison(cell, frame, frame["model"], frame["rival"], fitted=False)
-    if cell.has_sites:
-        x1, x2, *rest = cell.population(effects)
-        for metric, truth in by_site(cell.given(x1, x2), frame["y"].mean(), *rest)[0].items():
-            rows = result.sites[result.sites["metric"] == metric]
-            yield record("confidence", metric, "each site", rows, truth[rows["site"].astype(int)])
+    if own is not None:
+        yield from check_sites(result, own)
+
+
+def check_sites(result, truth):
+    for metric, values in truth.sites.items():
+        rows = result.sites[result.sites["metric"] == metric]
+        yield record("confidence", metric, "each site", rows, values[rows["site"].astype(int)])
+    if (curves := result.tables.get("site_calibration_curves")) is not None:
+        # The far ends of a site's range hold few of its rows.
+        rows = curves[curves.groupby("site").cumcount().isin([2, 7, 12])]
+        values = truth.site_curves(rows["predicted"].to_numpy())[
+            rows["site"].astype(int), np.arange(len(rows))
+        ]
+        yield record(
+            "confidence", "calibration curve", "each site", rows, values, ("observed", "lower", "upper")
+        )
+    if (curves := result.tables.get("site_decision_curves")) is not None:
+        thresholds = curves["threshold"].unique()[2::8]
+        rows = curves[curves["threshold"].isin(thresholds)]
+        values = np.array([truth.net_benefit(threshold)[0] for threshold in thresholds])
+        values = values[np.searchsorted(thresholds, rows["threshold"]), rows["site"].astype(int)]
+        yield record(
+            "confidence", "net benefit", "each site", rows, values, ("net_benefit", "lower", "upper")
+        )
 
 
 def run_validate(cell, frame, effects):
-    options = {"model": cell.model, "folds": cell.folds, "cut": CUTS if cell.drift else None, "jobs": 1}
+    options = {
+        "model": cell.model,
+        "folds": cell.folds,
+        "cut": CUTS if cell.drift else None,
+        "jobs": 1,
+        "target": cell.target,
+    }
     options = {name: value for name, value in options.items() if value is not None}
     study = make_study(cell, frame)
     result = sf.validate(study, "x1 + x2", **options)
-    x1, x2, mean, weight, noise = population(cell)
+    known = cell.target == "new-patient"
+    x1, x2, mean, weight, noise = cell.population(effects) if known else new_population(cell)
+    new = pd.DataFrame({"x1": x1.ravel(), "x2": x2.ravel()})
+    if known:
+        new["site"] = np.repeat(np.arange(len(x1)), x1.shape[1])
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*outside the training range")
-        predicted = result.model.predict(pd.DataFrame({"x1": x1.ravel(), "x2": x2.ravel()}))["prediction"]
+        predicted = result.model.predict(new)["prediction"]
     yield from check(
         result, Truth(predicted.to_numpy().reshape(x1.shape), frame["y"].mean(), mean, weight, noise)
     )
@@ -105,6 +136,9 @@ def check(result, truth):
             yield record("prediction", metric, scope, row, truth.sites[metric], next_site)
 
     tables, has_sites = result.tables, len(result.sites) > 0
+    if "concordance" in tables:
+        between = tables["concordance"].iloc[1]
+        yield record("confidence", "auc", "between sites", between, truth.between)
     if (curve := tables.get("calibration_curve")) is not None:
         quantiles = result.predictions["prediction"].quantile([0.1, 0.3, 0.5, 0.7, 0.9])
         rows = curve.iloc[np.searchsorted(curve["predicted"], quantiles).clip(max=len(curve) - 1)]
@@ -146,6 +180,7 @@ def check_comparison(cell, frame, model, rival, fitted):
         "baseline": np.full(len(frame), frame["y"].mean()),
         "site": frame["site"].to_numpy() if cell.has_sites else None,
         "patient": frame["patient"].to_numpy(),
+        "new_sites": cell.target != "new-patient",
         "fitted": fitted,
     }
     models = {

@@ -14,7 +14,7 @@ from scipy.stats import qmc
 
 WEAK = 0.6
 CASE_MIX_SD = 0.3
-PERIODS = 12
+PERIODS, CUTS = 12, (6, 9)
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Cell:
     continuous: bool = False
     model: str | None = None
     folds: int | None = None
+    target: str | None = None
 
     @property
     def has_sites(self):
@@ -67,22 +68,23 @@ class Cell:
     @cached_property
     def new_sites(self):
         """256 sites spread evenly over the population of sites, with its exact mean and covariance."""
+        if not self.has_sites:
+            return self.site_effects(np.zeros((1, 3)))
         normal = ndtri(qmc.Sobol(3, seed=0).random(256))
         normal -= normal.mean(axis=0)
         return self.site_effects(normal @ np.linalg.inv(np.linalg.cholesky(np.cov(normal.T, ddof=0))).T)
 
-    def population(self, effects, shifts=(0.0,)):
+    def population(self, effects):
         """A grid of x1 and x2 in each site: x1, x2, the true mean, the weights, and the outcome's SD about it."""
+        shifts = self.shift(np.arange(CUTS[0], PERIODS))
         grid = np.linspace(-4, 4, 13 if self.has_sites else 101)
         # Turned, so that no two points have the same prediction.
         along, across = (values.ravel() for values in np.meshgrid(grid, grid))
         inside = along**2 + across**2 <= 4.1**2
         along, across = along[inside], across[inside]
         z1, x2 = 0.95 * along - 0.31225 * across, 0.31225 * along + 0.95 * across
-        density = np.exp(-(z1**2 + x2**2) / 2)
         u, slope, mean = effects.T[..., None]
-        if len(shifts) > 1:
-            density = sum(np.exp(-((z1 - shift + np.mean(shifts)) ** 2 + x2**2) / 2) for shift in shifts)
+        density = sum(np.exp(-((z1 - shift + np.mean(shifts)) ** 2 + x2**2) / 2) for shift in shifts)
         x1 = z1 + mean + np.mean(shifts)
         eta = self.intercept + u + slope * (x1 + WEAK * x2)
         unseen = np.hypot(slope * WEAK, self.patient_sd)
@@ -110,9 +112,23 @@ CELLS = {
     "repeated": Cell("150 patients with 4 rows each on average", (150,), visits=4, patient_sd=1.5),
     "rare": Cell("2% events in 2,000 rows from 10 sites", (200,) * 10, intercept=-4.9, **_DIFFER),
     "temporal": Cell("1,200 rows over 12 periods, with a drifting case mix", (1200,), drift=1.0),
-    "dominant": Cell("30 sites, one of which holds half of the 3,100 rows", _UNEQUAL, folds=None, **_DIFFER),
+    "dominant": Cell("30 sites, one of which holds half of the 3,100 rows", _UNEQUAL, **_DIFFER),
     "visits": Cell(
         "12 sites of 40 patients with 4 rows each on average", (40,) * 12, visits=4, patient_sd=1.5, **_DIFFER
+    ),
+    "known-sites": Cell(
+        "new patients at the same 10 sites of 150 rows; random-intercept model",
+        (150,) * 10,
+        model="random-intercept",
+        target="new-patient",
+        **_DIFFER,
+    ),
+    "sites-future": Cell(
+        "later rows of new sites: 10 sites of 240 rows, with a drifting case mix",
+        (240,) * 10,
+        drift=1.0,
+        target="new-site-future",
+        **_DIFFER,
     ),
     "linear-100-rows": Cell("a continuous outcome in 100 independent rows", (100,), continuous=True),
     "linear-5-sites": Cell(

@@ -59,7 +59,7 @@ class Truth:
     def __init__(self, prediction, baseline, mean, weight, noise):
         self.binary, self.site_arrays = noise is None, (prediction, mean, weight)
         self.sites, weights = by_site(prediction, baseline, mean, weight, noise)
-        self.pooled = prediction, mean, weight = [
+        prediction, mean, weight = [
             values.reshape(1, -1) for values in (prediction, mean, np.tile(weight, len(mean)) / len(mean))
         ]
         overall = by_site(prediction, baseline, mean, weight, None if self.binary else noise.reshape(1, -1))[
@@ -71,6 +71,11 @@ class Truth:
                 np.sqrt(np.mean(value**2)) if name == "rmse" else np.average(value, weights=weights.get(name))
             )
             self.values[name, "within_site"] = self.values[name, "two_stage"] = centre
+
+        if self.binary and (count := len(self.sites["auc"])) > 1:
+            pairs = concordance(prediction, mean, weight)[1][0] * count**2
+            wins = pairs * overall["auc"][0] - weights["auc"] @ self.sites["auc"]
+            self.between = wins / (pairs - weights["auc"].sum())
 
         self.curve_coef = regress(self._cubic(prediction), mean, weight, self.binary)[0]
         gap = np.abs(self._on_curve(self.curve_coef, prediction) - prediction)[0]

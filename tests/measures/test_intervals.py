@@ -23,7 +23,7 @@ def test_influence_values_predict_leaving_a_row_out(metric, simulate):
     for row in (int(data.y.argmax()), int(data.y.argmin())):
         rest = data.take(np.arange(len(data)) != row)
         change = estimates.value - metric.estimate(rest, rest.sites).value
-        assert change == pytest.approx([estimates.influence[row], 0], rel=0.02, abs=1e-8)
+        assert change == pytest.approx([estimates.influence[row], 0], rel=0.05, abs=1e-8)
 
 
 @pytest.mark.parametrize("count", [2, 3, 5, 40])

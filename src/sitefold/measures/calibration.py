@@ -39,7 +39,10 @@ def _risk_slope(scored: Scored, groups: Groups) -> Estimates:
     note = reasons(
         *_one_class(scored, groups),
         (greatest.max(axis=1) - least.min(axis=1) < 1e-9, _CONSTANT),
-        ((greatest <= least[:, ::-1]).any(axis=1), "the predictions separate events from non-events"),
+        (
+            (greatest[:, 0] <= least[:, 1]) | (greatest[:, 1] <= least[:, 0]),
+            "the predictions separate events from non-events",
+        ),
     )
     centre = groups.mean(eta)
     x = eta - groups.each_row(centre)

@@ -51,7 +51,8 @@ def _overall(metric: Metric, scored: Scored, reference: Estimates) -> Difference
     if np.isnan(paired.value[0]) or not paired.influence.any():
         return float(paired.value[0]), None
     uncertainty = overall_uncertainty(scored, paired.influence, paired.leverage)
-    uncertainty = metric.allow_for_fitting(uncertainty, scored)
+    if metric.ideal is not None:
+        uncertainty = uncertainty.with_training(scored.training_noise)
     return float(paired.value[0]), uncertainty.plus(_fitting_noise(scored, reference))
 
 

@@ -155,7 +155,7 @@ def curve_table(curve: Curve, level: float, calibration: dict[tuple[str, str], S
     `calibration` holds the summary's rows by metric and scope.
     """
     back = curve.kind.inverse_link
-    predicted = np.linspace(*back(curve.typical[[0, -1]]), _POINTS)
+    predicted = np.linspace(back(curve.typical[0]), back(curve.typical[-1]), _POINTS)
     x = curve.kind.link(predicted)
     terms = curve.terms(x)
     centre, reach = terms @ curve.coef, curve.reach(terms, level)
@@ -237,8 +237,8 @@ def site_curves(curve: Curve, wanted: Bools, level: float) -> pd.DataFrame:
     eta = sites.each_row(coef[:, 0]) + sum(sites.each_row(coef[:, j + 1]) * c for j, c in enumerate(columns))
     scale, df = _dispersion(kind, scored, kind.inverse_link(eta))
     least, greatest = sites.span(x)
-    ends = (kind.inverse_link(np.clip(end[done], *curve.typical[[0, -1]])) for end in (least, greatest))
-    predicted = np.linspace(*ends, _SITE_POINTS, axis=1)
+    low, high = (kind.inverse_link(np.clip(end[done], *curve.typical[[0, -1]])) for end in (least, greatest))
+    predicted = np.linspace(low, high, _SITE_POINTS, axis=1)
     at = kind.link(predicted.ravel())
     terms = np.vstack([np.ones(len(at)), _columns(at, knots)]).T.reshape(-1, _SITE_POINTS, len(columns) + 1)
     centre = np.einsum("gpt,gt->gp", terms, coef[done])

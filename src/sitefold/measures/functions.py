@@ -53,7 +53,14 @@ def auc(y: ArrayLike, prediction: ArrayLike, *, event: object = None) -> float:
     Any score will do as the prediction. Unlike pROC, this never flips: a backwards model is below 0.5.
     `event` is the label of the event, and is needed unless `y` is 0/1 or boolean.
     """
-    return _value(BINARY, "auc", _scored(_events(y, event), prediction))
+    scored = _scored(_events(y, event), prediction)
+    others, events = (np.sort(scored.prediction[scored.y == outcome]) for outcome in (0, 1))
+    if not (pairs := len(others) * len(events)):
+        return _value(BINARY, "auc", scored)
+    # Without influence values the rows need not be ranked, and plain sorts are several times faster.
+    return float(np.searchsorted(others, events).sum() + np.searchsorted(others, events, "right").sum()) / (
+        2 * pairs
+    )
 
 
 @_declared
@@ -77,7 +84,7 @@ def log_loss(y: ArrayLike, prediction: ArrayLike, *, event: object = None) -> fl
     A `ClippedRiskWarning` counts the rows whose loss that bound decides. scikit-learn's bound depends on dtype.
     """
     scored = _risks(y, prediction, event)
-    if misses := np.count_nonzero(np.abs(1 - scored.y - scored.prediction) < RISK_BOUND):
+    if misses := int((np.abs(1 - scored.y - scored.prediction) < RISK_BOUND).sum()):
         message = f"In {counted(misses, 'row')}, what happened had no chance; clipped at {RISK_BOUND:g}."
         warnings.warn(message, ClippedRiskWarning, stacklevel=2)
     return _value(BINARY, "log_loss", scored)

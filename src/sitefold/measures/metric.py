@@ -90,8 +90,7 @@ class Metric:
             return uncertainty.with_training(scored.training_noise)
         if not (scored.fitted and scored.unit == "site"):
             return uncertainty
-        share = scored.sites.sizes / len(scored)
-        return uncertainty.times(1 + 2 * float(share @ share))
+        return uncertainty.times(1 + 2 / scored.site_count)
 
     def badness(self, value: float) -> float:
         """A number that is lower for a better value. NaN stays NaN."""

@@ -24,12 +24,12 @@ def citl_within(scored: Scored) -> SiteEffects | None:
     shift += fit.intercept
     risk = expit(scored.logit + shift[scored.sites.codes])
     effects = average_sites(scored, _one_step(scored, shift, risk, np.ones(1)))
-    if effects is None or scored.weight is not None or scored.people is not None:
-        # The model knows no weights, and takes the likeness of a patient's rows for a difference of sites.
+    if effects is None or scored.people is not None:
+        # The model takes the likeness of a patient's rows for a difference of sites.
         return effects
-    tau2 = _response(fit).sigma ** 2
-    weight = 1 / (effects.variance + tau2)
-    return replace(effects, centre=fit.intercept, tau2=tau2, weight=weight)
+    sigma = _response(fit).sigma
+    centre = fit.intercept + _reweighted_citl(scored, risk, sigma)
+    return replace(effects, centre=centre, tau2=sigma**2, weight=1 / (effects.variance + sigma**2))
 
 
 def slope_within(scored: Scored) -> SiteEffects | None:
@@ -55,7 +55,45 @@ def slope_within(scored: Scored) -> SiteEffects | None:
     by_site = _one_step(scored, np.full(sites.count, slope), risk, rest)
     if (effects := average_sites(scored, replace(by_site, pairs=by_site.size))) is None:
         return None
-    return effects if scored.weight is not None else replace(effects, centre=slope)
+    return replace(effects, centre=slope + _reweighted_slope(scored, risk, x))
+
+
+def _typical_weights(scored: Scored) -> Floats:
+    """Each site's mean weight of a non-event and of an event. A site with few borrows from the others."""
+    assert scored.weight is not None
+    classes = scored.classes(scored.sites)
+    total, count = (classes.total(values).reshape(-1, 2) for values in (scored.weight, scored.weight > 0))
+    return np.asarray((total + 3 * divide(total.sum(axis=0), count.sum(axis=0))) / (count + 3))
+
+
+def _among_known(scored: Scored, risk: Floats) -> tuple[Floats, Floats]:
+    """The residual and the variance of each row as the unweighted fit saw it."""
+    assert scored.weight is not None
+    others, events = _typical_weights(scored)[scored.sites.codes].T
+    known, sampled = scored.weight > 0, risk * others / (risk * others + (1 - risk) * events)
+    return known * (scored.y - sampled), known * sampled * (1 - sampled)
+
+
+def _reweighted_citl(scored: Scored, risk: Floats, sigma: float) -> float:
+    """What the weights add to the unweighted fit. A small site's step is biased, so it counts for little."""
+    if scored.weight is None:
+        return 0.0
+    sites, (residual, variance) = scored.sites, _among_known(scored, risk)
+    information = sites.total(variance)
+    weighted = divide(*(sites.total(scored.weighted(part)) for part in (scored.y - risk, risk * (1 - risk))))
+    change = np.nan_to_num(weighted - divide(sites.total(residual), information))
+    precision = information / (1 + sigma**2 * information)
+    return float(precision @ (change * information / (information + 10)) / precision.sum())
+
+
+def _reweighted_slope(scored: Scored, risk: Floats, x: Floats) -> float:
+    """What the weights add to the unweighted fit, in which early events, at higher risks, are too common."""
+    if scored.weight is None:
+        return 0.0
+    sites, (residual, variance) = scored.sites, _among_known(scored, risk)
+    rest = x - sites.each_row(divide(sites.total(variance * x), sites.total(variance)))
+    relative = scored.weight / _typical_weights(scored).ravel()[scored.classes(sites).codes]
+    return float(np.nan_to_num(divide(((relative - 1) * residual) @ rest, variance @ rest**2)))
 
 
 def _response(fit: Fit) -> LogisticResponse:
@@ -70,9 +108,7 @@ def _fit(scored: Scored, X: Floats, offset: Floats) -> tuple[Fit, Floats] | None
     if scored.weight is not None:
         # Rows with a known outcome are a case-control sample of their site, which shifts only its intercept.
         known = scored.weight > 0
-        classes = scored.classes(sites)
-        others, events = divide(classes.total(scored.weight), classes.total(known)).reshape(-1, 2).T
-        events = np.where(np.isnan(events), np.sqrt(others), events)
+        others, events = _typical_weights(scored).T
         offset = offset + sites.each_row(np.log(others / events))
         X, y, codes, offset = X[known], y[known], codes[known], offset[known]
     if not 0 < y.sum() < len(y):

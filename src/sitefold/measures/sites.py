@@ -89,7 +89,10 @@ def _skill_without_variation(metric: Metric, scored: Scored) -> Bools:
     """The baseline's error in a site with no events is tiny, and a single event would change the skill utterly."""
     if metric.scale is not SKILL:
         return np.zeros(scored.sites.count, bool)
-    least, greatest = scored.sites.span(scored.y)
+    in_time = (
+        True if scored.follow_up is None or scored.horizon is None else scored.follow_up <= scored.horizon
+    )
+    least, greatest = scored.sites.span(scored.y * in_time)
     return np.asarray(least == greatest)
 
 

@@ -22,7 +22,7 @@ def restricted_cubic(x: Floats, knots: Sequence[float] | Floats) -> list[Floats]
 
     def cube(knot: float) -> Floats:
         past = np.maximum(x - knot, 0)
-        return past * past * past / (last - first) ** 2
+        return past * past * past / float(last - first) ** 2
 
     near, far, width = cube(penultimate), cube(last), last - penultimate
     return [cube(k) - near * ((last - k) / width) + far * ((penultimate - k) / width) for k in knots[:-2]]

@@ -54,7 +54,7 @@ def _design_effect(events: Floats, size: Floats, products: Floats) -> Floats:
     risk = np.nan_to_num(divide(events, size))
     residual = np.column_stack([-risk, 1 - risk])
     variance = np.einsum("ti,tij,tj->t", residual, products, residual)
-    return np.fmax(divide(variance, size * risk * (1 - risk)), 1)[:, None]
+    return np.asarray(np.fmax(divide(variance, size * risk * (1 - risk)), 1))[:, None]
 
 
 def _fit_beta(events: Floats, size: Floats) -> tuple[Floats, ...]:
@@ -91,4 +91,5 @@ def _fit_beta(events: Floats, size: Floats) -> tuple[Floats, ...]:
 
 def _chi_square(df: Floats, normal: Floats) -> Floats:
     """Wilson and Hilferty's approximation to the quantiles that match standard normal ones."""
-    return df * np.maximum(1 - 2 / (9 * df) + normal * np.sqrt(2 / (9 * df)), 0.01) ** 3
+    root: Floats = np.maximum(1 - 2 / (9 * df) + normal * np.sqrt(2 / (9 * df)), 0.01)
+    return df * root**3

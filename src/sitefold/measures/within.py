@@ -55,15 +55,30 @@ def mean_uncertainty(effects: SiteEffects) -> Uncertainty:
     return by_sites(effects.value, effects.variance, share, Student(share**2 @ effects.variance, np.inf))
 
 
-def next_site_reach(effects: SiteEffects, level: float, training_noise: float) -> float:
+def next_site_reach(effects: SiteEffects, level: float, training_noise: float, unseen: float = 0.0) -> float:
     """Half the width of the prediction interval for the true value at a new site.
 
     It allows for the uncertainty of tau2, and with large sites becomes the exact t interval on k - 1 df.
+    `unseen` is variance between sites that their estimates do not show.
     """
     share = effects.weight / effects.weight.sum()
     spread = between_sites(effects.value, effects.variance, heavy_tails=True)
     spread = replace(spread, variance=spread.variance * (1 + share @ share))
-    return float(spread.plus(share**2 @ effects.variance * (1 + training_noise)).reach(level))
+    return float(spread.plus(share**2 @ effects.variance * (1 + training_noise) + unseen).reach(level))
+
+
+def _learnt_noise(scored: Scored, effects: SiteEffects) -> float:
+    """The error in a site's level that a model learns from that site's own rows.
+
+    When a site's patients take turns to train and to test, it cancels in the site's estimate, yet it stays in
+    the final model. It is at most the sampling variance, times how far predictions follow the sites' outcomes.
+    """
+    if not scored.fitted or scored.new_sites or scored.training_noise > 0:
+        return 0.0
+    sites, once = scored.sites, scored.once
+    between = np.mean((sites.each_row(sites.mean(scored.prediction)) - scored.prediction.mean()) ** 2)
+    sampling = np.mean((once.y - once.prediction) ** 2) * once.site_count / len(once)
+    return float(between / (between + sampling + 1e-300) / np.mean(1 / effects.variance))
 
 
 def summarise(metric: Metric, effects: SiteEffects | None, scored: Scored, level: float) -> Summary:
@@ -79,8 +94,10 @@ def summarise(metric: Metric, effects: SiteEffects | None, scored: Scored, level
         return Summary(centre, k=k, note="no interval, as the estimate is at the edge of its range")
     pi_lower, pi_upper, note = np.nan, np.nan, "a prediction interval needs three sites"
     if k > 2:
-        noise = 0.0 if metric.ideal is None else scored.training_noise
-        pi_lower, pi_upper = metric.scale.scatter(centre, next_site_reach(effects, level, noise), level)
+        allowances = (
+            (0.0, 0.0) if metric.ideal is None else (scored.training_noise, _learnt_noise(scored, effects))
+        )
+        pi_lower, pi_upper = metric.scale.scatter(centre, next_site_reach(effects, level, *allowances), level)
         pi_lower, pi_upper, note = min(pi_lower, lower), max(pi_upper, upper), ""
     tau2 = float(effects.tau2 * metric.pooling_scale.derivative(centre) ** 2)
     i2 = i_squared(effects.tau2, effects.variance)
