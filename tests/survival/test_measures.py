@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 from sitefold.measures.evaluate import evaluate
 from sitefold.measures.kinds import KINDS
@@ -151,3 +152,33 @@ def test_a_horizon_beyond_all_follow_up_gives_reasons(simulate):
         .str.contains("follow-up ends before the horizon")
         .all()
     )
+
+
+def test_the_baseline_is_the_kaplan_meier_risk(simulate):
+    data = simulate(8, ties=True)
+    curve = stats.ecdf(stats.CensoredData.right_censored(data.time, data.status == 0)).cdf
+    assert KIND.baseline(data.status, data.time, 5.0) == pytest.approx(curve.evaluate(5))
+    assert np.isnan(KIND.baseline(data.status, data.time, 50.0))
+
+
+def test_a_site_where_nearly_all_had_the_event_stays_in_the_whole(simulate):
+    data = simulate(9, sites=3, size=200, variance=0)
+    data.time[data.site == 0] /= 5
+    data.status[data.site == 0] = np.arange(200) > 4
+    evaluation = evaluate(KIND, scored_of(data))
+    assert evaluation.facts["short_follow_up_rows"] == 0
+    assert evaluation.sites.query("site == 'site 0'").estimate.isna().all()
+    assert KIND.metrics["oe"].value(scored_of(data)) > 1.3
+
+
+def test_calibration_within_tiny_sites_is_that_of_the_uncensored_outcomes():
+    rng = np.random.default_rng(10)
+    site = np.repeat(np.arange(5000), 10)
+    hazard = 0.06 * np.exp(0.8 * rng.normal(size=len(site)))
+    event = rng.exponential(size=len(site)) / (hazard * rng.gamma(2, 0.5, 5000)[site])
+    end, risk = rng.uniform(0, 13, len(site)), 1 - (1 + 2.5 * hazard) ** -2
+    censored = Scored(event <= end, risk, risk, site, follow_up=np.minimum(event, end), horizon=5.0)
+    complete = Scored(event <= 5, risk, risk, site)
+    for name in ("citl", "slope"):
+        truth = KINDS["binary"].metrics[name].within(complete).centre
+        assert KIND.metrics[name].within(censored).centre == pytest.approx(truth, abs=0.05)

@@ -16,7 +16,7 @@ from sitefold.measures.auc import AUC
 from sitefold.measures.calibration import CITL, SLOPE
 from sitefold.measures.censored_weights import Censoring, censoring, time_keys
 from sitefold.measures.concordance import compare_pairs
-from sitefold.measures.metric import Estimates, Metric, SiteEffects, reasons
+from sitefold.measures.metric import Estimates, Metric, SiteEffects, one_class, reasons
 from sitefold.measures.outcome import OutcomeKind, by_name
 from sitefold.measures.recalibration import recalibrate_risks
 from sitefold.measures.scored import RISK_BOUND, Groups, Scored, divide
@@ -67,9 +67,15 @@ def _observed_to_expected(scored: Scored, groups: Groups, weights: Censoring) ->
     events, risks = weights.weight * weights.y, weights.included * scored.prediction
     ratio, influence, expected = losses.ratio_of(events, risks, groups)
     influence = weights.with_noise(influence, events * groups.each_row(divide(1, expected)))
-    none = groups.total(events) == 0
-    note = reasons((expected == 0, "no events expected"), (none, "no events"))
-    return Estimates(ratio, influence, expected, risks, note=note)
+    none, only = one_class(groups.total(events > 0), groups.total(weights.weight > 0))
+    se = np.where(none[0] | only[0], np.nan, _sandwich(influence, groups))
+    return Estimates(
+        ratio, influence, expected, risks, se, note=reasons((expected == 0, "no events expected"), none, only)
+    )
+
+
+def _sandwich(influence: Floats, groups: Groups) -> Floats:
+    return np.sqrt(groups.total(influence**2) * divide(groups.sizes, groups.sizes - 1))
 
 
 def _concordance(name: str, label: str, case_power: int, other_power: int) -> Metric:
@@ -92,16 +98,14 @@ def _concordance(name: str, label: str, case_power: int, other_power: int) -> Me
             influence = weights.with_noise(influence, case_power * of_case + other_power * of_other)
         cases, others = groups.total(as_case > 0), groups.total(as_other > 0)
         few = np.minimum(cases, others) < 2
-        variance = groups.total(influence**2) * divide(groups.sizes, groups.sizes - 1)
+        se = np.where(few, np.nan, _sandwich(influence, groups))
         note = reasons(
             (groups.total(weights.case) == 0, "no events"),
             (cases == 0, "only events"),
             (few, "a standard error needs two events and two rows that outlast them"),
         )
-        size, leverage = divide(cases * others, cases + others), ((as_case + as_other) * scale) ** 2
-        return Estimates(
-            value, influence, size, leverage, np.sqrt(np.where(few, np.nan, variance)), pairs, note
-        )
+        size, leverage = divide(cases * others, cases + others), (as_case + as_other) * scale
+        return Estimates(value, influence, size, leverage, se, pairs, note)
 
     def within(scored: Scored) -> SiteEffects | None:
         """With the weights of the whole, so that no small site is lost for want of follow-up."""
@@ -122,7 +126,7 @@ def _calibration(metric: Metric) -> Metric:
         assert plain.se is not None
         influence = weights.with_noise(plain.influence)
         # With few events the sandwich is too small. Censoring never brings it below the uncensored value.
-        se = np.maximum(np.sqrt(groups.total(influence**2)), plain.se)
+        se = np.maximum(_sandwich(influence, groups), plain.se)
         return replace(plain, influence=influence, se=se)
 
     def within(scored: Scored) -> SiteEffects | None:
