@@ -252,7 +252,8 @@ def overview(name, mode, table):
     stretch = (confidence["width"] / confidence["error"]).median() / (2 * 1.96)
     rejects = f"{100 * (1 - comparison['coverage'].min()):.1f}"
     two_stage = span(convention[convention["interval"] == "confidence"])
-    return [name, mode, span(confidence), f"{stretch:.2f}", span(prediction), rejects, two_stage]
+    given = f"{ours['given'].min()}"
+    return [name, mode, span(confidence), f"{stretch:.2f}", span(prediction), rejects, two_stage, given]
 
 
 def main():
@@ -272,7 +273,15 @@ def main():
         missed += [f"{name}, {mode}: {key}" for mode, table in tables.items() for key in misses(table).index]
     header = ["Confidence intervals cover, %", "Width ratio", "Prediction intervals cover, %"]
     print_table(
-        ["Cell", "Through", *header, "Equal models rejected, % at most", "two_stage covers, %"], lines
+        [
+            "Cell",
+            "Through",
+            *header,
+            "Equal models rejected, % at most",
+            "two_stage covers, %",
+            "Data sets with an interval, at least",
+        ],
+        lines,
     )
     sys.exit("Short of target:\n" + "\n".join(missed) if missed else 0)
 

@@ -138,7 +138,7 @@ def test_the_scale_of_a_continuous_outcome_only_scales_the_results(simulate):
         limits = ["estimate", "lower", "upper", "pi_lower", "pi_upper"]
         units = np.where(plain["metric"].isin(["slope", "r2_baseline"]), 1, factor)[:, None]
         ours = evaluate(CONTINUOUS, moved).summary[limits].to_numpy() / units
-        assert ours == pytest.approx(plain[limits].to_numpy(), rel=0.02, abs=1e-6, nan_ok=True)
+        assert ours == pytest.approx(plain[limits].to_numpy(), rel=1e-3, abs=1e-6, nan_ok=True)
 
 
 @pytest.mark.parametrize("seed", range(150))

@@ -19,7 +19,7 @@ FEWEST_FOR_CURVE = 10
 
 # The rarer class (or the rows) that a spline with 3, 4 and 5 knots needs. Below the first, the curve is a line.
 _NEEDED_FOR_KNOTS = (20, 200, 1000)
-_POINTS, _SITE_POINTS, _DRAWS = 50, 15, 1000
+_POINTS, _SITE_POINTS, _DRAWS = 50, 15, 2000
 _QUANTILES = (np.arange(200) + 0.5) / 200
 
 
@@ -196,7 +196,11 @@ def curve_errors(curve: Curve, level: float, seed: int) -> dict[str, Summary]:
     covariance = curve.covariance
     if curve.scored.unit == "site":
         covariance = _at_least(curve.site_totals @ curve.site_totals.T, covariance)
-    noise = rng.multivariate_normal(np.zeros(len(curve.coef)), covariance, _DRAWS, "ignore", method="eigh")
+    # The symmetric root of the correlations is unique, so the draws do not depend on the outcome's units.
+    sd = np.sqrt(np.diag(covariance)) + 1e-150
+    values, vectors = np.linalg.eigh(covariance / np.outer(sd, sd))
+    noise = rng.standard_normal((_DRAWS // 2, len(sd))) @ (vectors * np.sqrt(values.clip(0)) @ vectors.T) * sd
+    noise = np.vstack([noise, -noise])
     # Stretched so that the draws have the width of the curve's own band.
     stretch = divide(curve.reach(terms, level), np.sqrt(_variances(terms, covariance)))
     centre = terms @ curve.coef

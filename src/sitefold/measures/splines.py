@@ -21,7 +21,7 @@ def restricted_cubic(x: Floats, knots: Sequence[float] | Floats) -> list[Floats]
     first, *_, penultimate, last = knots
 
     def cube(knot: float) -> Floats:
-        past = np.maximum(x - knot, 0)
+        past: Floats = np.maximum(x - knot, 0)
         return past * past * past / float(last - first) ** 2
 
     near, far, width = cube(penultimate), cube(last), last - penultimate

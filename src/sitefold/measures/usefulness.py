@@ -54,7 +54,7 @@ def _design_effect(events: Floats, size: Floats, products: Floats) -> Floats:
     risk = np.nan_to_num(divide(events, size))
     residual = np.column_stack([-risk, 1 - risk])
     variance = np.einsum("ti,tij,tj->t", residual, products, residual)
-    return np.asarray(np.fmax(divide(variance, size * risk * (1 - risk)), 1))[:, None]
+    return np.asarray(np.fmax(divide(variance, size * risk * (1 - risk)), 1)[:, None])
 
 
 def _fit_beta(events: Floats, size: Floats) -> tuple[Floats, ...]:
