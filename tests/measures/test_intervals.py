@@ -1,4 +1,7 @@
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -108,3 +111,12 @@ def test_one_useless_predictor_is_rarely_called_a_difference(scored):
             rejected[fitted] += compare(kind, models, "rmse")["p_value"][0] < 0.05
     assert rejected[True] <= 14
     assert rejected[False] > 40
+
+
+def test_the_coverage_study_runs_and_finds_no_gross_shortfall():
+    script = Path(__file__).parents[2] / "simulations" / "coverage.py"
+    command = [sys.executable, script, "100-rows", "5-sites", "--runs", "20", "--jobs", "1"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    overview = [line.split(" | ") for line in done.stdout.splitlines() if line.startswith(("| 100-", "| 5-"))]
+    assert len(overview) == 4, done.stderr
+    assert min(float(cells[2].split(" to ")[0]) for cells in overview) >= 75

@@ -15,7 +15,6 @@ from sitefold.measures.scored import Groups, Scored, divide
 from sitefold.measures.splines import knot_shares, restricted_cubic
 
 CURVE_LABELS = {"ici": "Mean calibration error (ICI)", "e90": "90th percentile of calibration error (E90)"}
-FEWEST_FOR_CURVE = 10
 
 # The rarer class (or the rows) that a spline with 3, 4 and 5 knots needs. Below the first, the curve is a line.
 _NEEDED_FOR_KNOTS = (20, 200, 1000)

@@ -20,6 +20,7 @@ from sitefold.measures.scored import Scored
 
 _SITE_COLUMNS = ["site", "n", "events", "metric", "estimate", "se", "lower", "upper", "note"]
 _WITH_BASELINE = ("brier", "log_loss", "rmse", "mae")
+_FEWEST_FOR_CURVE, _MOST_SITE_CURVES = 10, 500
 _DOMINANT_SHARE = 1 / 3
 _ROWS_FOR_THREADS = 50_000
 Rows = dict[tuple[str, str], Summary]
@@ -81,6 +82,8 @@ def evaluate(
         facts |= {"site_sd": correct.sigma, "site_icc": correct.icc}
     site_curves = tables.get("site_calibration_curves")
     facts["sites_with_curves"] = 0 if site_curves is None else site_curves["site"].nunique()
+    if facts["sites_with_curves"] == _MOST_SITE_CURVES < scored.site_count:
+        facts["notes"].append(f"Curves for single sites are kept for the {_MOST_SITE_CURVES} largest only.")
     return Evaluation(_summary(rows, remarks), _site_table(kind, observed, measured), tables, facts)
 
 
@@ -93,8 +96,10 @@ def _run(jobs: list[Callable[[], Any]], threaded: bool) -> list[Any]:
 
 
 def _large_sites(kind: OutcomeKind, observed: Scored) -> Bools:
-    enough = curves.rarer_class(kind, observed.once, observed.once.sites) >= curves.FEWEST_FOR_CURVE
-    return enough & (observed.site is not None)
+    counts = curves.rarer_class(kind, observed.once, observed.once.sites)
+    wanted = (counts >= _FEWEST_FOR_CURVE) & (observed.site is not None)
+    wanted[np.argsort(-counts, kind="stable")[_MOST_SITE_CURVES:]] = False
+    return wanted
 
 
 def _curves(
