@@ -102,3 +102,4 @@ def test_japanese_names_have_glyphs_in_saved_figures(results, tmp_path):
         )
         assert "東京大学病院" in done.stdout
         assert "$x^2$" in done.stdout
+        assert not done.stderr

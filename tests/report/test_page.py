@@ -5,11 +5,13 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
 
+import pandas as pd
 import pytest
 from made_up import clinics, pick
 
 import sitefold as sf
 from sitefold.report.page import notebook_html, report_html, split_files
+from sitefold.report.pooling import pool_files
 from sitefold.report.simulation import simulation_files
 from sitefold.validation.describe import study_facts
 
@@ -121,7 +123,7 @@ def test_the_methods_say_what_was_run(pages):
 
 def test_the_checklist_has_all_19_items(pages):
     checklist = pages("binary").partition('id="checklist"')[2]
-    assert {int(item) for item in re.findall(r'<tr><td class="words">(\d+)', checklist)} == set(range(1, 20))
+    assert {int(item) for item in re.findall(r'<tr><td class="word">(\d+)', checklist)} == set(range(1, 20))
 
 
 def test_a_changed_primary_metric_is_reported(tmp_path):
@@ -215,3 +217,15 @@ def test_chromium_would_report_a_request_and_a_broken_figure(pages, tmp_path):
     console = " ".join(chromium_log(path, tmp_path / "profile")[0])
     assert "logo.png" in console
     assert "attribute d" in console
+
+
+def test_the_page_of_a_meta_analysis():
+    published = pd.DataFrame({"auc": [0.7, 0.75, 0.82, 0.66, 0.9], "se": [0.02, 0.03, 0.02, 0.04, None]})
+    pooled = sf.pool(published, metric="auc", estimate="auc", se="se")
+    text = Page(pool_files(pooled.summary, pooled.studies, "auc")["report.html"].decode()).text
+    row = pooled.summary.iloc[0]
+    assert (
+        f"The pooled AUC is {row['estimate']:.2f} (95% CI {row['lower']:.2f} to {row['upper']:.2f})" in text
+    )
+    assert f"from {row['pi_lower']:.2f} to {row['pi_upper']:.2f}" in text
+    assert "4 of 5 studies" in text

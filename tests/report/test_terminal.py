@@ -42,7 +42,7 @@ def test_hostile_names_stay_text(results, hostile_names):
 def test_a_table_rounds_numbers_and_says_what_it_leaves_off():
     frame = pd.DataFrame({"name": "a", "count": 12_000, "value": [-0.0123456, math.nan] * 500})
     lines = shown(print_table, frame, "Title").splitlines()
-    assert lines[4].split() == ["a", "12,000", "-0.01235"]
+    assert lines[4].split() == ["a", "12,000", "-0.0123"]
     assert lines[5].split() == ["a", "12,000"]
     assert lines[-1] == "and 960 more rows"
 
@@ -51,7 +51,7 @@ def test_a_table_rounds_numbers_and_says_what_it_leaves_off():
     ("text", "expected"),
     [
         (number(-0.001), "0.00"),
-        (number(-1234.567), "\N{MINUS SIGN}1,235"),
+        (str(Estimate(0.5, -1234.567, 2)), "0.50 (\N{MINUS SIGN}1,235 to 2.00)"),
         (number(3e20), "3e+20"),
         (percent(0.001), "<1%"),
         (percent(0.9999, 1), ">99.9%"),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from sitefold.report.wording import Estimate, capital, plain_cell
+from sitefold.report.wording import Estimate, plain_cells
 
 MOST_ROWS = 600
 
@@ -64,9 +64,9 @@ class Table:
     def of(cls, title: str, frame: pd.DataFrame, note: str = "", file: str = "") -> "Table":
         """A frame as it stands."""
         shown = frame.head(MOST_ROWS)
-        rows = [[plain_cell(value) for value in row] for row in shown.to_numpy(object).tolist()]
+        rows = list(zip(*(plain_cells(column) for _, column in shown.items()), strict=True))
         words = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind not in "fiu"]
-        header = [capital(str(name).replace("_", " ")) for name in frame.columns]
+        header = [str(name) for name in frame.columns]
         return cls(title, header, rows, note, words, file, len(frame) - len(shown))
 
 

@@ -11,8 +11,9 @@ from sitefold.report.wording import in_sentence, percent
 
 _FEW_EVENTS = 100
 _FEW_SITES = 8
+_TOO_GOOD = 0.98  # an AUC
 _HEAVY_WEIGHT = 10
-_DOMINANT = 1 / 3  # of the rows
+
 _MUCH = 0.1  # of the rows
 
 
@@ -42,12 +43,9 @@ def _on_the_data(view: View) -> Iterator[str]:
     given, tested = view.flow("in the input"), view.flow("tested")
     if (lost := given - (view.flow("analysed") if view.fitted else tested)) > _MUCH * given:
         yield f"{counted(lost, 'row')} of {given:,} ({percent(lost / given)}) could not be analysed."
-    if view.new_sites and view.has_sites:
-        largest = view.sites.iloc[int(view.sites["n"].argmax())]
-        if view.tested_sites < _FEW_SITES:
-            yield f"With only {view.tested_sites} sites, little can be said about other sites."
-        elif (part := largest["n"] / tested) > _DOMINANT:
-            yield f"One site, {largest['site']}, has {percent(part)} of the rows, so it sways the overall results."
+    if view.new_sites and view.tested_sites < _FEW_SITES:
+        yield f"With only {counted(view.tested_sites, 'site')}, little can be said about other sites."
+    yield from view.own["notes"]
     if (events := view.own.get("events")) is not None and events < _FEW_EVENTS:
         yield f"The {counted(tested, 'tested row')} hold only {counted(events, 'event')}, so every estimate is rough."
     share = (missing := gaps(view))["missing"] / missing["n"]
@@ -67,6 +65,8 @@ def _on_the_data(view: View) -> Iterator[str]:
 
 
 def _on_the_model(view: View) -> Iterator[str]:
+    if view.kind.risks and view.estimate("auc").value > _TOO_GOOD:
+        yield "The ranking is almost perfect, which is rare. Check that no predictor gives the outcome away."
     if is_too_small(view):
         yield sample_size_words(view)
     yield from doubtful_assumptions(view)

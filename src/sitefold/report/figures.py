@@ -219,7 +219,7 @@ def _of_comparisons(view: View) -> Iterator[Drawing]:
                 lambda: curves.calibration_of_models(_by_model(view, "calibration_curve"), view.kind.risks),
             )
     if len(targets := view.whole("targets")):
-        caption = f"{view.models[0]} over all tested rows, with {view.level} confidence intervals."
+        caption = f"The model {view.models[0]}, over all tested rows, with {view.level} confidence intervals. {_ARROWS}"
         yield Drawing("targets", "The same model under each target", caption, lambda: _targets(view, targets))
     if len(updates := view.whole("local_updates")):
         caption = (
@@ -243,7 +243,7 @@ def _differences(view: View, comparison: pd.DataFrame) -> Figure:
 def _targets(view: View, targets: pd.DataFrame) -> Figure:
     overall = targets[targets["scope"] == "overall"]
     shown = [
-        metric_panel(metric, overall[overall["metric"] == metric.name][INTERVAL], windowed=False)
+        metric_panel(metric, overall[overall["metric"] == metric.name][INTERVAL])
         for metric in view.compared_metrics[:4]
     ]
     return intervals.labelled_rows([TARGETS[name][1] for name in overall["target"].unique()], [], shown)

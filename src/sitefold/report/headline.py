@@ -57,8 +57,10 @@ def _ranking(view: View) -> Answer:
             if metric == "auc" and found.value < 0.6
             else ("Better than chance", "fine")
         )
-    elif found.upper < chance:
+    elif found.upper < chance or (metric == "auc" and found.value == 0):
         verdict, tone = "Worse than chance", "poor"
+    elif metric == "auc" and found.value == 1:
+        verdict, tone = "Perfectly, in these data", "unsure"
     else:
         verdict, tone = "Not shown to beat chance", "unsure"
     two = "two patients at the same site" if view.has_sites else "two patients"

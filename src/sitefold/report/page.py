@@ -49,7 +49,6 @@ def sections(view: View, known: Mapping[str, Drawing]) -> Iterator[Section]:
             performance.summary_table(view),
             *charts("calibration", "decision_curve"),
             performance.benefit_table(view),
-            Notes(view.own.get("notes", [])),
             performance.glossary(view),
         ],
     )

@@ -47,7 +47,7 @@ def simulation_files(simulation: "Simulation") -> dict[str, bytes]:
     new += [_table("Calibration in new clusters", simulation.table), Notes(simulation.notes)]
     chosen = pd.DataFrame(
         [(name, listed(np.atleast_1d(value), most=50)) for name, value in settings],
-        columns=["setting", "value"],
+        columns=["Setting", "Value"],
     )
     sections = [
         *section("new", "New clusters", new),

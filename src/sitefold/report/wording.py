@@ -3,8 +3,9 @@
 import math
 import unicodedata
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 MINUS = "\N{MINUS SIGN}"
@@ -31,7 +32,7 @@ def number(value: float | None, places: int = 2) -> str:
         return f"{MINUS * (value < 0)}\N{INFINITY}"
     if abs(value) >= 1e12 or places > 9:
         return f"{value:.3g}".replace("-", MINUS)
-    return f"{value:z,.{0 if abs(value) >= 1000 else places}f}".replace("-", MINUS)
+    return f"{value:z,.{places}f}".replace("-", MINUS)
 
 
 def places_for(value: float, digits: int = 3) -> int:
@@ -63,7 +64,12 @@ def span(lower: float, upper: float, places: int) -> str:
     """Empty unless both limits are known."""
     if math.isnan(lower) or math.isnan(upper):
         return ""
-    return f"{number(lower, places)} to {number(upper, places)}"
+    return f"{_limit(lower, places)} to {_limit(upper, places)}"
+
+
+def _limit(value: float, places: int) -> str:
+    """A limit that lies far out needs no decimals."""
+    return number(value, 0 if abs(value) >= 100 and places > 1 else places)
 
 
 def capital(text: str) -> str:
@@ -75,15 +81,19 @@ def in_sentence(label: str) -> str:
     return label[:1].lower() + label[1:] if label.startswith(("Log", "Cal", "Mean", "Time")) else label
 
 
-def plain_cell(value: object) -> str:
-    """Any value of a table that has no format of its own."""
-    if isinstance(value, float):
-        return "" if math.isnan(value) else number(value, 0) if value.is_integer() else significant(value, 4)
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, int):
-        return number(value, 0)
-    return "" if value is None or value is pd.NA else str(value)
+def plain_cells(column: "pd.Series[Any]") -> list[str]:
+    """A column that has no format of its own. Numbers share their decimals, unless a small one needs more."""
+    if column.dtype.kind not in "fiu":
+        return ["" if pd.isna(value) else str(value) for value in column.tolist()]
+    values = column.to_numpy(float, na_value=math.nan)
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    if not (sizes % 1).any():
+        return ["" if math.isnan(value) else number(value, 0) for value in values.tolist()]
+    places = places_for(float(np.median(sizes)))
+    return [
+        "" if math.isnan(value) else number(value, max(places, places_for(value, 2)))
+        for value in values.tolist()
+    ]
 
 
 class Estimate(NamedTuple):

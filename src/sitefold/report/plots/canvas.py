@@ -17,6 +17,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator, NullLocator
 from rich.cells import cell_len, set_cell_size
 
@@ -31,6 +32,7 @@ MOST_VECTORS = 600  # more points than this are drawn as an image, which keeps f
 _COLOURS = BLUE, RED, GREEN, PINK, AMBER, SKY, INK
 _DASHES = "-", (0, (4, 1.5)), (0, (1.2, 1.2)), (0, (5, 1.2, 1.2, 1.2))
 _INCHES_A_LETTER = 0.062
+_FIRST_CJK = "\u2e80"
 _CJK_FONTS = (
     *(
         "Noto Sans CJK JP",
@@ -174,7 +176,10 @@ def _tick_texts(ticks: list[float], percent: bool, even: bool) -> list[str]:
     if even and not any("e" in text for text in texts):
         places = max((len(text.partition(".")[2]) for text in texts), default=0)
         texts = [f"{tick / unit:z,.{places}f}" for tick in ticks]
-    return [text.replace("-", MINUS) + sign for text in texts]
+    return [
+        text.replace("-", MINUS) + sign if percent or tick or not sign else "0"
+        for tick, text in zip(ticks, texts, strict=True)
+    ]
 
 
 def _ticks(low: float, high: float, log: bool, most: int) -> list[float]:
@@ -185,7 +190,7 @@ def _ticks(low: float, high: float, log: bool, most: int) -> list[float]:
             ticks = [tick for tick in np.outer(powers, steps).ravel().tolist() if low <= tick <= high + slack]
             if len(ticks) <= most + 1:
                 break
-        return ticks
+        return ticks[:: len(ticks) // (most + 2) + 1]
     found = MaxNLocator(most + 1, steps=[1, 2, 5, 10]).tick_values(low, high)
     return [float(tick) for tick in found if low - slack <= tick <= high + slack]
 
@@ -246,6 +251,11 @@ def as_bytes(figure: Figure, format: str, *, dpi: float = 300, salt: str = "") -
     """The same figure always gives the same bytes."""
     content = io.BytesIO()
     with styled(salt):
+        if format == "pdf" and any(
+            max(text.get_text(), default="") >= _FIRST_CJK for text in figure.findobj(Text)
+        ):
+            # Matplotlib embeds most CJK fonts under the wrong type, which some viewers refuse. Outlines are safe.
+            matplotlib.rcParams["pdf.fonttype"] = 3
         figure.savefig(content, format=format, dpi=dpi, metadata=_UNDATED[format])
     return content.getvalue()
 

@@ -133,11 +133,11 @@ def site_calibration_plot(curves: Mapping[str, pd.DataFrame], risks: bool) -> Fi
 
 
 def _net_benefit(
-    axes: Axes, curve: pd.DataFrame, top: float, x: bool = True, y: bool = True, most: int = 5
+    axes: Axes, curve: pd.DataFrame, limits: Limits, x: bool = True, y: bool = True, most: int = 5
 ) -> Entries:
     thresholds, dots = curve["threshold"].to_numpy(), _dots(curve)
     scale(axes, "x", *_threshold_limits(thresholds), "Risk threshold" * x, percent=True, most=most)
-    scale(axes, "y", -0.15 * top, 1.08 * top, "Net benefit" * y, most=most, numbered=y)
+    scale(axes, "y", *limits, "Net benefit" * y, most=most, numbered=y)
     model = _with_interval(axes, thresholds, curve["net_benefit"], curve["lower"], curve["upper"], BLUE)
     (everyone,) = axes.plot(thresholds, curve["treat_all"].to_numpy(), **line_style(1), linewidth=1, **dots)
     return [
@@ -164,14 +164,11 @@ def _with_interval(axes: Axes, x: Any, y: Any, lower: Any, upper: Any, colour: s
     return band(axes, x, lower, upper, colour), line
 
 
-def _highest(curve: pd.DataFrame) -> float:
-    return max(
-        min(
-            float(np.nanmax(curve[["upper", "treat_all"]])),
-            1.3 * float(curve[["net_benefit", "treat_all"]].max().max()),
-        ),
-        1e-3,
-    )
+def _benefit_limits(curve: pd.DataFrame) -> Limits:
+    """Room for the model, harm included. Treating all soon falls off the plot, as is usual."""
+    best = max(float(curve["net_benefit"].max()), float(curve["treat_all"].max()), 1e-3)
+    top = float(np.clip(np.nan_to_num(curve["upper"].max()), best, 1.3 * best))
+    return float(np.clip(1.1 * curve["net_benefit"].min(), -1.5 * top, -0.15 * top)), 1.08 * top
 
 
 def decision_plot(curve: pd.DataFrame, others: Mapping[str, pd.DataFrame], name: str) -> Figure:
@@ -180,7 +177,7 @@ def decision_plot(curve: pd.DataFrame, others: Mapping[str, pd.DataFrame], name:
         2, 2.1, gap=0.8, left=0.6, right=0.25, bottom=0.62 + 0.16 * (len(others) // 3 + bool(others))
     )
     thresholds = curve["threshold"].to_numpy()
-    (model, _), *defaults = _net_benefit(left, curve, _highest(curve))
+    (model, _), *defaults = _net_benefit(left, curve, _benefit_limits(curve))
     entries: Entries = [(model, name if others else "Model")]
     for index, (other, table) in enumerate(others.items(), start=2):
         x, y = table[["threshold", "net_benefit"]].to_numpy().T
@@ -203,8 +200,8 @@ def decision_plot(curve: pd.DataFrame, others: Mapping[str, pd.DataFrame], name:
 
 
 def site_decision_plot(curves: Mapping[str, pd.DataFrame]) -> Figure:
-    top = _highest(pd.concat(curves.values()))
+    limits = _benefit_limits(pd.concat(curves.values()))
     figure, cells = _site_grid(curves)
     for axes, curve, last_row, first_column in cells:
-        _net_benefit(axes, curve, top, last_row, first_column, most=3)
+        _net_benefit(axes, curve, limits, last_row, first_column, most=3)
     return figure

@@ -62,7 +62,7 @@ def labelled_rows(
     on_row = first.get_yaxis_transform()
     for row, (place, label) in enumerate(zip(places.tolist(), labels, strict=True)):
         weight = "bold" if row >= len(names) else "normal"
-        x = -(inches(labels) + column + 0.19) / width
+        x = -(inches(labels) + column + 0.16) / width
         first.text(x, place, label, transform=on_row, va="center_baseline", weight=weight)
     for place, text in zip(places.tolist(), texts, strict=False):
         first.text(-0.12 / width, place, text, transform=on_row, va="center_baseline", ha="right", color=SOFT)

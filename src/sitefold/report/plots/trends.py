@@ -126,8 +126,12 @@ def lines_plot(
                 "marker": _MARKERS[index % len(_MARKERS)] * (not curves),
                 "markersize": 3,
             }
-            entries.append((axes.plot(line[:, 0], line[:, 1], **style)[0], name))
+            x = line[:, 0]
             if line.shape[1] > 2:
-                axes.vlines(line[:, 0], line[:, 2], line[:, 3], color=style["color"], linewidth=0.7)
+                # A small step to the side keeps the intervals apart.
+                x = x + 0.012 * (index - (len(lines) - 1) / 2) * np.ptp(axes.get_xlim())
+            entries.append((axes.plot(x, line[:, 1], **style)[0], name))
+            if line.shape[1] > 2:
+                axes.vlines(x, line[:, 2], line[:, 3], color=style["color"], linewidth=0.7)
     legend(figure, entries, loc="lower center", ncols=len(entries), columnspacing=1.4)
     return figure

@@ -63,7 +63,7 @@ def blocks(view: View) -> Iterator[Block]:
         "checklist."
     )
     rows = [
-        [item, topic, "Authors" if not here else "In\xa0part" if left else "Filled\xa0in", here, left]
+        [item, topic, "Authors" if not here else "In part" if left else "Filled in", here, left]
         for item, topic, here, left in items
     ]
     header = ["Item", "Topic", "Status", "Section", "Left for the authors"]

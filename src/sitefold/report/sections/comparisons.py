@@ -103,7 +103,9 @@ def target_table(view: View) -> Table:
         ]
         for target in dict.fromkeys(key[0] for key in found)
     ]
-    return Table(f"{view.model} under each target", ["Target", *(column[0] for column in columns)], rows)
+    return Table(
+        f"Performance of {view.model} under each target", ["Target", *(column[0] for column in columns)], rows
+    )
 
 
 def _optimism_table(view: View) -> Table:

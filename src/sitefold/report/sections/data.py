@@ -24,7 +24,10 @@ def blocks(view: View) -> Iterator[Block]:
     yield Notes(view.notes("data"))
     yield _characteristics(view)
     yield from _missing(view)
-    yield Table.of("How each column was read", view.whole("readings"))
+    yield Table.of(
+        "How each column was read",
+        view.whole("readings").rename(columns=lambda name: capital(name.replace("_", " "))),
+    )
 
 
 def _flow(view: View) -> Table:

@@ -7,7 +7,7 @@ import pandas as pd
 from sitefold.errors import counted
 from sitefold.report.blocks import MOST_ROWS, Block, Heading, Notes, Paragraph, Table
 from sitefold.report.view import View
-from sitefold.report.wording import number, plain_cell
+from sitefold.report.wording import number, plain_cells
 
 # Each count of the audit, and words of the note that it gets when it is a fault.
 _CHECKS = {
@@ -73,13 +73,15 @@ def _fold_table(folds: pd.DataFrame, extrapolation: pd.DataFrame) -> Table:
         )
         if marks.any():
             notes.append("\N{DAGGER} The model is extrapolating in this fold.")
-    cells = {
-        name: [plain_cell(value) for value in table[name].tolist()] for name in _FOLD_COLUMNS if name in table
-    }
+    cells = {name: plain_cells(table[name]) for name in _FOLD_COLUMNS if name in table}
     cells = {name: column for name, column in cells.items() if any(column)}
+    labels = dict(_FOLD_COLUMNS)
+    if "cut" in folds and folds["cut"].equals(folds["fold"]):
+        labels["fold"] = labels["cut"]
+        del cells["cut"]
     return Table(
         "The folds",
-        [_FOLD_COLUMNS[name] for name in cells],
+        [labels[name] for name in cells],
         list(zip(*cells.values(), strict=True)),
         " ".join(notes),
         [j for j, name in enumerate(cells) if name in ("fold", "cut", "left_out")],

@@ -104,6 +104,11 @@ def _coefficients(view: View) -> Table:
     if view.own.get("loglik") is not None:
         note += f" Log-likelihood {number(view.own['loglik'])}."
     header = ["Term", "Coefficient", "Standard error"]
+    if len(marginal := view.table("marginal_coefficients")):
+        header.append("Marginal coefficient")
+        for cells, row in zip(rows, records(marginal), strict=False):
+            cells.append(_estimate(row))
+        note += f" The first hold within a {view.plan.cluster}; the marginal ones approximate the average over all."
     return Table(
         "Coefficients of the final model",
         header,
