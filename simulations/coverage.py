@@ -8,7 +8,6 @@ Prints the tables of docs/coverage.md. Exits with 1 if a result misses its targe
 import argparse
 import sys
 import warnings
-from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -33,21 +32,6 @@ def make_study(cell, frame):
     return sf.Study(frame, outcome="y", **roles)
 
 
-@cache
-def new_population(cell):
-    return cell.population(cell.new_sites)
-
-
-def given_truth(cell, population):
-    x1, x2, mean, weight, noise = population
-    return Truth(cell.given(x1, x2), float((mean @ weight).mean()), mean, weight, noise)
-
-
-@cache
-def new_given_truth(cell):
-    return given_truth(cell, new_population(cell))
-
-
 def run_score(cell, frame, effects):
     frame = frame[frame["period"] >= CUTS[0]] if cell.drift else frame
     frame = frame.assign(
@@ -55,8 +39,8 @@ def run_score(cell, frame, effects):
     )
     known = cell.target == "new-patient"
     result = sf.score(make_study(cell, frame), "model", target="new-patient" if known else None)
-    own = given_truth(cell, cell.population(effects)) if cell.has_sites else None
-    yield from check(result, own if known else new_given_truth(cell))
+    own = cell.given_truth(cell.population(effects)) if cell.has_sites else None
+    yield from check(result, own if known else cell.new_given_truth)
     yield from check_comparison(cell, frame, frame["model"], frame["rival"], fitted=False)
     if own is not None:
         yield from check_sites(result, own)
@@ -97,7 +81,7 @@ def run_validate(cell, frame, effects):
     study = make_study(cell, frame)
     result = sf.validate(study, "x1 + x2", **options)
     known = cell.target == "new-patient"
-    x1, x2, mean, weight, noise = cell.population(effects) if known else new_population(cell)
+    x1, x2, mean, weight, noise = cell.population(effects) if known else cell.new_population
     new = pd.DataFrame({"x1": x1.ravel(), "x2": x2.ravel()})
     if known:
         new["site"] = np.repeat(np.arange(len(x1)), x1.shape[1])

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from coverage_truth import Truth
 from scipy.special import expit, ndtri, roots_hermitenorm
 from scipy.stats import qmc
 
@@ -73,6 +74,18 @@ class Cell:
         normal = ndtri(qmc.Sobol(3, seed=0).random(256))
         normal -= normal.mean(axis=0)
         return self.site_effects(normal @ np.linalg.inv(np.linalg.cholesky(np.cov(normal.T, ddof=0))).T)
+
+    @cached_property
+    def new_population(self):
+        return self.population(self.new_sites)
+
+    @cached_property
+    def new_given_truth(self):
+        return self.given_truth(self.new_population)
+
+    def given_truth(self, population):
+        x1, x2, mean, weight, noise = population
+        return Truth(self.given(x1, x2), float((mean @ weight).mean()), mean, weight, noise)
 
     def population(self, effects):
         """A grid of x1 and x2 in each site: x1, x2, the true mean, the weights, and the outcome's SD about it."""

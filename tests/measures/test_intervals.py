@@ -115,7 +115,7 @@ def test_one_useless_predictor_is_rarely_called_a_difference(scored):
 
 def test_the_coverage_study_runs_and_finds_no_gross_shortfall():
     script = Path(__file__).parents[2] / "simulations" / "coverage.py"
-    command = [sys.executable, script, "100-rows", "5-sites", "--runs", "20", "--jobs", "1"]
+    command = [sys.executable, script, "100-rows", "5-sites", "--runs", "20", "--jobs", "2"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     overview = [line.split(" | ") for line in done.stdout.splitlines() if line.startswith(("| 100-", "| 5-"))]
     assert len(overview) == 4, done.stderr

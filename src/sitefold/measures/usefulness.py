@@ -61,7 +61,7 @@ def _fit_beta(events: Floats, size: Floats) -> tuple[Floats, ...]:
     """The mean and intraclass correlation at each threshold, and draws from their confidence distribution."""
 
     def total(values: Floats) -> Floats:
-        return values.sum(axis=1, keepdims=True)
+        return np.asarray(values.sum(axis=1, keepdims=True))
 
     seen = size > 0
     noise = 1 / np.maximum(size, 1)
