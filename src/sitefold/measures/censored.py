@@ -59,7 +59,9 @@ def _skill(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:
     own, plain = (weights.weight * (weights.y - risk) ** 2 for risk in (scored.prediction, scored.baseline))
     ratio, influence, below = losses.ratio_of(own, plain, groups)
     note = reasons((below == 0, "the baseline makes no error"))
-    return Estimates(1 - ratio, -weights.with_noise(influence), below, weights.included, note=note)
+    influence = -weights.with_noise(influence)
+    se = np.where(below > 0, _by_class(influence, groups, weights), np.nan)
+    return Estimates(1 - ratio, influence, below, weights.included, se, note=note)
 
 
 def _observed_to_expected(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:
@@ -76,6 +78,13 @@ def _observed_to_expected(scored: Scored, groups: Groups, weights: Censoring) ->
 
 def _sandwich(influence: Floats, groups: Groups) -> Floats:
     return np.sqrt(groups.total(influence**2) * divide(groups.sizes, groups.sizes - 1))
+
+
+def _by_class(influence: Floats, groups: Groups, weights: Censoring) -> Floats:
+    """As in DeLong's variance, cases and other rows each lose a degree of freedom: it matters with few events."""
+    classes = Groups(2 * groups.codes + weights.case, 2 * groups.count)
+    squares = classes.total(influence**2) * classes.sizes / np.maximum(classes.sizes - 1, 1)
+    return np.sqrt(squares[::2] + squares[1::2])
 
 
 def _concordance(name: str, label: str, case_power: int, other_power: int) -> Metric:
@@ -98,7 +107,7 @@ def _concordance(name: str, label: str, case_power: int, other_power: int) -> Me
             influence = weights.with_noise(influence, case_power * of_case + other_power * of_other)
         cases, others = groups.total(as_case > 0), groups.total(as_other > 0)
         few = np.minimum(cases, others) < 2
-        se = np.where(few, np.nan, _sandwich(influence, groups))
+        se = np.where(few, np.nan, _by_class(influence, groups, weights))
         note = reasons(
             (groups.total(weights.case) == 0, "no events"),
             (cases == 0, "only events"),
