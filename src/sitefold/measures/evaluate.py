@@ -96,9 +96,12 @@ def _run(jobs: list[Callable[[], Any]], threaded: bool) -> list[Any]:
 
 
 def _large_sites(kind: OutcomeKind, observed: Scored) -> Bools:
-    counts = curves.rarer_class(kind, observed.once, observed.once.sites)
-    wanted = (counts >= _FEWEST_FOR_CURVE) & (observed.site is not None)
-    wanted[np.argsort(-counts, kind="stable")[_MOST_SITE_CURVES:]] = False
+    """The sites that get curves. Choosing them by their own events would pick those with bad luck."""
+    once = observed.once
+    expected = once.sites.sizes * curves.rarer_class(kind, once, once.whole) / len(once)
+    wanted: Bools = (expected >= _FEWEST_FOR_CURVE) & (observed.site is not None)
+    wanted &= observed.weight_of(observed.sites) > 0
+    wanted[np.argsort(-expected, kind="stable")[_MOST_SITE_CURVES:]] = False
     return wanted
 
 

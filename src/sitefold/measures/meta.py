@@ -62,7 +62,8 @@ def reml_tau2(value: Floats, variance: Floats) -> float:
 def i_squared(tau2: float, variance: Floats) -> float:
     """The percentage of a typical study's variance that lies between studies, as metafor defines it."""
     weight = 1 / variance
-    typical = (len(weight) - 1) / (weight.sum() - (weight**2).sum() / weight.sum())
+    # Summing over pairs avoids the cancellation in sum(w)^2 - sum(w^2) when one weight dwarfs the rest.
+    typical = (len(weight) - 1) * weight.sum() / (2 * weight[1:] @ weight.cumsum()[:-1])
     return float(100 * tau2 / (tau2 + typical))
 
 

@@ -26,12 +26,13 @@ class Scale:
     quantiles: Callable[[float, float, Floats], Floats]
 
     def limits(self, value: Any, reach: Any) -> tuple[Any, Any]:
-        """`value` -/+ `reach` by the delta method, for numbers or arrays. NaN at the edge of the range."""
+        """`value` -/+ `reach` by the delta method, for numbers or arrays. NaN at or hard by the range's edge."""
         with np.errstate(all="ignore"):
             value = np.float64(value)
             centre, step = self.forward(value), reach * self.derivative(value)
-            step = np.where(np.isfinite(centre), step, np.nan)
-            return self.back(centre - step), self.back(centre + step)
+            limits = np.array([self.back(centre - step), self.back(centre + step)])
+        lower, upper = np.where(np.isfinite(centre) & np.isfinite(limits).all(axis=0), limits, np.nan)
+        return lower, upper
 
     def scatter(self, mean: float, reach: float, level: float) -> Floats:
         """The central limits of values that have this mean, and would lie within `reach` of it if normal."""
