@@ -152,7 +152,7 @@ def test_the_demo_shows_each_target_and_its_plan_reruns():
         (lambda frame: frame, ("--plan", "out/plan.toml"), "--site and --formula cannot go with --plan"),
         (lambda frame: frame, ("--formula", "age + stage"), "names no outcome"),
         (lambda frame: frame, ("--formula", "y ~ log(age - 60)"), "undefined"),
-        (lambda frame: frame, ("--figures", "gif"), "svg, pdf and png"),
+        (lambda frame: frame, ("--figures", "gif"), "svg, pdf or png"),
         (lambda frame: frame, ("--level", "95"), "level"),
     ],
 )

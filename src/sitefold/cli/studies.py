@@ -75,7 +75,7 @@ def score(data: Path, outcome: str, prediction: list[str], options: Given, out: 
         study = _study(data, outcome, given)
         plan = plan_scoring(study, prediction, **options)
         result = _finish(plan, lambda: run_scoring(study, plan, Workers(progress=progress)), out, given, [])
-    print_table(study.readings, console, f"How {study.table.name} was read")
+    print_table(result.tables["readings"], console, f"How {study.table.name} was read")
     show_notes(result.notes["data"])
     _show_result(result, out)
 

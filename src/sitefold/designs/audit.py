@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.designs.copies import beyond_chance, identical_classes
 from sitefold.designs.extrapolation import MOST_SAMPLED_CELLS, Membership, Predictors, Ranges
-from sitefold.designs.findings import audit_notes, is_extrapolation
+from sitefold.designs.findings import audit_notes, is_extrapolation, unseen_notes
 from sitefold.designs.folds import Design, Fold
 from sitefold.designs.imported import read_splits
 from sitefold.designs.picture import Picture
@@ -73,7 +73,7 @@ def audit(
         records.append(record | _left_out(fold))
         if predictors:
             apart = membership.separation(fold.train, fold.test)
-            n_outside, outside = ranges.outside(fold.train, fold.test)
+            n_outside, outside = ranges.outside(fold.name, fold.train, fold.test)
             n_train, n_test = record["n_train"], record["n_test"]
             flagged = is_extrapolation(apart, n_outside, n_train, n_test, len(predictors))
             distances.append(
@@ -87,7 +87,7 @@ def audit(
     copies = crossing and beyond_chance(
         [column[sample] for column in columns], None if patient is None else patient[sample]
     )
-    notes = audit_notes(table, extrapolation, target, copies)
+    notes = audit_notes(table, extrapolation, target, copies) + unseen_notes(ranges.unseen)
     return Audit(table, extrapolation, picture.table(), notes, copies)
 
 

@@ -70,10 +70,11 @@ class Membership:
             return Separation(np.nan, "")
 
         test = test[:: -(-len(test) // _MOST_SCORED)]
-        if self._is_whole:
-            rows = self._matrix[test]
-        else:
-            rows = self._standardised(self._columns(test)[:, self._varying])
+        rows = (
+            self._matrix[test]
+            if self._is_whole
+            else self._standardised(self._columns(test)[:, self._varying])
+        )
         mean = self._moments[0, 1:] / n_train
         covariance = self._moments[1:, 1:] / n_train - mean[:, None] * mean + self._ridge
         offsets = rows[:, 1:] - mean
@@ -144,8 +145,10 @@ class Ranges:
         witnesses = [extremes[:1] for *_, extremes in self._limits] + [rows for *_, rows in self._levels]
         self._witnesses = np.concatenate([np.empty(0, np.intp), *witnesses])
         self._sample = sample
+        self.unseen: dict[str, list[str]] = {}
+        """For each level that some training set lacked, the folds that test it."""
 
-    def outside(self, train: Bools, test: Ints) -> tuple[int, str]:
+    def outside(self, fold: str, train: Bools, test: Ints) -> tuple[int, str]:
         """How many test rows are outside in some way, and in which ways."""
         if train[self._witnesses].all():
             return 0, ""
@@ -160,9 +163,10 @@ class Ranges:
         for name, predictor, witnesses in self._levels:
             if not train[witnesses].all():
                 unseen = _unseen(predictor, witnesses, train, test, self._sample)
-                counts.update(
-                    {f"{name} = {predictor.levels[code]}": count for code, count in _counts(unseen)}
-                )
+                for code, count in _counts(unseen):
+                    level = f"{name} = {predictor.levels[code]}"
+                    counts[level] = count
+                    self.unseen.setdefault(level, []).append(fold)
                 anywhere |= unseen >= 0
         ways = (f"{way} ({counted(count, 'row')})" for way, count in (+counts).most_common())
         return int(np.count_nonzero(anywhere)), listed(ways)

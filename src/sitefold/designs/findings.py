@@ -72,6 +72,16 @@ def audit_notes(
     return notes + _extrapolation_notes(extrapolation)
 
 
+def unseen_notes(folds_by_level: dict[str, list[str]]) -> list[str]:
+    where = [f"{level} (fold {listed(folds, most=3)})" for level, folds in folds_by_level.items()]
+    if not where:
+        return []
+    return [
+        f"Some test rows have a category that no training row has: {listed(where, most=4)}. sitefold takes "
+        "it as missing."
+    ]
+
+
 def _extrapolation_notes(extrapolation: pd.DataFrame) -> list[str]:
     flagged = extrapolation[extrapolation["flagged"].astype(bool)].sort_values("n_test", ascending=False)
     if flagged.empty:

@@ -76,8 +76,10 @@ def _read_file(path: Path, expected: Sequence[str], options: ReadOptions) -> Tab
 
 
 def _from_frame(frame: Any) -> Table:
-    if isinstance(frame, Mapping):
-        frame = pd.DataFrame(frame)
+    if isinstance(frame, Mapping | pd.Series):
+        columns = dict(frame)
+        is_one_row = not any(map(pd.api.types.is_list_like, columns.values()))
+        frame = pd.DataFrame([columns] if is_one_row else columns)
     if isinstance(frame, pd.DataFrame):
         in_index = [name for name in frame.index.names if name is not None and name not in frame.columns]
         frame = (frame.reset_index(in_index) if in_index else frame).reset_index(drop=True)

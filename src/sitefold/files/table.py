@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import Path
 
 import pandas as pd
@@ -131,6 +132,16 @@ class Table:
 def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def column_name(given: object) -> str:
+    """A frame's columns may be numbered; a Table knows them by their text."""
+    if not isinstance(given, str | Integral):
+        raise InputError(
+            f"Expected the name of a column, not a {type(given).__name__}. Put the values in one column of "
+            "the data, and give its name."
+        )
+    return str(given)
 
 
 def split_code(declared: str) -> tuple[str | None, str]:

@@ -6,20 +6,20 @@ from datetime import date
 
 ORDERS = ("dmy", "mdy", "ymd")
 
-# How month names start in English, German, French, Spanish, Italian, Portuguese and Dutch.
+# How month names start in English, German, French, Spanish, Italian, Portuguese, Dutch and Polish.
 _MONTH_STARTS = (
-    "jan jän ene gen",
-    "feb fév fev",
+    "jan jän ene gen sty",
+    "feb fév fev lut",
     "mar mär mrz maa mrt",
-    "apr avr abr",
+    "apr avr abr kwi",
     "may mai mag mei maj",
-    "jun juin giu",
-    "jul juil lug",
-    "aug aoû aou ago",
-    "sep set",
-    "oct okt ott out",
-    "nov",
-    "dec dez déc dic",
+    "jun juin giu cze",
+    "jul juil lug lip",
+    "aug aoû aou ago sie",
+    "sep set wrz",
+    "oct okt ott out paź paz",
+    "nov lis",
+    "dec dez déc dic gru",
 )
 _MONTHS = {start: month for month, starts in enumerate(_MONTH_STARTS, 1) for start in starts.split()}
 _ERAS = {"令和": 2018, "r": 2018, "平成": 1988, "h": 1988, "昭和": 1925, "s": 1925, "大正": 1911, "t": 1911}

@@ -9,7 +9,7 @@ import pandas as pd
 
 from sitefold.arrays import Bools, Floats
 from sitefold.errors import InputError, listed, option
-from sitefold.files.table import Table
+from sitefold.files.table import Table, column_name
 from sitefold.study.cells import rows_phrase
 from sitefold.study.columns import all_labelled
 from sitefold.study.labels import Categories, read_labels
@@ -32,12 +32,13 @@ class Outcome:
     follow_up: Floats | None = None
 
 
-def outcome_columns(outcome: str | tuple[str, str], table: Table | None = None) -> tuple[str, ...]:
+def outcome_columns(outcome: int | str | tuple[str, str], table: Table | None = None) -> tuple[str, ...]:
     """The outcome's column, or its follow-up time and status columns."""
-    if not isinstance(outcome, str):
+    if isinstance(outcome, tuple | list):
         if len(outcome) != 2:
             raise InputError(f"The outcome is one column, or a time and a status column, not {outcome!r}.")
-        return tuple(outcome)
+        return tuple(map(column_name, outcome))
+    outcome = column_name(outcome)
     name = r"\s*(?:`([^`]+)`|([^,`]+?))\s*"
     found = re.fullmatch(rf"\s*Surv\({name},{name}\)\s*", outcome)
     if not found or (table is not None and outcome in table):
@@ -58,6 +59,12 @@ def read_outcome(
     Where `kind` is known, as for a saved model and a site's first few patients, the event need not occur.
     """
     *time, name = outcome_columns(outcome, table)
+    for column in (*time, name):
+        if column not in table and re.search(r"[(=<>*/]", column):
+            raise InputError(
+                f"There is no column {column!r} in {table.name}, and an outcome cannot be an expression. Add "
+                f"it to the data as a column, or name the value that is the event with {option('event')}."
+            )
     if competing not in (None, *_COMPETING):
         raise InputError(f"{option('competing')} must be 'censor' or 'composite', not {competing!r}.")
     if competing and not time:

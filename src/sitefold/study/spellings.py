@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 from sitefold.files.table import plain
 from sitefold.study.numbers import as_number
 
+_TRUTH = {"true": 1.0, "false": 0.0}
+
 
 def label_keys(texts: pa.Array) -> pa.Array:
     """What is left of plain texts without case, spaces (but between digits) and a final point or '.0'."""
@@ -44,7 +46,7 @@ def match_labels(texts: Sequence[str], known: Sequence[str]) -> list[str | None]
 
 def _ways_to_match(texts: Sequence[str]) -> list[list[object]]:
     keys = label_keys(pa.array(map(plain, texts), pa.string())).to_pylist()
-    numbers = [as_number(text) for text in texts]
+    numbers = [_TRUTH.get(key, as_number(text)) for text, key in zip(texts, keys, strict=True)]
     return [
         [text, (key,), *([number] if number is not None and abs(number) < 2**53 else [])]
         for text, key, number in zip(texts, keys, numbers, strict=True)

@@ -1,9 +1,10 @@
 """A table, the roles of its columns, and the checks that must pass before anything is fitted."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import asdict
 from datetime import timedelta
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,11 +14,12 @@ import pyarrow.compute as pc
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.errors import InputError, counted, listed, option
 from sitefold.files.read import read_table
+from sitefold.files.table import column_name
 from sitefold.study.cells import rows_phrase
 from sitefold.study.columns import read_predictor
 from sitefold.study.durations import Duration
 from sitefold.study.labels import Categories, Ids, Role, read_ids, read_labels
-from sitefold.study.numbers import Numbers
+from sitefold.study.numbers import Numbers, read_numbers
 from sitefold.study.outcome import Kind, constant_outcome, outcome_columns, read_outcome
 from sitefold.study.roles import Roles
 from sitefold.study.times import Times, format_time, parse_time, read_times
@@ -74,10 +76,13 @@ class Study:
         ids_restart: bool = False,
         **reading: Any,
     ) -> None:
-        named = [*outcome_columns(outcome), *filter(None, [site, patient, time])]
-        self.table = read_table(data, expected=named, **reading)
+        outcomes = outcome_columns(outcome)
+        site, patient, time, label_time = (
+            None if name is None else column_name(name) for name in (site, patient, time, label_time)
+        )
+        self.table = read_table(data, expected=[*outcomes, *filter(None, [site, patient, time])], **reading)
         self.roles = Roles(
-            outcome=outcome if isinstance(outcome, str) else (named[0], named[1]),
+            outcome=(outcomes[0], outcomes[1]) if isinstance(outcome, tuple | list) else str(outcome),
             site=site,
             patient=patient,
             time=time,
@@ -86,7 +91,7 @@ class Study:
             event=None if event is None else str(event),
             competing=competing,
             continuous=continuous,
-            available=dict(available or {}),
+            available={column_name(name): column_name(at) for name, at in (available or {}).items()},
             ids_restart=ids_restart,
             **asdict(self.table.options),
         )
@@ -102,6 +107,12 @@ class Study:
         sizes = [counted(self.n, "row"), *(counted(len(ids.levels), noun) for ids, noun in groups if ids)]
         return f"Study({self.kind} outcome {self.outcome_name!r}; {', '.join(sizes)})"
 
+    def for_one_run(self) -> Self:
+        """The same data with its own notes and readings, so that no run reports the columns of another."""
+        study = copy(self)
+        study.notes, study._readings = list(self.notes), dict(self._readings)
+        return study
+
     @property
     def readings(self) -> pd.DataFrame:
         """How each column used so far was read, and in how many rows it is missing."""
@@ -113,10 +124,19 @@ class Study:
         if (name, categorical) not in self._predictors:
             self._check_predictor(name)
             found = read_predictor(self.table, name, categorical=categorical)
-            found = found.take(self._kept) if self.excluded else found
-            self._record(name, "predictor", _described(found), int(found.missing.sum()), found.notes)
-            self._predictors[name, categorical] = found
-        return self._predictors[name, categorical]
+            self._predictors[name, categorical] = found.take(self._kept) if self.excluded else found
+        found = self._predictors[name, categorical]
+        self._record(name, "predictor", _described(found), int(found.missing.sum()), found.notes)
+        return found
+
+    def prediction(self, name: str) -> Floats:
+        """A column of predictions made elsewhere, over the rows kept."""
+        if self.table.find(name) in map(self.table.find, self._outcome_columns):
+            raise InputError(f"{name!r} is the outcome. Name the column that holds the predictions.")
+        found = read_numbers(self.table, name)
+        values = self._keep(found.values)
+        self._record(name, "prediction", "numbers", int(np.isnan(values).sum()), found.notes)
+        return values
 
     def labels(self, name: str) -> Categories:
         """A column of fold labels over the rows kept; -1 where there is none."""
@@ -205,6 +225,11 @@ class Study:
         roles = self.roles
         if roles.ids_restart and not (roles.site and roles.patient):
             raise InputError(f"{option('ids_restart')} needs both {option('site')} and {option('patient')}.")
+        if roles.site and roles.patient and self.table.find(roles.site) == self.table.find(roles.patient):
+            raise InputError(
+                f"{roles.site!r} cannot be both the site and the patient: a report names every site. If it "
+                f"holds patient ids, leave out {option('site')}; patients are then the clusters."
+            )
         self.site: Categories | None = None
         self.patient: Categories | None = None
         self.input_sites: tuple[str, ...] = ()

@@ -13,6 +13,7 @@ from sitefold.designs.audit import Audit, audit
 from sitefold.designs.design import Design, make_design
 from sitefold.designs.rule import TARGETS, is_temporal
 from sitefold.errors import InputError, choices, option
+from sitefold.files.table import column_name
 from sitefold.measures.kinds import KINDS
 from sitefold.measures.outcome import OutcomeKind
 from sitefold.study.formula import Formula, parse_formula, split_formula
@@ -59,6 +60,7 @@ class Analysis:
     study: Study
     job: Job
     site_facts: pd.DataFrame | None
+    formula: Formula  # as written, without derived columns
 
     @property
     def plan(self) -> Plan:
@@ -75,15 +77,20 @@ class Analysis:
 
     def for_target(self, target: str) -> "Analysis":
         """The first model under another target, with that target's own folds."""
-        own = {"target": target, "folds": None, "repeats": 1, "fold_column": None, "local_patients": ()}
+        own: dict[str, Any] = {"target": target, "folds": None, "repeats": 1, "fold_column": None}
+        own |= {"local_patients": (), "bootstrap": None}
         plan = self.plan.model_copy(
             update=own | {"compare_target": (self.design.target, *self.plan.compare_target)}
         )
         design = _design(self.study, plan)
+        _check_options(self.study, plan, self.formula, design, self.job.rules.kind)
+        cases = self.job.cases
+        if plan.add_size or plan.add_means:
+            cases, _ = _cases(self.study, plan, design, self.formula, plan.cluster)
         name, learner = next(iter(self.job.learners.items()))
         rules = replace(self.job.rules, design=design)
         learner.check(rules)
-        job = replace(self.job, plan=plan, rules=rules, learners={name: learner})
+        job = replace(self.job, plan=plan, cases=cases, rules=rules, learners={name: learner})
         return replace(self, job=job)
 
     @cached_property
@@ -119,26 +126,21 @@ def prepare(
 ) -> Analysis:
     """Make every check that needs no fit, and settle every default."""
     plan = draft_plan(study, options)
-    kind = KINDS[study.kind]
-    formula = _formula(study, predictors)
+    kind, study = KINDS[study.kind], study.for_one_run()
+    formula = _formula(study, predictors, plan.fold_column)
     study.check_available(formula.columns)
     design = _design(study, plan)
     _check_options(study, plan, formula, design, kind)
     role, remedy = _cluster_role(study, plan, design)
-    cluster = None if role is None else getattr(study, role).codes
-
-    columns = read_predictors(formula, study.predictor, study.rows)
-    fitted, site_facts = formula, None
-    if plan.add_size or plan.add_means:
-        fitted, site_facts = _add_cluster_facts(study, plan, design, formula, columns, role)
-    cases = Cases(fitted, columns, study.y, study.follow_up, study.time, cluster, np.arange(study.n))
+    cases, site_facts = _cases(study, plan, design, formula, role)
 
     assert plan.primary is not None
     horizon = study.horizon.length if study.horizon and study.follow_up is not None else None
     copies = plan.oversample or plan.bootstrap is not None
     rules = Rules(kind, design, plan.primary, horizon, plan.impute == "iterative", copies, plan.seed)
     models = named_models(model)
-    learners = make_learners(models, tune, rules, remedy if role is None else None)
+    dtypes = _frame_dtypes(study, cases.predictors)
+    learners = make_learners(models, tune, rules, remedy if role is None else None, dtypes)
     objects = {name: one for name, one in models.items() if not isinstance(one, str)}
     settled = {
         "formula": f"{_outcome_text(study)} ~ {formula.text}",
@@ -161,10 +163,21 @@ def prepare(
         () if site is None else tuple(site.levels),
         None if patient is None else patient.codes,
     )
-    analysis = Analysis(study, job, site_facts)
+    analysis = Analysis(study, job, site_facts, formula)
     # Building these can refuse the input, which must happen before the plan is put on record.
     _ = cases.encoder.matrix, analysis.other_targets
     return analysis
+
+
+def _cases(
+    study: Study, plan: Plan, design: Design, formula: Formula, role: str | None
+) -> tuple[Cases, pd.DataFrame | None]:
+    cluster = None if role is None else getattr(study, role).codes
+    columns, site_facts = read_predictors(formula, study.predictor, study.rows), None
+    if plan.add_size or plan.add_means:
+        formula, site_facts = _add_cluster_facts(study, plan, design, formula, columns, role)
+    cases = Cases(formula, columns, study.y, study.follow_up, study.time, cluster, np.arange(study.n))
+    return cases, site_facts
 
 
 def _outcome_text(study: Study) -> str:
@@ -172,11 +185,11 @@ def _outcome_text(study: Study) -> str:
     return names[0] if len(names) == 1 else f"Surv({', '.join(names)})"
 
 
-def _formula(study: Study, predictors: str | Sequence[str]) -> Formula:
+def _formula(study: Study, predictors: str | Sequence[str], fold_column: str | None) -> Formula:
     table, roles = study.table, study.roles
     outcomes = [table.find(name) for name in outcome_columns(roles.outcome, table)]
     if not isinstance(predictors, str):
-        predictors = " + ".join(f"`{table.find(str(name))}`" for name in predictors) or "1"
+        predictors = " + ".join(f"`{table.find(column_name(name))}`" for name in predictors) or "1"
     outcome, right = split_formula(predictors)
     if outcome is not None and [table.find(name) for name in outcome_columns(outcome, table)] != outcomes:
         raise InputError(
@@ -186,7 +199,11 @@ def _formula(study: Study, predictors: str | Sequence[str]) -> Formula:
     times = [roles.time, roles.label_time and roles.label_time.removeprefix("+"), *roles.available.values()]
     used = {
         *outcomes,
-        *(table.find(name) for name in [roles.site, roles.patient, *times] if name and name in table),
+        *(
+            table.find(name)
+            for name in [roles.site, roles.patient, fold_column, *times]
+            if name and name in table
+        ),
     }
     formula = parse_formula(right, table, [name for name in table.columns if name not in used])
     if times[1] and times[1] in table and times[1] != roles.time and table.find(times[1]) in formula.columns:
@@ -287,6 +304,13 @@ def _add_cluster_facts(
     terms = [f"log({name})" if name == f"{role}_size" else quoted(name) for name in facts]
     table = pd.DataFrame({"site": list(clusters.levels), **facts}) if role == "site" else None
     return parse_formula(" + ".join([formula.text, *terms])), table
+
+
+def _frame_dtypes(study: Study, predictors: Predictors) -> dict[str, str]:
+    """The dtypes of categories by which a pipeline may select them, as in the user's own frame."""
+    names = () if study.table.path else predictors.categories
+    dtypes = {name: str(study.table.column(name).dtype) for name in names}
+    return {name: dtype for name, dtype in dtypes.items() if dtype in ("category", "object")}
 
 
 def _wrapped(learners: dict[str, Learner], plan: Plan) -> dict[str, Learner]:

@@ -26,11 +26,19 @@ class Spread:
         order = np.argsort(self.values)
         ranks = np.empty_like(order)
         ranks[order] = np.arange(len(order))
-        return self.values[order[: np.count_nonzero(~np.isnan(self.values))]], ranks
+        return self.values[order[: self._count]], ranks
 
     def observed(self, without: Ints) -> Floats:
         values = np.delete(self.values, without)
         return values[~np.isnan(values)]
+
+    @cached_property
+    def _count(self) -> int:
+        return int(np.count_nonzero(~np.isnan(self.values)))
+
+    def is_empty(self, without: Ints) -> bool:
+        """Whether none of the other rows has a value."""
+        return len(without) >= self._count and not len(self.observed(without))
 
     def quantiles(self, shares: Sequence[float] | Floats, without: Ints) -> Floats:
         """Linearly interpolated quantiles of the other rows; 0 where none has a value."""

@@ -92,13 +92,17 @@ def named_models(model: Any) -> dict[str, Any]:
 
 
 def make_learners(
-    models: Mapping[str, Any], tune: "Grid | None", rules: Rules, no_clusters: str | None
+    models: Mapping[str, Any],
+    tune: "Grid | None",
+    rules: Rules,
+    no_clusters: str | None,
+    dtypes: Mapping[str, str],
 ) -> dict[str, Learner]:
     """`no_clusters` is the remedy, where there are none."""
     known = MODELS[rules.kind.name]
     default = next(iter(known))
     learners: dict[str, Learner] = {}
-    tuned = False
+    own: dict[str, tuple[Any, Grid | None]] = {}
     for name, model in (models or {default: default}).items():
         entry = _look_up(model, rules.kind.name) if isinstance(model, str) else model
         if isinstance(entry, Regression) and entry.needs_clusters and no_clusters:
@@ -106,19 +110,23 @@ def make_learners(
         if isinstance(entry, Regression | Penalised):
             learners[name] = entry
             continue
-        from sitefold.validation.estimators import EstimatorLearner
-
         estimator, grid = entry() if isinstance(model, str) else (entry, None)
         if isinstance(estimator, type) or not hasattr(estimator, "get_params"):
             raise InputError(
                 f"model= got {estimator!r}. Give a model's name, or an instance of a scikit-learn estimator."
             )
+        own[name] = estimator, grid
+    if own:
+        from sitefold.validation.estimators import EstimatorLearner, share_grid
+
         fallback = known[default]
         assert isinstance(fallback, Regression)
-        learners[name], tuned = EstimatorLearner(estimator, tune or grid, rules, fallback), True
-    if tune and not tuned:
+        shares = share_grid(tune, [estimator for estimator, _ in own.values()])
+        for (name, (estimator, grid)), share in zip(own.items(), shares, strict=True):
+            learners[name] = EstimatorLearner(estimator, share or grid, rules, fallback, dtypes)
+    elif tune:
         raise InputError("tune= applies to scikit-learn estimators, forest and boosting. Leave it out.")
-    return learners
+    return {name: learners[name] for name in models or learners}
 
 
 def _look_up(name: str, kind: str) -> Regression | Penalised | Recipe:

@@ -1,5 +1,6 @@
 """A cluster's size and mean predictors, derived once and without outcomes, as ordinary columns."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -29,6 +30,10 @@ def cluster_facts(
         if not np.allclose(mean[cluster[seen & known]], values[seen & known], atol=0):
             facts[f"{role}_mean_{name}"] = mean
     return facts
+
+
+def is_cluster_fact(name: str) -> bool:
+    return bool(re.fullmatch(r"(site|patient)_(size|mean_.+)", name))
 
 
 def _as_numbers(predictors: Predictors) -> Iterator[tuple[str, Floats]]:

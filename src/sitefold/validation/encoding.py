@@ -29,7 +29,7 @@ class Encoding:
     """What was learnt about the predictors. Plain data, so that model.json can hold it.
 
     A missing number becomes its training median. A missing category, or one that training never saw,
-    becomes the most common one.
+    becomes the most common one. A term of a number that training never saw at all (`unobserved`) is zero.
     """
 
     formula: str
@@ -37,6 +37,7 @@ class Encoding:
     levels: dict[str, tuple[str, ...]]
     most_common: dict[str, str]
     constants: dict[str, tuple[float, ...]]
+    unobserved: tuple[str, ...] = ()
 
     @property
     def parsed(self) -> Formula:
@@ -137,6 +138,8 @@ class Encoding:
             ]
 
         values = evaluate(factor.expression, read)
+        if any(leaf.name in self.unobserved for leaf in leaves(factor.expression)):
+            values = np.zeros(len(predictors))
         if not np.isfinite(values).all():
             bad = np.flatnonzero(~np.isfinite(values))
             raise InputError(
@@ -211,6 +214,7 @@ class Encoder:
             seen = tuple(level for level, count in zip(column.levels, counts.tolist(), strict=True) if count)
             levels[name] = seen or (most_common[name],)
         medians = {name: float(spread.quantiles([0.5], without)[0]) for name, spread in self._gappy.items()}
+        unobserved = tuple(name for name, spread in self._gappy.items() if spread.is_empty(without))
         constants = {f.label: learn_constants(f, spread, without) for f, spread in self._learnt.items()}
         return replace(
             known,
@@ -218,6 +222,7 @@ class Encoder:
             levels=levels,
             most_common=most_common,
             constants=constants,
+            unobserved=unobserved,
         )
 
 
@@ -229,7 +234,10 @@ def _state(encoding: Encoding, term: Term) -> list[object]:
     names = [leaf.name for factor in term for leaf in leaves(factor.expression)]
     return [
         *(encoding.constants.get(factor.label) for factor in term),
-        *((encoding.medians.get(name), encoding.most_common.get(name)) for name in names),
+        *(
+            (encoding.medians.get(name), encoding.most_common.get(name), name in encoding.unobserved)
+            for name in names
+        ),
     ]
 
 

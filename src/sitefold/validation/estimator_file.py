@@ -16,9 +16,14 @@ from sitefold.validation.estimators import FittedEstimator, Inputs
 # Estimators of these packages are trusted, and so are the parts below that they are built from.
 _PACKAGES = ("sklearn.", "imblearn.", "sitefold.")
 _PARTS = (
+    "builtins.object",
     "collections.OrderedDict",
     "numpy.dtype",
+    "numpy.number",
     "scipy.interpolate._bsplines.BSpline",
+    "sitefold.models.fit.",
+    "sitefold.models.response.",
+    "sitefold.models.survival_response.",
     "sklearn._loss.",
     "sklearn.calibration._CalibratedClassifier",
     "sklearn.compose._column_transformer.make_column_selector",

@@ -94,14 +94,16 @@ class Inputs:
     named: bool = False
     keeps_gaps: bool = False
     keeps_text: bool = False
+    dtypes: tuple[tuple[str, str], ...] = ()  # of the categories that are not plain text
 
     @classmethod
-    def suiting(cls, estimator: Any) -> "Inputs":
+    def suiting(cls, estimator: Any, dtypes: Mapping[str, str]) -> "Inputs":
         steps = [type(part) for part in _parts(estimator)]
         return cls(
             named=any(hasattr(step, "transform") and _may_use_names(step) for step in steps),
             keeps_gaps=any("Imputer" in step.__name__ for step in steps),
-            keeps_text=any(step.__name__ in _READS_TEXT for step in steps),
+            keeps_text=any(map(_reads_text, _parts(estimator))),
+            dtypes=tuple(dtypes.items()),
         )
 
     def build(self, encoding: Encoding, predictors: Predictors) -> "Floats | pd.DataFrame":
@@ -121,7 +123,17 @@ class Inputs:
                     for label, values in made.items()
                 }
             columns |= made
-        return pd.DataFrame(columns)
+        frame = pd.DataFrame(columns)
+        for name, dtype in self.dtypes:
+            if self.keeps_text and name in frame and name in encoding.levels:
+                levels = pd.CategoricalDtype(list(encoding.levels[name]))
+                frame[name] = frame[name].astype(levels if dtype == "category" else object)
+        return frame
+
+
+def _reads_text(part: Any) -> bool:
+    told_which = pd.api.types.is_list_like(getattr(part, "categorical_features", None))
+    return told_which or type(part).__name__ in _READS_TEXT
 
 
 def _may_use_names(step: type) -> bool:
@@ -155,11 +167,13 @@ class FittedEstimator:
 
 
 class EstimatorLearner:
-    """`fallback` trains in the estimator's place where all training rows have the same outcome."""
+    """`fallback` trains in the estimator's place where the training rows leave nothing to learn."""
 
-    def __init__(self, estimator: Any, tune: Grid | None, rules: Rules, fallback: Learner) -> None:
+    def __init__(
+        self, estimator: Any, tune: Grid | None, rules: Rules, fallback: Learner, dtypes: Mapping[str, str]
+    ) -> None:
         self.name = type(_last_step(estimator)[1]).__name__
-        self.fallback = fallback
+        self.fallback, self.dtypes = fallback, dtypes
         methods = INTERFACES[rules.kind.name].methods
         last = _last_step(estimator)[1]
         predictors = [
@@ -177,7 +191,7 @@ class EstimatorLearner:
                 f"{self.name} does not suit a {rules.kind.name} outcome, which needs an estimator for that kind "
                 f"of outcome with the method {methods[0]}. Choose another estimator."
             )
-        self.settings = _settings(estimator, tune)
+        self.settings = list(ParameterGrid(tune or {}))
         self.candidates = [_seeded(clone(estimator).set_params(**one), rules.seed) for one in self.settings]
         self.tunes = len(self.candidates) > 1
         self.python_fits = 1 + self.tunes * _INNER_FOLDS * len(self.candidates)
@@ -189,16 +203,20 @@ class EstimatorLearner:
         return [note for notes in checks for note in notes]
 
     def train(self, training: Training) -> Trained:
-        if np.ptp(training.outcomes[0][training.rows]) == 0 and training.cases.follow_up is None:
-            note = f"All training rows have the same outcome, so a regression stood in for {self.name}."
+        one_outcome = np.ptp(training.outcomes[0][training.rows]) == 0 and training.cases.follow_up is None
+        takes_groups = has_fit_parameter(_last_step(self.candidates[0])[1], "groups")
+        if one_outcome or not (takes_groups or training.encoding.names()):
+            same = "outcome" if one_outcome else "predictors"
+            note = f"All training rows have the same {same}, so a regression stood in for {self.name}."
             return replace(self.fallback.train(training), notes=(note,))
         best = choose(training, self._predict_all) if self.tunes else 0
         fitted = next(self._fit(training, [self.candidates[best]]))
         settings = {name: str(value) for name, value in self.settings[best].items()}
-        return Trained(training, fitted, settings=settings)
+        notes = [f"The pipeline leaves out {listed(names)}."] if (names := _dropped(fitted.estimator)) else []
+        return Trained(training, fitted, settings=settings, notes=tuple(notes))
 
     def _predict_all(self, inner: Training, test: Ints) -> list[Floats]:
-        if np.ptp(inner.outcomes[0][inner.rows]) == 0:
+        if np.ptp(inner.outcomes[0][inner.rows]) == 0 or not inner.encoding.names():
             return [np.full(len(test), np.nan)] * len(self.candidates)
         predictors, built = inner.encoder.predictors.take(test), {}
         predictions = []
@@ -214,7 +232,7 @@ class EstimatorLearner:
         predictors, built = training.encoder.predictors.take(rows), {}
         target = INTERFACES[rules.kind.name].target(y[rows], rows_of(follow_up, rows))
         for candidate in candidates:
-            inputs = Inputs.suiting(candidate)
+            inputs = Inputs.suiting(candidate, self.dtypes)
             if inputs not in built:
                 built[inputs] = inputs.build(training.encoding, predictors)
             estimator = with_inner_folds(candidate, rules.design, training.cases.origin[rows], training.cut)
@@ -230,29 +248,51 @@ class EstimatorLearner:
             )
 
 
+def _dropped(fitted: Any) -> list[str]:
+    """The columns that no part of a ColumnTransformer asked for."""
+    return [
+        column
+        if isinstance(column, str)
+        else str(getattr(part, "feature_names_in_", range(column + 1))[column])
+        for part in _parts(getattr(fitted, "best_estimator_", fitted))
+        for name, step, columns in getattr(part, "transformers_", ())
+        if name == "remainder" and step == "drop"
+        for column in columns
+    ]
+
+
 def _predicts_by_group(estimator: Any) -> bool:
     return "groups" in inspect.signature(estimator.predict).parameters
 
 
-def _settings(estimator: Any, tune: Grid | None) -> list[dict[str, Any]]:
-    """Each combination, with short names such as 'C' spelt out for the one pipeline step that has them."""
-    known = list(estimator.get_params(deep=True))
-
-    def full_name(name: str) -> str:
-        found = [name] if name in known else [key for key in known if key.endswith(f"__{name}")]
-        if len(found) > 1:
-            raise InputError(f"tune= names {name!r}, which could be {listed(found)}. Give the full name.")
-        if not found:
-            raise InputError(
-                f"tune= names {name!r}, which the estimator does not have. {choices(name, known)}"
-            )
-        return found[0]
-
+def share_grid(tune: Grid | None, estimators: Sequence[Any]) -> list[Grid]:
+    """Each estimator's part of the grid, with short names such as 'C' spelt out for the step that has them."""
     try:
-        grid = ParameterGrid(tune or {})
+        grids = ParameterGrid(tune or {}).param_grid
     except (TypeError, ValueError) as error:
         raise InputError(f"tune= must map each setting to a list of values to try. {error}") from None
-    return [{full_name(name): value for name, value in one.items()} for one in grid]
+    settings = [list(estimator.get_params(deep=True)) for estimator in estimators]
+    for name in (name for grid in grids for name in grid):
+        if not any(_full_name(name, known) for known in settings):
+            every = (key for known in settings for key in known)
+            raise InputError(
+                f"tune= names {name!r}, which the estimator does not have. {choices(name, every)}"
+            )
+    shares = [
+        [
+            {full: values for name, values in grid.items() if (full := _full_name(name, known))}
+            for grid in grids
+        ]
+        for known in settings
+    ]
+    return [share if any(share) else [] for share in shares]
+
+
+def _full_name(name: str, known: Sequence[str]) -> str | None:
+    found = [name] if name in known else [key for key in known if key.endswith(f"__{name}")]
+    if len(found) > 1:
+        raise InputError(f"tune= names {name!r}, which could be {listed(found)}. Give the full name.")
+    return found[0] if found else None
 
 
 def _seeded(estimator: Any, seed: int) -> Any:

@@ -36,7 +36,7 @@ class FoldResult:
 def run_fold(job: Job, index: int) -> FoldResult:
     fold = job.rules.design[index]
     training = Training(job.cases, job.rules, fold.train, fold.cut)
-    unseen = _unseen_levels(job, training, fold)
+    unseen = _unseen(job, training, fold)
     trained = {name: learner.train(training) for name, learner in job.learners.items()}
     predicted = {name: each.predict(fold.test) for name, each in trained.items()}
     unadapted = None
@@ -52,8 +52,11 @@ def run_fold(job: Job, index: int) -> FoldResult:
     )
 
 
-def _unseen_levels(job: Job, training: Training, fold: Fold) -> list[str]:
-    notes = []
+def _unseen(job: Job, training: Training, fold: Fold) -> list[str]:
+    notes = [
+        f"{name!r} has no value in the training rows of fold {fold.name}, so its terms were left out there."
+        for name in training.encoding.unobserved
+    ]
     for name, column in job.cases.predictors.categories.items():
         seen = training.encoding.levels[name]
         for code, level in enumerate(column.levels if len(seen) < len(column.levels) else ()):

@@ -2,6 +2,7 @@
 
 import hashlib
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -14,8 +15,10 @@ from sitefold.errors import InputError, counted, listed, option
 from sitefold.files.table import Table
 from sitefold.files.write import write_file
 from sitefold.measures.kinds import KINDS
+from sitefold.study.cells import rows_phrase
 from sitefold.study.columns import Categories, read_labels
 from sitefold.study.roles import Roles
+from sitefold.study.times import read_times
 from sitefold.validation.adaptation import Adaptation, Unadapted, methods_for
 from sitefold.validation.encoding import Encoding
 from sitefold.validation.equation import Equation, Predicted
@@ -163,6 +166,7 @@ class Model(Stored):
         if known := [label for label in self.sites if label in renewed]:
             notes.append(f"What the model knew of site {listed(known)} is replaced by what these rows show.")
         updated = {
+            "study": replace(self.study, site=self.study.site or site),
             "adaptations": (*kept, *learnt),
             "notes": (*self.notes, *(f"Update: {note}" for note in notes)),
         }
@@ -228,7 +232,16 @@ class Model(Stored):
         posterior = self.equation.response.posterior(
             self._eta(history)[rows], history.y[rows], codes, len(patients), rows_of(history.follow_up, rows)
         )
-        return pd.Index(patients).get_indexer(pd.Index(now)), posterior
+        places = pd.Index(patients).get_indexer(pd.Index(now))
+        if (time := self.study.time) and time in table and time in history.table:
+            latest = np.full(len(patients) + 1, np.nan)
+            np.fmax.at(latest, codes, read_times(history.table, time).values[rows])
+            if (leaking := latest[places] >= read_times(table, time).values).any():
+                raise InputError(
+                    f"For {rows_phrase(leaking)} of {table.name}, {option('history')} has an outcome of that "
+                    f"patient that is not earlier, by {time!r}. Keep only earlier rows in the history."
+                )
+        return places, posterior
 
     def _patient_keys(self, table: Table) -> "pd.Series[str]":
         def keys(name: str | None, role: Literal["site", "patient"]) -> "pd.Series[str]":

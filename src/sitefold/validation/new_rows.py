@@ -13,6 +13,7 @@ from sitefold.files.table import ReadOptions, Table, name_key, split_code
 from sitefold.study.columns import Categories, Numbers, read_predictor
 from sitefold.study.outcome import Kind, outcome_columns, read_outcome
 from sitefold.study.roles import Roles
+from sitefold.validation.cluster_facts import is_cluster_fact
 from sitefold.validation.encoding import Encoding
 from sitefold.validation.imputation import Imputer
 from sitefold.validation.predictors import Predictors
@@ -50,9 +51,14 @@ def read_new_rows(
     ]
     codes = (*inherited, *ReadOptions(na=reading.get("na") or ()).na)
     table = read_table(data, expected=needed, **{**reading, "na": codes})
-    if len(absent := [repr(name) for name in needed if name not in table]) > 1:
+    absent = [name for name in needed if name not in table]
+    derived = any(map(is_cluster_fact, absent))
+    if len(absent) > 1 or derived:
         raise InputError(
-            f"The model needs the columns {listed(absent, most=20)}, which {table.name} lacks. Add them."
+            f"The model needs {listed(map(repr, absent), most=20)}, which {table.name} lacks. Add or rename "
+            "columns to match."
+            + " A size is the cluster's number of rows, and a mean is over those rows; for known sites, see "
+            "the table site_facts." * derived
         )
 
     notes, surprises = list(table.notes), []

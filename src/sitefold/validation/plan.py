@@ -4,6 +4,7 @@ import datetime
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 import numpy as np
+import pandas as pd
 import tomli_w
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -22,7 +23,7 @@ def _several(given: Any) -> Any:
 def _written(given: Any) -> Any:
     if isinstance(given, datetime.timedelta):
         return f"{given / datetime.timedelta(days=1):g}d"
-    return str(given) if isinstance(given, datetime.date | np.generic) else given
+    return str(given) if isinstance(given, datetime.date | np.generic | pd.Period) else given
 
 
 Several = Annotated[tuple[Item, ...], BeforeValidator(_several)]

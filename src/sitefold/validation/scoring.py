@@ -8,11 +8,10 @@ import pandas as pd
 
 from sitefold.arrays import Bools, Floats
 from sitefold.errors import InputError, listed, option
+from sitefold.files.table import column_name
 from sitefold.measures.kinds import KINDS
 from sitefold.measures.scored import Scored
-from sitefold.study.columns import read_numbers
 from sitefold.study.numbers import as_number
-from sitefold.study.outcome import outcome_columns
 from sitefold.study.study import Study
 from sitefold.validation.analysis import draft_plan
 from sitefold.validation.describe import characteristics, flow, study_facts
@@ -30,7 +29,8 @@ _TARGETS = ("new-site", "new-patient")
 def plan_scoring(study: Study, prediction: str | Sequence[str], **options: Any) -> Plan:
     if unknown := [name for name in options if name not in _OPTIONS]:
         raise InputError(f"Scoring takes no {listed(unknown)}. Its options are {listed(_OPTIONS)}.")
-    plan = draft_plan(study, options, prediction=prediction)
+    names = prediction if isinstance(prediction, list | tuple | pd.Index) else [prediction]
+    plan = draft_plan(study, options, prediction=[column_name(name) for name in names])
     several_sites = study.site is not None and len(study.site.levels) > 1
     if plan.target not in (None, *_TARGETS[not several_sites :]):
         raise InputError(
@@ -42,7 +42,7 @@ def plan_scoring(study: Study, prediction: str | Sequence[str], **options: Any) 
 
 def run_scoring(study: Study, plan: Plan, workers: Workers) -> Findings:
     """A row that lacks any of the predictions is left out for all, so that they are compared on the same rows."""
-    kind = KINDS[study.kind]
+    kind, study = KINDS[study.kind], study.for_one_run()
     given = {name: _read(study, name) for name in plan.prediction}
     number = None if plan.baseline is None or plan.baseline in study.table else as_number(plan.baseline)
     baseline = None
@@ -93,13 +93,8 @@ def run_scoring(study: Study, plan: Plan, workers: Workers) -> Findings:
 
 
 def _read(study: Study, name: str) -> Floats:
-    table = study.table
-    if table.find(name) in map(table.find, outcome_columns(study.roles.outcome, table)):
-        raise InputError(f"{name!r} is the outcome. Name the column that holds the predictions.")
-    numbers = read_numbers(table, name)
-    values = numbers.values[study.rows - 1]
+    values = study.prediction(name)
     KINDS[study.kind].check_predictions(values[~np.isnan(values)], name)
-    study.notes += [note for note in numbers.notes if note not in study.notes]
     return values
 
 

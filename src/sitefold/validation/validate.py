@@ -88,10 +88,12 @@ def run_fit(analysis: Analysis, workers: Workers) -> Model:
     job = analysis.job
     name = next(iter(job.learners))
     model = run_all(fit_final, job, [name], workers, stage="Final model")[0].model
+    tables = dict(model.tables)
+    if analysis.site_facts is not None:
+        tables["site_facts"] = analysis.site_facts
     if job.plan.bootstrap:
-        corrected = optimism(replace(job, learners={name: job.learners[name]}), workers)
-        return model.model_copy(update={"tables": model.tables | {"optimism": corrected}})
-    return model
+        tables["optimism"] = optimism(replace(job, learners={name: job.learners[name]}), workers)
+    return model.model_copy(update={"tables": tables})
 
 
 def _train(job: Job, final_models: list[str], workers: Workers) -> tuple[dict[str, Final], HeldOut]:
