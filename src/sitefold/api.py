@@ -174,7 +174,7 @@ def from_plan(
     analysis = None
     if stored.formula:
         models = list(stored.model) if model is None else model
-        analysis = prepare(study, stored.formula, models, tune or stored.tune or None, **options)
+        analysis = prepare(study, stored.formula, models, tune or stored.grids() or None, **options)
     plan = analysis.plan if analysis else plan_scoring(study, stored.prediction, **options)
     if stored.data_sha256 not in (None, plan.data_sha256):
         raise InputError(

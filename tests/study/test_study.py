@@ -203,7 +203,7 @@ def test_a_competing_event_is_never_silently_censored():
     [
         ({}, None, "needs --horizon"),
         ({}, 0, "needs --horizon"),
-        ({}, 365, "nobody is followed past it"),
+        ({}, 366, "nobody is followed that long"),
         ({}, 2, "before the first event"),
         ({}, "1y", "plain numbers"),
         ({"days": [5, -8, 20, 30, 1]}, 10, "negative follow-up time in row 2"),

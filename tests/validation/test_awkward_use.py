@@ -1,12 +1,17 @@
 """Honest but unusual input, and options in combination."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from made_up import clinics
+from shared_data import shared_table
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -186,6 +191,60 @@ def test_each_estimator_is_tuned_on_the_settings_that_it_has():
         ("near", "n_neighbors"),
         ("shrunk", "C"),
     }
+
+
+def test_a_plan_reruns_the_very_grids_that_were_tried(tmp_path):
+    frame, model = clinics(sites=3), LogisticRegression()
+    tune = [{"C": [0.001], "class_weight": [None]}, {"C": [1.0], "class_weight": [{0: 1, 1: 9}, "balanced"]}]
+    first = sf.validate(by_site(frame), "age", model=model, tune=tune, jobs=1, out=tmp_path)
+    again = sf.run_plan(tmp_path / "plan.toml", frame, model=model, jobs=1)
+    assert again.plan.grids() == tune
+    assert again.predictions.equals(first.predictions)
+
+
+def test_a_misspelt_keyword_is_named():
+    with pytest.raises(sf.InputError, match="no option 'sites'"):
+        sf.Study(clinics(), outcome="y", sites="site")
+
+
+def test_a_splitter_and_a_mixed_model_can_be_routed_different_groups():
+    frame = clinics(sites=3)
+    groups = frame[["site", "patient"]]
+    run = partial(cross_val_score, X=frame[["age"]], y=frame["y"], cv=sf.NewSiteSplit(), error_score="raise")
+    with sklearn.config_context(enable_metadata_routing=True):
+        with pytest.raises(sf.InputError, match="set_fit_request"):
+            run(sf.RandomInterceptLogistic(), params={"groups": groups})
+        model = sf.RandomInterceptLogistic().set_fit_request(groups="cluster")
+        assert len(run(model, params={"groups": groups, "cluster": frame["site"]})) == 3
+
+
+@pytest.mark.parametrize(("write", "name"), [("to_csv", "data.csv"), ("to_parquet", "data.parquet")])
+def test_a_dot_leaves_out_a_saved_index(write, name, tmp_path):
+    getattr(clinics()[["y", "age"]].sort_values("y"), write)(tmp_path / name)
+    assert sf.fit(sf.Study(tmp_path / name, outcome="y"), ".").columns == ("age",)
+
+
+def test_a_swapped_time_and_status_are_recognised():
+    with pytest.raises(sf.InputError, match="The order is"):
+        sf.Study(clinics(), outcome="Surv(y, day)", horizon=0.5)
+
+
+def test_follow_up_counted_from_entry_at_later_visits_is_refused():
+    visits = shared_table("data/pbcseq.csv")
+    roles = {"outcome": "Surv(futime, status)", "patient": "id", "horizon": 365, "competing": "composite"}
+    with pytest.raises(sf.InputError, match="counted from each row's own visit"):
+        sf.Study(visits, time="day", **roles)
+    assert "If the rows are visits" in sf.Study(visits, **roles).notes[-1]
+    assert sf.Study(visits.assign(futime=visits["futime"] - visits["day"]), time="day", **roles).n == 1945
+
+
+def test_local_patients_with_short_follow_up_do_not_stop_the_run():
+    study = sf.Study(clinics(), outcome="Surv(day, y)", site="site", horizon=300)
+    result = sf.validate(study, "age", local_patients=2)
+    assert "follow-up was too short" in result.notes["design"][-1]
+    assert set(result.tables["local_updates"]["method"]) == {"none", "intercept", "slope"}
+    with pytest.raises(sf.InputError, match="Site S0: Follow-up"):
+        result.model.update(clinics().query("day < 200"), method="slope")
 
 
 def test_a_forest_without_predictors_is_the_null_model():

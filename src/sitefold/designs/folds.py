@@ -153,7 +153,7 @@ class Design:
         if self.temporal:
             remedy = f"Give a later {option('cut')}, a longer window or a shorter horizon"
         elif self.holds_out_sites:
-            remedy = "Every fold needs 2 training sites. Add sites, or hold out fewer at a time"
+            remedy = "Every fold needs 2 training sites. Hold out fewer at a time, or choose the target new-patient"
         else:
             remedy = f"Give more {option('folds')}"
         return InputError(

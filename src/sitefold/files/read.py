@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from sitefold.errors import InputError, option
+from sitefold.errors import InputError, listed, option
 from sitefold.files.table import ReadOptions, Table, split_code
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -31,6 +31,12 @@ def read_table(source: Any, *, expected: Sequence[str] = (), **options: Any) -> 
     compressed. `expected` column names help to find the header and the sheet. The other keywords are those
     of `ReadOptions`.
     """
+    known = vars(ReadOptions())
+    if unknown := [name for name in options if name not in known]:
+        raise InputError(
+            f"There is no option {unknown[0]!r} here. Check its spelling; those for reading are "
+            f"{listed(known, most=9)}."
+        )
     given = ReadOptions(**options)
     if isinstance(source, Table):
         changed = {name: value for name, value in vars(given).items() if value}

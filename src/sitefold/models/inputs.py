@@ -71,6 +71,11 @@ def clusters(groups: ArrayLike, rows: int) -> tuple[Ints, NDArray[Any]]:
     """A code for each row, and the sorted labels."""
     if isinstance(groups, list | tuple):
         groups = pd.Series(groups)  # NumPy would turn a NaN among strings into the label "nan".
+    if isinstance(groups, pd.DataFrame) and groups.shape[1] > 1:
+        raise InputError(
+            f"groups has the columns {listed(groups.columns)}, and a model takes one. If those are for a "
+            'splitter, call set_fit_request(groups="cluster") on the model, and pass its column as "cluster".'
+        )
     labels: Any = (
         groups if isinstance(groups, pd.Series) and len(groups) == rows else _vector(groups, "groups", rows)
     )

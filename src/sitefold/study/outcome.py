@@ -19,6 +19,7 @@ from sitefold.study.spellings import match_labels
 Kind = Literal["binary", "continuous", "time-to-event"]
 _COMPETING = ("censor", "composite")
 _FEW_VALUES = 5
+_MOST_STATUSES = 30
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,11 @@ def read_outcome(
         return Outcome("continuous", found.values, notes=found.notes)
     else:
         labels = read_labels(table, name, levels=[event] if kind and event else [], role="outcome")
+        if time and len(labels.levels) > _MOST_STATUSES:
+            raise InputError(
+                f"{table.where(name)} has {len(labels.levels):,} values, too many for a status. The order is "
+                "Surv(time, status)."
+            )
         if time and competing is None and len(labels.levels) > 2:
             raise InputError(
                 f"{table.where(name)} has the values {listed(map(repr, labels.levels))}, so there may be a "

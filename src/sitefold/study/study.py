@@ -26,6 +26,7 @@ from sitefold.study.times import Times, format_time, parse_time, read_times
 
 # In days. Anything longer is more likely a date that a spreadsheet has turned into a number.
 _LONGEST_DELAY = 15_000
+_FEW_REVISITS = 10
 
 
 class Study:
@@ -142,7 +143,8 @@ class Study:
         """A column of fold labels over the rows kept; -1 where there is none."""
         found = read_labels(self.table, name)
         found = found.take(self._kept) if self.excluded else found
-        self._record(name, "fold", _described(found), int(found.missing.sum()), found.notes)
+        # Neither labels nor notes on their spelling are recorded: a fold may be named after a patient.
+        self._record(name, "fold", counted(len(found.levels), "fold"), int(found.missing.sum()))
         return found
 
     def check_available(self, predictors: Iterable[str]) -> None:
@@ -296,6 +298,7 @@ class Study:
         self.horizon = None if roles.horizon is None else self.duration(roles.horizon, "horizon")
         if self.follow_up is not None:
             self._check_horizon(self.follow_up)
+            self._check_origin(self.follow_up)
 
     def _more_times(self, name: str, role: str) -> Floats:
         """A column of times on the scale of `time`, or of delays after it."""
@@ -336,15 +339,35 @@ class Study:
                 f"A time-to-event outcome needs {option('horizon')}: the time, above 0, by which the risk "
                 f"is predicted. {span}."
             )
-        if self.horizon.length >= follow_up.max():
+        if self.horizon.length > follow_up.max():
             raise InputError(
-                f"{option('horizon')} is {self.horizon}, and nobody is followed past it. {span}."
+                f"{option('horizon')} is {self.horizon}, and nobody is followed that long. {span}."
             )
         first = follow_up[self.y == 1].min()
         if self.horizon.length < first:
             raise InputError(
                 f"{option('horizon')} is {self.horizon}, before the first event, at {first:g}. {span}."
             )
+
+    def _check_origin(self, follow_up: Floats) -> None:
+        """Follow-up that is counted from entry at every visit lets a later visit show that the patient lived."""
+        if self.patient is None:
+            return
+        rows = np.flatnonzero(self.y == 1)
+        rows = rows[np.argsort(self.patient.codes[rows], kind="stable")]
+        revisits = np.diff(self.patient.codes[rows]) == 0
+        if self.time is not None:
+            revisits &= np.abs(np.diff(self.time[rows])) > 0
+        if revisits.sum() < _FEW_REVISITS or np.diff(follow_up[rows])[revisits].any():
+            return
+        finding = (
+            f"{self._outcome_columns[0]!r} is the same in all of a patient's rows, but follow-up must be "
+            "counted from each row's own visit, or later visits give away who lived to have them. Subtract "
+            "the time since entry from it, or keep only each patient's first row."
+        )
+        if self.time is not None:
+            raise InputError(finding)
+        self.notes.append(f"If the rows are visits: {finding}")
 
     def _check_predictor(self, name: str) -> None:
         column = self.table.find(name)

@@ -1,5 +1,6 @@
 """From a study and the user's choices to an analysis that is checked and ready to run."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,7 +24,7 @@ from sitefold.study.study import Study
 from sitefold.validation.catalogue import make_learners, named_models
 from sitefold.validation.cluster_facts import cluster_facts
 from sitefold.validation.learners import Best, Learner, Oversampled
-from sitefold.validation.plan import Plan
+from sitefold.validation.plan import Plan, written_grids
 from sitefold.validation.predictors import Predictors, read_predictors
 from sitefold.validation.stored import versions
 from sitefold.validation.training import Cases, Rules
@@ -33,6 +34,8 @@ _OVERLAP = (
     f"for each row. Use the model cox, or cluster by {option('site')}. For recurrent events, give "
     f"{option('time')}, the start of each row, to show that rows do not overlap."
 )
+# What R and pandas leave of a saved index. In a file sorted by outcome, it would give the outcome away.
+_ROW_NUMBERS = re.compile(r"column 1|Unnamed: 0|__index_level_\d+__")
 _TEMPORAL = frozenset(filter(is_temporal, TARGETS))
 _FIXED_BY_THE_DATA = ("format", "data", "data_sha256", "formula", "study", "estimators", "versions")
 
@@ -149,7 +152,7 @@ def prepare(
         "model": tuple(one if isinstance(one, str) else name for name, one in models.items())
         or tuple(learners),
         "estimators": {name: " ".join(repr(one).split()) for name, one in objects.items()},
-        "tune": _plain_grid(tune),
+        "tune": written_grids(tune),
     }
     learners = _wrapped(learners, plan)
     design.notes += dict.fromkeys(note for learner in learners.values() for note in learner.check(rules))
@@ -205,7 +208,8 @@ def _formula(study: Study, predictors: str | Sequence[str], fold_column: str | N
             if name and name in table
         ),
     }
-    formula = parse_formula(right, table, [name for name in table.columns if name not in used])
+    spare = [name for name in table.columns if name not in used and not _ROW_NUMBERS.fullmatch(name)]
+    formula = parse_formula(right, table, spare)
     if times[1] and times[1] in table and times[1] != roles.time and table.find(times[1]) in formula.columns:
         raise InputError(
             f"{times[1]!r} says when the outcome became known, so it cannot be a predictor. Leave it out."
@@ -321,14 +325,3 @@ def _wrapped(learners: dict[str, Learner], plan: Plan) -> dict[str, Learner]:
         raise InputError(f"{option('choose_best')} needs two or more models to choose from.")
     best: dict[str, Learner] = {"best": Best(asked)} if plan.choose_best else {}
     return best | asked | learners
-
-
-def _plain_grid(tune: Any) -> dict[str, list[Any]]:
-    plain: dict[str, list[Any]] = {}
-    for grid in [tune] if isinstance(tune, Mapping) else tune or []:
-        for name, values in grid.items():
-            values = [value.item() if isinstance(value, np.generic) else value for value in values]
-            plain.setdefault(name, []).extend(
-                v if isinstance(v, int | float | str) else repr(v) for v in values
-            )
-    return plain

@@ -204,8 +204,7 @@ class EstimatorLearner:
 
     def train(self, training: Training) -> Trained:
         one_outcome = np.ptp(training.outcomes[0][training.rows]) == 0 and training.cases.follow_up is None
-        takes_groups = has_fit_parameter(_last_step(self.candidates[0])[1], "groups")
-        if one_outcome or not (takes_groups or training.encoding.names()):
+        if one_outcome or not training.encoding.names():
             same = "outcome" if one_outcome else "predictors"
             note = f"All training rows have the same {same}, so a regression stood in for {self.name}."
             return replace(self.fallback.train(training), notes=(note,))

@@ -104,7 +104,6 @@ class HeldOut:
             site=rows_of(job.site, rows),
             site_labels=job.site_labels,
             patient=rows_of(job.patient, rows),
-            fold=fold,
             row=rows if design.repeats > 1 else None,
             new_sites=design.holds_out_sites,
             fitted=True,

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sitefold.arrays import Floats, Ints
-from sitefold.errors import counted
+from sitefold.errors import InputError, counted
 from sitefold.measures.scored import Scored
 from sitefold.validation.adaptation import Adaptation, methods_for
 from sitefold.validation.folds import HeldOut
@@ -29,6 +29,7 @@ def adapted_predictions(held_out: HeldOut) -> tuple[dict[tuple[str, int], Scored
     values: dict[tuple[str, int], list[Floats]] = defaultdict(list)
     rows: list[Ints] = []
     folds: list[int] = []
+    refused = 0
     for index, result in enumerate(held_out.results):
         assert result.unadapted is not None
         for site in np.unique(job.site[result.test]):
@@ -45,14 +46,21 @@ def adapted_predictions(held_out: HeldOut) -> tuple[dict[tuple[str, int], Scored
                 outcomes = cases.y[result.test[first]], rows_of(cases.follow_up, result.test[first])
                 for method in methods:
                     local = result.unadapted.take(first)
-                    adaptation = Adaptation.learn(None, method, kind, local, outcomes, job.rules.horizon)
-                    values[method, size].append(adaptation.apply(kind, new).values)
+                    try:
+                        adaptation = Adaptation.learn(None, method, kind, local, outcomes, job.rules.horizon)
+                    except InputError:
+                        refused += 1
+                        values[method, size].append(new.values)
+                    else:
+                        values[method, size].append(adaptation.apply(kind, new).values)
     scored_rows, fold = np.concatenate(rows), np.repeat(folds, [len(each) for each in rows])
     used = len(pd.unique(job.site[scored_rows]))
     note = (
         f"Local updating is scored on {counted(len(pd.unique(scored_rows)), 'row')} that no update used, in the "
         f"{used:,} of {counted(len(job.site_labels), 'site')} with more than {counted(sizes[-1], 'patient')}."
     )
+    if refused:
+        note += f" In {counted(refused, 'update')} follow-up was too short, so the predictions stayed as they were."
     return {
         key: held_out.scored_rows(scored_rows, fold, np.concatenate(parts)) for key, parts in values.items()
     }, note

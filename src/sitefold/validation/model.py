@@ -157,9 +157,12 @@ class Model(Stored):
         for code in np.unique(codes[new.has_outcome]).tolist():
             rows = np.flatnonzero(new.has_outcome & (codes == code))
             outcomes = new.y[rows], rows_of(new.follow_up, rows)
-            learnt.append(
-                Adaptation.learn(labels[code], chosen, kind, unadapted.take(rows), outcomes, self.horizon)
-            )
+            try:
+                learnt.append(
+                    Adaptation.learn(labels[code], chosen, kind, unadapted.take(rows), outcomes, self.horizon)
+                )
+            except InputError as error:
+                raise InputError(f"Site {labels[code]}: {error}" if sites else str(error)) from None
         renewed = {each.site for each in learnt}
         kept = [each for each in self.adaptations if each.site not in renewed and None not in renewed]
         notes = [*new.notes, *new.surprises]

@@ -1,6 +1,9 @@
 """The plan: every choice that decides the results, fixed before any fit."""
 
+import ast
 import datetime
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 import numpy as np
@@ -29,6 +32,32 @@ def _written(given: Any) -> Any:
 Several = Annotated[tuple[Item, ...], BeforeValidator(_several)]
 Written = Annotated[str, BeforeValidator(_written)]
 Share = Annotated[float, Field(gt=0, lt=1)]
+WrittenGrid = dict[str, list[bool | int | float | str]]
+
+
+def written_grids(tune: Any) -> WrittenGrid | list[WrittenGrid]:
+    """TOML has no None or tuple, so such a setting is kept as Python writes it."""
+    grids = [
+        _each_value(grid, _setting_text)
+        for grid in ([tune or {}] if isinstance(tune or {}, Mapping) else tune)
+    ]
+    return grids[0] if len(grids) == 1 else grids
+
+
+def _each_value(grid: Mapping[str, Any], change: Callable[[Any], Any]) -> dict[str, list[Any]]:
+    return {name: [change(value) for value in values] for name, values in grid.items()}
+
+
+def _setting_text(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, int | float | str) else repr(value)
+
+
+def _setting(written: Any) -> Any:
+    if isinstance(written, str) and written.startswith(("None", "(", "[", "{")):
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError):
+            return ast.literal_eval(written)
+    return written
 
 
 class Plan(Stored):
@@ -71,7 +100,7 @@ class Plan(Stored):
     study: Roles
     # Python objects are described for the record, never rebuilt from a plan.
     estimators: dict[str, str] = Field(default_factory=dict)
-    tune: dict[str, list[bool | int | float | str]] = Field(default_factory=dict)
+    tune: WrittenGrid | list[WrittenGrid] = Field(default_factory=dict)
     versions: dict[str, str] = Field(default_factory=dict)
 
     @model_validator(mode="before")
@@ -81,6 +110,11 @@ class Plan(Stored):
         if isinstance(study, dict) and isinstance(formula, str) and (outcome := split_formula(formula)[0]):
             return content | {"study": {"outcome": outcome} | study}
         return content
+
+    def grids(self) -> list[dict[str, list[Any]]]:
+        """`tune` as scikit-learn takes it."""
+        written = self.tune if isinstance(self.tune, list) else [self.tune]
+        return [_each_value(grid, _setting) for grid in written] if self.tune else []
 
     def toml(self) -> bytes:
         def stated(table: dict[str, Any]) -> dict[str, Any]:
