@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from sitefold.arrays import Floats
+from sitefold.arrays import Floats, Ints
 from sitefold.measures.metric import Estimates, SiteEffects
 from sitefold.measures.scored import Scored, divide
 from sitefold.measures.within import average_sites
@@ -13,6 +13,8 @@ from sitefold.models.fit import Fit
 from sitefold.models.random_intercept import fit_random_intercept
 from sitefold.models.response import LogisticResponse
 from sitefold.models.sample import Sample
+
+_THINNED_ROWS = 400_000
 
 
 def citl_within(scored: Scored) -> SiteEffects | None:
@@ -28,8 +30,7 @@ def citl_within(scored: Scored) -> SiteEffects | None:
         # The model takes the likeness of a patient's rows for a difference of sites.
         return effects
     sigma = _response(fit).sigma
-    centre = fit.intercept + _reweighted_citl(scored, risk, sigma)
-    return replace(effects, centre=centre, tau2=sigma**2, weight=1 / (effects.variance + sigma**2))
+    return replace(effects, centre=fit.intercept, tau2=sigma**2, weight=1 / (effects.variance + sigma**2))
 
 
 def slope_within(scored: Scored) -> SiteEffects | None:
@@ -55,45 +56,27 @@ def slope_within(scored: Scored) -> SiteEffects | None:
     by_site = _one_step(scored, np.full(sites.count, slope), risk, rest)
     if (effects := average_sites(scored, replace(by_site, pairs=by_site.size))) is None:
         return None
-    return replace(effects, centre=slope + _reweighted_slope(scored, risk, x))
+    return replace(effects, centre=slope)
 
 
-def _typical_weights(scored: Scored) -> Floats:
-    """Each site's mean weight of a non-event and of an event. A site with few borrows from the others."""
-    assert scored.weight is not None
-    classes = scored.classes(scored.sites)
-    total, count = (classes.total(values).reshape(-1, 2) for values in (scored.weight, scored.weight > 0))
-    return np.asarray((total + 3 * divide(total.sum(axis=0), count.sum(axis=0))) / (count + 3))
+def _thinned(scored: Scored, weight: Floats) -> tuple[Ints, Ints, int]:
+    """Copies of a weighted sample that need no weights: their rows, each row's copy, and how many there are.
 
-
-def _among_known(scored: Scored, risk: Floats) -> tuple[Floats, Floats]:
-    """The residual and the variance of each row as the unweighted fit saw it."""
-    assert scored.weight is not None
-    others, events = _typical_weights(scored)[scored.sites.codes].T
-    known, sampled = scored.weight > 0, risk * others / (risk * others + (1 - risk) * events)
-    return known * (scored.y - sampled), known * sampled * (1 - sampled)
-
-
-def _reweighted_citl(scored: Scored, risk: Floats, sigma: float) -> float:
-    """What the weights add to the unweighted fit. A small site's step is biased, so it counts for little."""
-    if scored.weight is None:
-        return 0.0
-    sites, (residual, variance) = scored.sites, _among_known(scored, risk)
-    information = sites.total(variance)
-    weighted = divide(*(sites.total(scored.weighted(part)) for part in (scored.y - risk, risk * (1 - risk))))
-    change = np.nan_to_num(weighted - divide(sites.total(residual), information))
-    precision = information / (1 + sigma**2 * information)
-    return float(precision @ (change * information / (information + 10)) / precision.sum())
-
-
-def _reweighted_slope(scored: Scored, risk: Floats, x: Floats) -> float:
-    """What the weights add to the unweighted fit, in which early events, at higher risks, are too common."""
-    if scored.weight is None:
-        return 0.0
-    sites, (residual, variance) = scored.sites, _among_known(scored, risk)
-    rest = x - sites.each_row(divide(sites.total(variance * x), sites.total(variance)))
-    relative = scored.weight / _typical_weights(scored).ravel()[scored.classes(sites).codes]
-    return float(np.nan_to_num(divide(((relative - 1) * residual) @ rest, variance @ rest**2)))
+    Keeping a row with chance weight / (a control's weight) leaves those who would have been followed to the
+    horizon whatever their outcome, which is a random sample of each site. Copies average out the chance.
+    """
+    sites, controls = scored.sites, (scored.y == 0) & (weight > 0)
+    # Where a site has no control, its own weights would depend on how its outcomes fell.
+    usual = weight[controls].mean() if controls.any() else 1.0
+    largest = np.maximum(sites.span(weight)[1], usual * (sites.total(controls) == 0))
+    copies = int(np.clip(_THINNED_ROWS // len(weight), 2, 20))
+    known = np.flatnonzero(weight)
+    known = known[
+        np.lexsort([values[known] for values in (scored.prediction, weight, scored.y, sites.codes)])
+    ]
+    draws = (np.random.default_rng(0).random(len(known)) + np.arange(copies)[:, None] / copies) % 1
+    copy, place = np.nonzero(draws < weight[known] / largest[sites.codes[known]])
+    return known[place], copy, copies
 
 
 def _response(fit: Fit) -> LogisticResponse:
@@ -104,22 +87,18 @@ def _response(fit: Fit) -> LogisticResponse:
 def _fit(scored: Scored, X: Floats, offset: Floats) -> tuple[Fit, Floats] | None:
     """The fit and each site's predicted effect; None if the first coefficient has no finite estimate."""
     y, sites = scored.y, scored.sites
-    codes = sites.codes
+    codes, copies = sites.codes, 1
     if scored.weight is not None:
-        # Rows with a known outcome are a case-control sample of their site, which shifts only its intercept.
-        known = scored.weight > 0
-        others, events = _typical_weights(scored).T
-        offset = offset + sites.each_row(np.log(others / events))
-        X, y, codes, offset = X[known], y[known], codes[known], offset[known]
+        rows, copy, copies = _thinned(scored, scored.weight)
+        X, y, codes, offset = X[rows], y[rows], codes[rows] + copy * sites.count, offset[rows]
     if not 0 < y.sum() < len(y):
         return None
     fit = fit_random_intercept(Sample(X, y, codes, offset), inference=False)
     if 0 in (*fit.separating, *fit.aliased):
         return None
     response = _response(fit)
-    return fit, response.effects(response.posterior(fit.linear_predictor(X) + offset, y, codes, sites.count))[
-        0
-    ]
+    posterior = response.posterior(fit.linear_predictor(X) + offset, y, codes, copies * sites.count)
+    return fit, response.effects(posterior)[0].reshape(copies, -1).mean(axis=0)
 
 
 def _one_step(scored: Scored, start: Floats, risk: Floats, x: Floats) -> Estimates:

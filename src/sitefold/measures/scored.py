@@ -14,7 +14,7 @@ from sitefold.arrays import Bools, Floats, Ints
 RISK_BOUND = 1e-15
 
 _NUMBERS = ("y", "prediction", "baseline", "follow_up", "weight")
-_CODES = ("site", "patient", "fold", "row")
+_CODES = ("site", "patient", "row")
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,6 @@ class Scored:
     site: Ints | None = None
     site_labels: Sequence[str] = ()
     patient: Ints | None = None
-    fold: Ints | None = None
     row: Ints | None = None
     new_sites: bool = True
     fitted: bool = False

@@ -65,7 +65,7 @@ def site_limits(
     A bounded metric's variance rises as it moves off the bound, by `lean` for each unit: the third moment of
     the influence values over their second, pooled over sites. Solving (estimate - x)^2 = t^2 variance(x) for x
     gives Wilson's interval in the case of a proportion. Unbounded metrics get Wald's interval. A site's own
-    variance is raised towards the pooled one when it rests on only a few rows.
+    variance is raised towards the pooled one when it rests on only a few rows, which also set its degrees of freedom.
     """
     own, pooled = errors.se**2, pooled_variance(errors.se, estimates.size)
     squares = errors.influence**2
@@ -74,7 +74,7 @@ def site_limits(
         own > 0, np.fmax(own, (telling * own + _BORROWED * pooled) / (telling + _BORROWED)), pooled
     )
     variance[_skill_without_variation(metric, scored)] = np.nan
-    quantile = t_quantile(np.maximum(errors.people - 1, 1), level)
+    quantile = t_quantile(np.clip(errors.people - 1, 1, telling + _BORROWED), level)
     shift = np.zeros(len(variance))
     if np.isfinite(metric.range).any():
         scaled = errors.influence * errors.site.each_row(estimates.size)
