@@ -15,7 +15,10 @@ from timing import SHARED_DATA, best_time, print_header, print_row, run_command
 import sitefold as sf
 
 STROKE = SHARED_DATA / "ist_tidy.csv.gz"
-PREDICTORS = "AGE + SEX + RSBP + RDELAY + RCONSC + STYPE + RSLEEP + RATRIAL + RCT + RVISINF + RASP3 + RDEF1 + RDEF2 + RXASP"
+PREDICTORS = (
+    "AGE + SEX + RSBP + RDELAY + RCONSC + STYPE + RSLEEP + RATRIAL + RCT + RVISINF"
+    " + RASP3 + RDEF1 + RDEF2 + RXASP"
+)
 PEER_FOLDS = 40
 
 

@@ -15,23 +15,10 @@ from sitefold.study.study import Study
 from sitefold.validation.analysis import Analysis, prepare
 from sitefold.validation.findings import Findings
 from sitefold.validation.model import Model
-from sitefold.validation.plan import Plan
+from sitefold.validation.plan import NOT_OPTIONS, Plan
 from sitefold.validation.scoring import plan_scoring, run_scoring
 from sitefold.validation.validate import assignments, run_fit, run_validation
 from sitefold.validation.workers import Progress, Workers
-
-_NOT_OPTIONS = {
-    "format",
-    "data",
-    "data_sha256",
-    "formula",
-    "model",
-    "prediction",
-    "study",
-    "estimators",
-    "tune",
-    "versions",
-}
 
 load_model = Model.load
 load_result = Result.load
@@ -170,7 +157,7 @@ def from_plan(
     if not (stored.formula or stored.prediction):
         raise InputError(f'{path} has no formula. Add a line such as: formula = "outcome ~ age + sex".')
     study = Study(stored.data if data is None else data, **asdict(stored.study))
-    options = stored.model_dump(exclude=_NOT_OPTIONS, exclude_defaults=True)
+    options = stored.model_dump(exclude=NOT_OPTIONS, exclude_defaults=True)
     analysis = None
     if stored.formula:
         models = list(stored.model) if model is None else model

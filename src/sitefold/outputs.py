@@ -11,7 +11,7 @@ from sitefold.validation.findings import Findings
 from sitefold.validation.plan import Plan
 
 EARLIER_PRIMARIES = "earlier_primaries"
-_RESULT_FILES = ("report.html", "summary.csv", "sites.csv", "folds.csv", "predictions.csv", "results.json")
+RESULT_FILES = ("report.html", "summary.csv", "sites.csv", "folds.csv", "predictions.csv", "results.json")
 
 
 def plan_bytes(plan: Plan, folder: Path) -> bytes:
@@ -29,20 +29,33 @@ def read_plan(path: str | Path) -> Plan:
     )
 
 
+def check_output(folder: Path, names: Sequence[str], inputs: Sequence[Path] = ()) -> None:
+    """Refuse a folder that cannot take these files, or where they would displace another command's work."""
+    for name in ("results.json", "model.json"):
+        if name not in names and (folder / name).exists():
+            raise InputError(
+                f"{folder} holds a {name} from other work, which this run would not renew. Choose another folder."
+            )
+    check_folder(folder, names, inputs)
+
+
 def record_plan(
-    plan: Plan, folder: Path, inputs: Sequence[Path], names: Sequence[str] = _RESULT_FILES
+    plan: Plan, folder: Path, inputs: Sequence[Path], names: Sequence[str] = RESULT_FILES
 ) -> None:
     """Check that the folder can take the results, and put the plan there before any fit.
 
     An earlier plan stays with its results until the new ones replace them; the new plan waits beside it.
     """
     inputs = [*inputs, *([Path(plan.data)] if plan.data else [])]
-    is_input = any(path.resolve() == (folder / "plan.toml").resolve() for path in inputs)
-    check_folder(
-        folder, [*names, *["model.json"] * bool(plan.formula), *["plan.toml"] * (not is_input)], inputs
-    )
+    renewed = ["model.json"] * bool(plan.formula) + ["plan.toml"] * (not holds_plan(folder, inputs))
+    check_output(folder, [*names, *renewed], inputs)
     name = "plan.pending.toml" if (folder / "plan.toml").exists() else "plan.toml"
     write_folder(folder, {name: plan_bytes(plan, folder)}, inputs=inputs, keep_others=True)
+
+
+def holds_plan(folder: Path, inputs: Sequence[Path]) -> bool:
+    """Whether the folder's plan.toml is the one being run, and so must stay as it is."""
+    return any(path.resolve() == (folder / "plan.toml").resolve() for path in inputs)
 
 
 def earlier_primaries(folder: Path, findings: Findings) -> list[str]:

@@ -8,7 +8,15 @@ import pandas as pd
 
 from sitefold.errors import InputError
 from sitefold.files.write import Content, csv_writer, write_folder
-from sitefold.outputs import EARLIER_PRIMARIES, earlier_primaries, plan_bytes, read_plan
+from sitefold.outputs import (
+    EARLIER_PRIMARIES,
+    RESULT_FILES,
+    check_output,
+    earlier_primaries,
+    holds_plan,
+    plan_bytes,
+    read_plan,
+)
 from sitefold.validation.findings import Findings
 from sitefold.validation.model import Model
 
@@ -63,6 +71,7 @@ class Result(Findings):
         from sitefold.report.page import report_html
 
         folder, inputs = Path(folder), [*inputs, *([Path(self.plan.data)] if self.plan.data else [])]
+        check_output(folder, [*RESULT_FILES, *["model.json"] * bool(self.model)], inputs)
         notes = dict(self.notes)
         contents: dict[str, Content] = {}
         try:
@@ -82,7 +91,7 @@ class Result(Findings):
         contents["results.json"] = shown.model_dump_json().encode()
         contents["report.html"] = report_html(shown).encode()
         contents |= journal_files(shown, [figures] if isinstance(figures, str) else list(figures))
-        if not any(path.resolve() == (folder / "plan.toml").resolve() for path in inputs):
+        if not holds_plan(folder, inputs):
             contents["plan.toml"] = plan_bytes(self.plan, folder)
         write_folder(folder, contents, inputs=inputs)
 

@@ -175,6 +175,31 @@ def test_an_input_is_never_overwritten(project):
     assert contents(project) == before
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("fit", *VALIDATE[1:]),
+        ("split", *VALIDATE[1:]),
+        ("score", "data.csv", "--outcome", "value", "--prediction", "age", "--out", "out"),
+        ("simulate", "--out", "out"),
+    ],
+)
+def test_another_command_does_not_displace_a_validation(project, arguments):
+    succeeds(*VALIDATE)
+    before = contents(project)
+    ran = sitefold(*arguments)
+    assert (ran.status, contents(project)) == (2, before)
+    assert "Choose another folder" in ran.errors
+
+
+def test_score_with_one_patient_has_a_report_without_intervals():
+    pd.DataFrame({"y": [0, 1, 0] * 7, "risk": 0.3, "patient": 1}).to_csv("one.csv", index=False)
+    succeeds(
+        "score", "one.csv", "--outcome", "y", "--prediction", "risk", "--patient", "patient", "--out", "out"
+    )
+    assert np.isnan(pick(pd.read_csv("out/summary.csv"), metric="oe", scope="overall")["lower"])
+
+
 def test_names_cannot_send_codes_to_the_terminal():
     frame = clinics().replace({"stage": {"II": "[bold]\x1b[31mII"}})
     frame.to_csv("data.csv", index=False)

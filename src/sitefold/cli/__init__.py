@@ -1,5 +1,6 @@
 """The command line: a thin layer over the API. Each command imports what it needs, so that --help is quick."""
 
+import gc
 import os
 import sys
 
@@ -7,6 +8,8 @@ import sys
 def main() -> None:
     # Work is spread over cores by fold and by kernel, so BLAS's own threads would only compete.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects that live to the end, and collecting among them would slow a short run.
+    gc.set_threshold(200_000)
     from sitefold.cli.commands import app
     from sitefold.errors import InputError
 

@@ -10,7 +10,7 @@ from sitefold.cli.options import stated
 from sitefold.cli.screen import console, show, show_analysis, show_notes, working
 from sitefold.errors import InputError, listed
 from sitefold.files.write import Content, csv_writer, write_file, write_folder
-from sitefold.outputs import plan_bytes, record_plan
+from sitefold.outputs import check_output, plan_bytes, record_plan
 from sitefold.report.export import check_formats
 from sitefold.report.terminal import print_summary, print_table
 from sitefold.study.demo import DEMO_PATH
@@ -83,6 +83,7 @@ def score(data: Path, outcome: str, prediction: list[str], options: Given, out: 
 def split(data: Path, formula: str, out: Path, given: Given) -> None:
     from sitefold.report.page import split_files
 
+    check_output(out, ["assignments.csv", "report.html"], [data])
     with working():
         analysis = _prepare(data, formula, given)
         show_analysis(analysis)

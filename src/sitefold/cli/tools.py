@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from sitefold.cli.screen import console, show, show_notes, working
-from sitefold.files.write import check_folder, csv_writer, write_folder
+from sitefold.files.write import csv_writer, write_folder
+from sitefold.outputs import check_output
 from sitefold.report.terminal import print_table
 
 
@@ -12,6 +13,7 @@ def pool(data: Path, metric: str, estimate: str, out: Path, options: dict[str, A
     from sitefold.report.pooling import pool_files
     from sitefold.validation.pooling import pool
 
+    check_output(out, ["summary.csv", "report.html"], [data])
     pooled = pool(data, metric=metric, estimate=estimate, **options)
     tables = {"summary.csv": csv_writer(pooled.summary), "sites.csv": csv_writer(pooled.studies)}
     write_folder(
@@ -26,7 +28,7 @@ def simulate(out: Path, settings: dict[str, Any]) -> None:
     from sitefold.report.simulation import simulation_files
     from sitefold.validation.simulation import simulate
 
-    check_folder(out, ["simulation.csv", "report.html"])
+    check_output(out, ["simulation.csv", "report.html"])
     with working() as progress:
         found = simulate(progress=progress, **settings)
     tables = {"simulation.csv": found.table, "conditional.csv": found.conditional, "curves.csv": found.curves}

@@ -57,10 +57,10 @@ def _ranking(view: View) -> Answer:
             if metric == "auc" and found.value < 0.6
             else ("Better than chance", "fine")
         )
-    elif found.upper < chance or (metric == "auc" and found.value == 0):
+    elif found.upper < chance:
         verdict, tone = "Worse than chance", "poor"
-    elif metric == "auc" and found.value == 1:
-        verdict, tone = "Perfectly, in these data", "unsure"
+    elif metric == "auc" and found.value in (0, 1):
+        verdict, tone = f"{'Perfectly' if found.value else 'Backwards'}, in these data", "unsure"
     else:
         verdict, tone = "Not shown to beat chance", "unsure"
     two = "two patients at the same site" if view.has_sites else "two patients"

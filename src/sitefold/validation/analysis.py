@@ -1,6 +1,5 @@
 """From a study and the user's choices to an analysis that is checked and ready to run."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,53 +8,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sitefold.arrays import Ints
 from sitefold.designs.audit import Audit, audit
 from sitefold.designs.design import Design, make_design
 from sitefold.designs.rule import TARGETS, is_temporal
 from sitefold.errors import InputError, choices, option
-from sitefold.files.table import column_name
 from sitefold.measures.kinds import KINDS
 from sitefold.measures.outcome import OutcomeKind
-from sitefold.study.formula import Formula, parse_formula, split_formula
-from sitefold.study.formula_terms import quoted
-from sitefold.study.outcome import outcome_columns
+from sitefold.study.formula import Formula
+from sitefold.study.formula_roles import outcome_text, study_formula
 from sitefold.study.study import Study
 from sitefold.validation.catalogue import make_learners, named_models
-from sitefold.validation.cluster_facts import cluster_facts
+from sitefold.validation.clusters import add_cluster_facts, cluster_role
+from sitefold.validation.job import Job
 from sitefold.validation.learners import Best, Learner, Oversampled
-from sitefold.validation.plan import Plan, written_grids
+from sitefold.validation.plan import NOT_OPTIONS, Plan, written_grids
 from sitefold.validation.predictors import Predictors, read_predictors
 from sitefold.validation.stored import versions
 from sitefold.validation.training import Cases, Rules
 
-_OVERLAP = (
-    "Patients cannot be the clusters where a patient's rows may follow the same event: it would count once "
-    f"for each row. Use the model cox, or cluster by {option('site')}. For recurrent events, give "
-    f"{option('time')}, the start of each row, to show that rows do not overlap."
-)
-# What R and pandas leave of a saved index. In a file sorted by outcome, it would give the outcome away.
-_ROW_NUMBERS = re.compile(r"column 1|Unnamed: 0|__index_level_\d+__")
 _TEMPORAL = frozenset(filter(is_temporal, TARGETS))
-_FIXED_BY_THE_DATA = ("format", "data", "data_sha256", "formula", "study", "estimators", "versions")
-
-
-@dataclass(frozen=True)
-class Job:
-    """All that a worker needs. The first learner is the one whose final model is kept."""
-
-    plan: Plan
-    cases: Cases
-    rules: Rules
-    learners: dict[str, Learner]
-    site: Ints | None
-    site_labels: tuple[str, ...]
-    patient: Ints | None
-
-    def needs_processes(self, trainings: int) -> bool:
-        """Whether there is enough work under the GIL to repay starting worker processes."""
-        fits = trainings * sum(learner.python_fits for learner in self.learners.values())
-        return fits >= 40 or fits * len(self.cases.y) >= 500_000
 
 
 @dataclass(frozen=True)
@@ -109,7 +80,7 @@ def draft_plan(study: Study, options: Mapping[str, Any], **fixed: Any) -> Plan:
             f"Expected a Study, not a {type(study).__name__}. Make one with Study(data, outcome=...)."
         )
     for name in options:
-        if name in _FIXED_BY_THE_DATA or name in vars(study.roles):
+        if name in NOT_OPTIONS or name in vars(study.roles):
             raise InputError(f"{name}= is not an option here. What describes the data is given to Study.")
     kind = KINDS[study.kind]
     primary = options.get("primary") or kind.primary
@@ -130,11 +101,11 @@ def prepare(
     """Make every check that needs no fit, and settle every default."""
     plan = draft_plan(study, options)
     kind, study = KINDS[study.kind], study.for_one_run()
-    formula = _formula(study, predictors, plan.fold_column)
+    formula = study_formula(study, predictors, plan.fold_column)
     study.check_available(formula.columns)
     design = _design(study, plan)
     _check_options(study, plan, formula, design, kind)
-    role, remedy = _cluster_role(study, plan, design)
+    role, remedy = cluster_role(study, plan, design)
     cases, site_facts = _cases(study, plan, design, formula, role)
 
     assert plan.primary is not None
@@ -146,7 +117,7 @@ def prepare(
     learners = make_learners(models, tune, rules, remedy if role is None else None, dtypes)
     objects = {name: one for name, one in models.items() if not isinstance(one, str)}
     settled = {
-        "formula": f"{_outcome_text(study)} ~ {formula.text}",
+        "formula": f"{outcome_text(study)} ~ {formula.text}",
         "target": design.target,
         "cluster": role,
         "model": tuple(one if isinstance(one, str) else name for name, one in models.items())
@@ -178,43 +149,9 @@ def _cases(
     cluster = None if role is None else getattr(study, role).codes
     columns, site_facts = read_predictors(formula, study.predictor, study.rows), None
     if plan.add_size or plan.add_means:
-        formula, site_facts = _add_cluster_facts(study, plan, design, formula, columns, role)
+        formula, site_facts = add_cluster_facts(study, plan, design, formula, columns, role)
     cases = Cases(formula, columns, study.y, study.follow_up, study.time, cluster, np.arange(study.n))
     return cases, site_facts
-
-
-def _outcome_text(study: Study) -> str:
-    names = [quoted(name) for name in outcome_columns(study.roles.outcome, study.table)]
-    return names[0] if len(names) == 1 else f"Surv({', '.join(names)})"
-
-
-def _formula(study: Study, predictors: str | Sequence[str], fold_column: str | None) -> Formula:
-    table, roles = study.table, study.roles
-    outcomes = [table.find(name) for name in outcome_columns(roles.outcome, table)]
-    if not isinstance(predictors, str):
-        predictors = " + ".join(f"`{table.find(column_name(name))}`" for name in predictors) or "1"
-    outcome, right = split_formula(predictors)
-    if outcome is not None and [table.find(name) for name in outcome_columns(outcome, table)] != outcomes:
-        raise InputError(
-            f"The formula predicts {outcome!r}, but the study's outcome is {study.outcome_name!r}. "
-            "Make them agree, or leave out the formula's left-hand side."
-        )
-    times = [roles.time, roles.label_time and roles.label_time.removeprefix("+"), *roles.available.values()]
-    used = {
-        *outcomes,
-        *(
-            table.find(name)
-            for name in [roles.site, roles.patient, fold_column, *times]
-            if name and name in table
-        ),
-    }
-    spare = [name for name in table.columns if name not in used and not _ROW_NUMBERS.fullmatch(name)]
-    formula = parse_formula(right, table, spare)
-    if times[1] and times[1] in table and times[1] != roles.time and table.find(times[1]) in formula.columns:
-        raise InputError(
-            f"{times[1]!r} says when the outcome became known, so it cannot be a predictor. Leave it out."
-        )
-    return formula
 
 
 def _design(study: Study, plan: Plan) -> Design:
@@ -259,55 +196,8 @@ def _check_options(study: Study, plan: Plan, formula: Formula, design: Design, k
                 f"{option('local_patients')} is {max(plan.local_patients)}, and the largest site has {largest} "
                 "patients, so none would be left to score. Give a smaller number."
             )
-    if plan.prediction or plan.baseline:
-        raise InputError(
-            "prediction and baseline are for scoring predictions made elsewhere. Leave them out."
-        )
-
-
-def _cluster_role(study: Study, plan: Plan, design: Design) -> tuple[str | None, str]:
-    """Whose effects a model fits; or None, and what a model that needs clusters is told."""
-    if plan.cluster is not None and getattr(study, plan.cluster) is None:
-        raise InputError(f"{option('cluster')} is {plan.cluster}, so {option(plan.cluster)} is needed.")
-    by_site = study.site is not None and design.target != "next-visit"
-    role = plan.cluster or ("site" if by_site else None if study.patient is None else "patient")
-    if role == "patient" and _follow_up_overlaps(study):
-        if plan.cluster is not None:
-            raise InputError(_OVERLAP)
-        return None if study.site is None else "site", _OVERLAP
-    return role, f"Give {option('site')} or {option('patient')}."
-
-
-def _follow_up_overlaps(study: Study) -> bool:
-    """Whether two rows of a patient may cover the same time, and so count the same event."""
-    if study.follow_up is None or study.patient is None:
-        return False
-    time = np.zeros(study.n) if study.time is None else study.time
-    order = np.lexsort((time, study.patient.codes))
-    starts, ends = time[order], (time + study.follow_up)[order]
-    return bool(((np.diff(study.patient.codes[order]) == 0) & (ends[:-1] > starts[1:])).any())
-
-
-def _add_cluster_facts(
-    study: Study, plan: Plan, design: Design, formula: Formula, predictors: Predictors, role: str | None
-) -> tuple[Formula, pd.DataFrame | None]:
-    """Adds the columns to `predictors`. Returns the longer formula and, for sites, the values."""
-    if role is None:
-        raise InputError(f"Cluster sizes and means need {option('site')} or {option('patient')}.")
-    known = np.ones(study.n, dtype=bool)
-    if design.temporal and study.time is not None:
-        known = study.time < min(fold.cut for fold in design if fold.cut is not None)
-    clusters = getattr(study, role)
-    facts = cluster_facts(predictors, clusters.codes, role, known, size=plan.add_size, means=plan.add_means)
-    for name, values in facts.items():
-        if name in formula.columns:
-            raise InputError(
-                f"The predictor {name!r} has the name of a column that would be derived. Rename it."
-            )
-        predictors.numbers[name] = values[clusters.codes]
-    terms = [f"log({name})" if name == f"{role}_size" else quoted(name) for name in facts]
-    table = pd.DataFrame({"site": list(clusters.levels), **facts}) if role == "site" else None
-    return parse_formula(" + ".join([formula.text, *terms])), table
+    if plan.baseline:
+        raise InputError(f"{option('baseline')} is for scoring predictions made elsewhere. Leave it out.")
 
 
 def _frame_dtypes(study: Study, predictors: Predictors) -> dict[str, str]:

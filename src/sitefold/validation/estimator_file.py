@@ -11,7 +11,7 @@ import skops.io
 from sklearn.base import BaseEstimator
 
 from sitefold.errors import InputError, listed
-from sitefold.validation.estimators import FittedEstimator, Inputs
+from sitefold.validation.fitted_estimator import FittedEstimator, Inputs
 
 # Estimators of these packages are trusted, and so are the parts below that they are built from.
 _PACKAGES = ("sklearn.", "imblearn.", "sitefold.")

@@ -9,8 +9,8 @@ import pandas as pd
 from sitefold.models.assumptions import check_assumptions
 from sitefold.models.marginal import marginal_coefficients
 from sitefold.study.outcome import Kind
-from sitefold.validation.analysis import Job
 from sitefold.validation.equation import Equation
+from sitefold.validation.job import Job
 from sitefold.validation.learners import Trained
 from sitefold.validation.model import Model
 from sitefold.validation.training import Training

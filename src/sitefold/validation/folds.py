@@ -13,8 +13,8 @@ from sitefold.errors import counted, listed
 from sitefold.measures.intervals import training_noise
 from sitefold.measures.scored import Scored
 from sitefold.validation.adaptation import Unadapted
-from sitefold.validation.analysis import Job
 from sitefold.validation.equation import Equation, Predicted
+from sitefold.validation.job import Job
 from sitefold.validation.training import Training, rows_of
 
 

@@ -16,7 +16,7 @@ from sitefold.validation.training import Fitter, Rules, Training, rows_of
 from sitefold.validation.tuning import choose
 
 if TYPE_CHECKING:
-    from sitefold.validation.estimators import FittedEstimator
+    from sitefold.validation.fitted_estimator import FittedEstimator
 
 
 @dataclass(frozen=True)

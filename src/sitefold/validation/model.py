@@ -28,7 +28,7 @@ from sitefold.validation.stored import Frame, Stored
 from sitefold.validation.training import rows_of
 
 if TYPE_CHECKING:
-    from sitefold.validation.estimators import FittedEstimator
+    from sitefold.validation.fitted_estimator import FittedEstimator
 
 
 class Model(Stored):

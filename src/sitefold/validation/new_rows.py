@@ -13,7 +13,7 @@ from sitefold.files.table import ReadOptions, Table, name_key, split_code
 from sitefold.study.columns import Categories, Numbers, read_predictor
 from sitefold.study.outcome import Kind, outcome_columns, read_outcome
 from sitefold.study.roles import Roles
-from sitefold.validation.cluster_facts import is_cluster_fact
+from sitefold.validation.clusters import is_cluster_fact
 from sitefold.validation.encoding import Encoding
 from sitefold.validation.imputation import Imputer
 from sitefold.validation.predictors import Predictors

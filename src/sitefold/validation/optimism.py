@@ -11,7 +11,7 @@ from sitefold.errors import InputError
 from sitefold.measures.metric import Metric
 from sitefold.measures.resampling import resample_clusters
 from sitefold.measures.scored import Scored
-from sitefold.validation.analysis import Job
+from sitefold.validation.job import Job
 from sitefold.validation.training import Cases, Training
 from sitefold.validation.workers import Workers, run_all
 

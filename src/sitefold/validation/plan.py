@@ -16,6 +16,8 @@ from sitefold.study.roles import Roles
 from sitefold.validation.stored import Stored
 
 Item = TypeVar("Item")
+# The keys that come from the study and from the main arguments of a call.
+NOT_OPTIONS = set("format data data_sha256 formula model prediction study estimators tune versions".split())  # noqa: SIM905
 
 
 def _several(given: Any) -> Any:

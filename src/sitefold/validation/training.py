@@ -10,6 +10,7 @@ import numpy as np
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.designs.design import Design
+from sitefold.measures.kinds import KINDS
 from sitefold.measures.outcome import OutcomeKind
 from sitefold.models.fit import Fit
 from sitefold.models.sample import Sample
@@ -46,6 +47,13 @@ class Rules:
     impute_iteratively: bool
     copies_rows: bool  # by oversampling or the bootstrap
     seed: int
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The kind goes by name: SciPy's functions would be pickled under any module that happens to import them."""
+        return vars(self) | {"kind": self.kind.name}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, kind=KINDS[state["kind"]])
 
 
 @dataclass

@@ -8,11 +8,12 @@ import pandas as pd
 
 from sitefold.measures.evaluate import evaluate
 from sitefold.measures.scored import Scored
-from sitefold.validation.analysis import Analysis, Job
+from sitefold.validation.analysis import Analysis
 from sitefold.validation.describe import characteristics, flow, study_facts
 from sitefold.validation.final import Final, fit_final
 from sitefold.validation.findings import Findings, by_model, measure, prediction_rows, stacked_tables
 from sitefold.validation.folds import HeldOut, run_fold
+from sitefold.validation.job import Job
 from sitefold.validation.local_updates import adapted_predictions
 from sitefold.validation.model import Model
 from sitefold.validation.optimism import optimism

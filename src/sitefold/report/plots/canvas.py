@@ -142,6 +142,8 @@ def scale(
 ) -> None:
     """Set the limits, a few round ticks and the label of the "x" or "y" axis."""
     axis = axes.xaxis if which == "x" else axes.yaxis
+    if not np.isfinite([low, high]).all():
+        low = high = float(log)
     if not high > low:
         low, high = (low / 2, low * 2) if log else (low - 0.5, low + 0.5)
     if log:
