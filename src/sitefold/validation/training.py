@@ -74,6 +74,12 @@ class Cases:
         """Workers rebuild the matrices; that is cheaper than sending them."""
         return {name: getattr(self, name) for name in self.__dataclass_fields__} | {"fits": {}}
 
+    def release(self) -> None:
+        """Free the matrices, which are the largest thing in memory. They are built again if they are needed."""
+        state = self.__getstate__()
+        vars(self).clear()
+        vars(self).update(state)
+
     def take(self, rows: Ints) -> Self:
         arrays = (
             rows_of(values, rows) for values in (self.y, self.follow_up, self.time, self.cluster, self.origin)

@@ -105,6 +105,7 @@ def _train(job: Job, final_models: list[str], workers: Workers) -> tuple[dict[st
         # The final models come first, each on all cores: the folds start from their solutions.
         done = [run_all(_task, job, [name], workers, stage="Final model")[0] for name in final_models]
         done += run_all(_task, job, folds, workers, stage="Folds")
+    job.cases.release()
     return dict(zip(final_models, done, strict=False)), HeldOut(job, done[len(final_models) :])
 
 
