@@ -105,15 +105,12 @@ class Model(Stored):
             cluster, posterior = self._patient_effects(new.table, self._read(history, reading, outcomes=True))
         predicted = self._predict(new, posterior, cluster)
 
-        unadapted = self._unadapted(new) if self.adaptations else None
-        for each in self.adaptations:
-            if unadapted is not None and (each.site is None or sites is not None):
-                here = np.arange(len(new.table))
-                if each.site is not None and sites is not None:
-                    here = np.flatnonzero(_places(sites, [each.site]) == 0)
-                predicted.values[here], predicted.kinds[here] = each.apply(
-                    KINDS[self.outcome_kind], unadapted.take(here)
-                )
+        if self.adaptations:
+            unadapted, kind = self._unadapted(new), KINDS[self.outcome_kind]
+            rows = _rows_by_site(None, len(new.table)) | _rows_by_site(sites, len(new.table))
+            for each in self.adaptations:
+                if (here := rows.get(each.site)) is not None:
+                    predicted.values[here], predicted.kinds[here] = each.apply(kind, unadapted.take(here))
 
         notes = list(new.notes)
         if labels and sites is None:
@@ -149,20 +146,18 @@ class Model(Stored):
             raise InputError(
                 f"The site is missing in {counted(len(gaps), 'row')}, first in row {gaps[0] + 1}. Fill it in."
             )
-        codes, labels = (
-            (np.zeros(len(new.table), np.intp), [None]) if sites is None else (sites.codes, sites.levels)
-        )
         unadapted, kind = self._unadapted(new), KINDS[self.outcome_kind]
-        learnt = []
-        for code in np.unique(codes[new.has_outcome]).tolist():
-            rows = np.flatnonzero(new.has_outcome & (codes == code))
+        learnt, has_outcome = [], new.has_outcome
+        for label, rows in _rows_by_site(sites, len(new.table)).items():
+            if not len(rows := rows[has_outcome[rows]]):
+                continue
             outcomes = new.y[rows], rows_of(new.follow_up, rows)
             try:
                 learnt.append(
-                    Adaptation.learn(labels[code], chosen, kind, unadapted.take(rows), outcomes, self.horizon)
+                    Adaptation.learn(label, chosen, kind, unadapted.take(rows), outcomes, self.horizon)
                 )
             except InputError as error:
-                raise InputError(f"Site {labels[code]}: {error}" if sites else str(error)) from None
+                raise InputError(f"Site {label}: {error}" if sites else str(error)) from None
         renewed = {each.site for each in learnt}
         kept = [each for each in self.adaptations if each.site not in renewed and None not in renewed]
         notes = [*new.notes, *new.surprises]
@@ -259,7 +254,16 @@ class Model(Stored):
         return keys(self.study.site, "site") + "/" + patient if self.study.ids_restart else patient
 
 
-def _places(column: Categories, labels: "tuple[str, ...] | list[str]") -> Ints:
+def _rows_by_site(sites: Categories | None, n: int) -> dict[str | None, Ints]:
+    """Without a site column, all rows stand under None."""
+    if sites is None:
+        return {None: np.arange(n)}
+    ends = np.cumsum(np.bincount(sites.codes + 1, minlength=len(sites.levels) + 1))
+    _, *rows = np.split(np.argsort(sites.codes, kind="stable"), ends[:-1])
+    return dict(zip(sites.levels, rows, strict=True))
+
+
+def _places(column: Categories, labels: tuple[str, ...]) -> Ints:
     """Each row's place among `labels`, or -1."""
     place = {label: code for code, label in enumerate(labels)}
     return np.array([*(place.get(level, -1) for level in column.levels), -1], dtype=np.intp)[column.codes]
