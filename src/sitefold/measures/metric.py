@@ -44,7 +44,7 @@ class SiteEffects:
 
     A site's `value` scatters about `centre` with variance `tau2` + `variance`. Unlike the site's own standard
     error, `variance` does not depend on how its outcomes happened to fall, which is what biases two-stage
-    pooling. `centre` is, to first order, the mean of `value` by `weight`.
+    pooling. `centre` is, to first order, the mean of `value` by `weight`; its variance is at least `least_variance`.
     """
 
     centre: float
@@ -52,6 +52,7 @@ class SiteEffects:
     value: Floats
     variance: Floats
     weight: Floats
+    least_variance: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ _THINNED_ROWS = 400_000
 def citl_within(scored: Scored) -> SiteEffects | None:
     """The intercept of logit P(event) = a + u + logit(prediction), with u ~ N(0, tau2) for each site."""
     scored = scored.once
-    if (fitted := _fit(scored, np.empty((len(scored), 0)), scored.logit)) is None:
+    if (fitted := _fit(scored, np.empty((len(scored), 0)), scored.logit, inference=True)) is None:
         return None
     fit, shift = fitted
     shift += fit.intercept
@@ -30,7 +30,10 @@ def citl_within(scored: Scored) -> SiteEffects | None:
         # The model takes the likeness of a patient's rows for a difference of sites.
         return effects
     sigma = _response(fit).sigma
-    return replace(effects, centre=fit.intercept, tau2=sigma**2, weight=1 / (effects.variance + sigma**2))
+    # In tiny sites the one-step values scatter less than the intercept does.
+    least = 0.0 if fit.covariance is None else float(fit.covariance[0, 0])
+    weight = 1 / (effects.variance + sigma**2)
+    return replace(effects, centre=fit.intercept, tau2=sigma**2, weight=weight, least_variance=least)
 
 
 def slope_within(scored: Scored) -> SiteEffects | None:
@@ -84,7 +87,7 @@ def _response(fit: Fit) -> LogisticResponse:
     return fit.response
 
 
-def _fit(scored: Scored, X: Floats, offset: Floats) -> tuple[Fit, Floats] | None:
+def _fit(scored: Scored, X: Floats, offset: Floats, inference: bool = False) -> tuple[Fit, Floats] | None:
     """The fit and each site's predicted effect; None if the first coefficient has no finite estimate."""
     y, sites = scored.y, scored.sites
     codes, copies = sites.codes, 1
@@ -93,9 +96,11 @@ def _fit(scored: Scored, X: Floats, offset: Floats) -> tuple[Fit, Floats] | None
         X, y, codes, offset = X[rows], y[rows], codes[rows] + copy * sites.count, offset[rows]
     if not 0 < y.sum() < len(y):
         return None
-    fit = fit_random_intercept(Sample(X, y, codes, offset), inference=False)
+    fit = fit_random_intercept(Sample(X, y, codes, offset), inference=inference)
     if 0 in (*fit.separating, *fit.aliased):
         return None
+    if fit.covariance is not None:
+        fit = replace(fit, covariance=fit.covariance * copies)
     response = _response(fit)
     posterior = response.posterior(fit.linear_predictor(X) + offset, y, codes, copies * sites.count)
     return fit, response.effects(posterior)[0].reshape(copies, -1).mean(axis=0)

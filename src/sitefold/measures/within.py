@@ -52,7 +52,8 @@ def average_sites(scored: Scored, by_site: Estimates) -> SiteEffects | None:
 
 def mean_uncertainty(effects: SiteEffects) -> Uncertainty:
     share = effects.weight / effects.weight.sum()
-    return by_sites(effects.value, effects.variance, share, Student(share**2 @ effects.variance, np.inf))
+    spread = by_sites(effects.value, effects.variance, share, Student(share**2 @ effects.variance, np.inf))
+    return replace(spread, sites=(*spread.sites, Student(effects.least_variance, np.inf)))
 
 
 def next_site_reach(effects: SiteEffects, level: float, training_noise: float, unseen: float = 0.0) -> float:
