@@ -67,8 +67,11 @@ class Duration:
             return times + sign * self.length
         days = np.floor(np.nan_to_num(times, posinf=0, neginf=0)).astype(np.int64).astype("M8[D]")
         month = days.astype("M8[M]")
-        target = month + sign * int(months)
-        moved = np.minimum(target.astype("M8[D]") + (days - month), (target + 1).astype("M8[D]") - 1)
+        target = month + np.timedelta64(sign * int(months), "M")
+        moved = np.minimum(
+            target.astype("M8[D]") + (days - month),
+            (target + np.timedelta64(1, "M")).astype("M8[D]") - np.timedelta64(1, "D"),
+        )
         shifted: Moments = times + (moved - days).astype(np.float64)
         return shifted
 
