@@ -4,6 +4,7 @@ python benchmarks/scale.py [WORD ...]   only the rows whose command, outcome, ta
 python benchmarks/scale.py registry     10,000,000 rows in 500 sites, from Parquet to report
 """
 
+import shutil
 import sys
 import tempfile
 import warnings
@@ -178,11 +179,12 @@ def small_cases(folder: Path) -> Iterator[Case]:
     yield Case("simulate", "", "", sf.simulate, out)
 
 
-def measure(case: Case, shape: str, words: list[str]) -> None:
+def measure(case: Case, folder: Path, shape: str, words: list[str]) -> None:
     if not set(words) <= {case.command, case.outcome, case.target, shape}:
         return
     python = best_time(case.python, runs=3, budget=1.5)[0]
     seconds, peak = run_command(case.command, *case.arguments)
+    shutil.rmtree(folder / "out", ignore_errors=True)
     peers = "".join(f"{name}: {work():.2f}" for name, work in case.peers.items())
     print_row(
         [
@@ -220,14 +222,14 @@ def main(words: list[str]) -> None:
             "command", "outcome", "target", "rows-sites", "Python, s", "command, s", "peak MB", "peer, s"
         )
         for case in small_cases(Path(scratch)):
-            measure(case, "", words)
-        for shape in set(words) & set(SHAPES) or SHAPES:
+            measure(case, Path(scratch), "", words)
+        for shape in [shape for shape in SHAPES if shape in words] or SHAPES:
             frame, folder = registry(*SHAPES[shape]), Path(scratch, shape)
             folder.mkdir()
             frame.to_csv(folder / "data.csv", index=False)
             for outcome in OUTCOMES:
                 for case in cases(frame, folder / "data.csv", folder, outcome):
-                    measure(case, shape, words)
+                    measure(case, folder, shape, words)
     return None
 
 

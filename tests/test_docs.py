@@ -18,7 +18,9 @@ COMMANDS = typer.main.get_command(app).commands
 
 
 def blocks(page, language):
-    return re.findall(rf"^```(?:{language})\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    return re.findall(
+        rf"^```(?:{language})\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    )
 
 
 def commands(page):
@@ -63,5 +65,11 @@ def test_links_lead_to_files(page):
 
 def test_the_reference_lists_every_option_and_public_name():
     text = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
-    flags = {flag for command in COMMANDS.values() for each in command.params for flag in each.opts if flag[0] == "-"}
+    flags = {
+        flag
+        for command in COMMANDS.values()
+        for each in command.params
+        for flag in each.opts
+        if flag[0] == "-"
+    }
     assert [name for name in [*flags, *sf.__all__] if not re.search(rf"{name}\b", text)] == []
