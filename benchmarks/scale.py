@@ -182,6 +182,8 @@ def small_cases(folder: Path) -> Iterator[Case]:
 def measure(case: Case, folder: Path, shape: str, words: list[str]) -> None:
     if not set(words) <= {case.command, case.outcome, case.target, shape}:
         return
+    if case.command in ("predict", "update"):
+        case.python()  # The first call fits the model.
     python = best_time(case.python, runs=3, budget=1.5)[0]
     seconds, peak = run_command(case.command, *case.arguments)
     shutil.rmtree(folder / "out", ignore_errors=True)
