@@ -55,7 +55,7 @@ def working() -> Iterator["Progress"]:
         def on_start(self, _: Any) -> None:
             if not self.said:
                 self.said = True
-                status.print("First run: compiling the numerical code. Later runs reuse it.")
+                status.print("First use: compiling numerical code. Later runs reuse it.")
 
         def on_end(self, _: Any) -> None:
             """Nothing to say."""
