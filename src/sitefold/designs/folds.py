@@ -60,6 +60,7 @@ class Design:
         self._travellers = np.empty(0, np.intp)
         if self.holds_out_sites and rows.patient is not None and rows.site is not None:
             self._travellers = np.flatnonzero(spanning(rows.patient, rows.site)[rows.patient])
+        self._inner_checked = False
         self._latest_period: tuple[int, Period] | None = None
         self._keys = list(np.ndindex(rule.repeats, n_periods, n_parts))
         if self.temporal or len(self._travellers) or rows.evidence is not None:
@@ -143,11 +144,15 @@ class Design:
 
     def check_inner(self) -> None:
         """Refuse now if the training rows of some fold cannot be split again."""
+        # Each learner and each candidate asks, and the answer takes a pass over the rows for every fold.
+        if self._inner_checked:
+            return
         for fold in self:
             try:
                 self.inner(np.flatnonzero(fold.train), fold.cut)
             except InputError as error:
                 raise InputError(f"Fold {fold.name}: {error}") from None
+        self._inner_checked = True
 
     def _too_few_for_inner(self, cause: str) -> InputError:
         if self.temporal:

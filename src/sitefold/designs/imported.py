@@ -15,7 +15,7 @@ def read_splits(study: Study, splits: Iterable[tuple[ArrayLike, ArrayLike]]) -> 
     """Rows without an outcome are in no study, so they drop out of each side."""
     if hasattr(splits, "split"):
         raise InputError("The audit takes the splits, not the splitter: pass splitter.split(X, y, groups).")
-    n_rows, folds = len(study.table.frame), []
+    n_rows, folds = len(study.table), []
     for number, split in enumerate(splits, 1):
         if not hasattr(split, "__len__") or len(split) != 2:
             raise InputError(f"Split {number} is not a pair of training rows and test rows.")

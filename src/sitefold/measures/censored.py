@@ -19,7 +19,7 @@ from sitefold.measures.concordance import compare_pairs
 from sitefold.measures.metric import Estimates, Metric, SiteEffects, one_class, reasons
 from sitefold.measures.outcome import OutcomeKind, by_name
 from sitefold.measures.recalibration import recalibrate_risks
-from sitefold.measures.scored import RISK_BOUND, Groups, Scored, divide
+from sitefold.measures.scored import Groups, Scored, divide
 from sitefold.measures.within import average_sites
 
 _SHORT = "follow-up ends before the horizon"
@@ -51,8 +51,7 @@ def _brier(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:
 
 
 def _log_loss(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:
-    chance_given = np.where(weights.case, scored.prediction, 1 - scored.prediction)
-    return _mean_loss(-np.log(np.clip(chance_given, RISK_BOUND, 1 - RISK_BOUND)), groups, weights)
+    return _mean_loss(losses.log_losses(weights.case, scored.prediction), groups, weights)
 
 
 def _skill(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:

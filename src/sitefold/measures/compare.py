@@ -77,7 +77,7 @@ def _fitting_noise(scored: Scored, reference: Estimates) -> float:
     """
     if not scored.fitted:
         return 0.0
-    people = len(scored) if scored.people is None else scored.people.count
+    people = scored.people_count
     return float(2 * by_people(reference.influence, reference.leverage, scored.people).variance / people)
 
 

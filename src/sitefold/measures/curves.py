@@ -90,7 +90,7 @@ def _link(kind: OutcomeKind, scored: Scored) -> Floats:
 def fit_curve(kind: OutcomeKind, scored: Scored) -> Curve | None:
     """The most flexible curve that the data support, or None if not even a line can be fitted."""
     x, once = _link(kind, scored), scored.once
-    people = len(scored) if scored.people is None else scored.people.count
+    people = scored.people_count
     enough = min(rarer_class(kind, once, once.whole)[0], people)
     if enough < 3:
         return None

@@ -104,7 +104,7 @@ def decision_curve(scored: Scored, counts: Counts, level: float) -> pd.DataFrame
     """The model, treating all, and the model's gain over the better default, each with a pointwise band."""
     size = counts.by_site[0, :, 2:].sum(axis=1)
     rows, totals = size.sum(), counts.by_site.sum(axis=1)
-    people = len(scored) if scored.people is None else scored.people.count
+    people = scored.people_count
     model, treat_all = _payoffs(counts.thresholds)
 
     def band(payoff: Floats) -> Floats:

@@ -135,7 +135,7 @@ def _decisions(
 
 def _facts(kind: OutcomeKind, scored: Scored, observed: Scored, level: float) -> dict[str, Any]:
     once = observed.once
-    people = len(scored) if scored.people is None else scored.people.count
+    people = scored.people_count
     warning = ""
     if scored.site is not None:
         warning = two_stage_warning(

@@ -49,7 +49,7 @@ def _observed(scored: Scored, risks: bool, level: float) -> tuple[float, float, 
     if not risks:
         return mean, mean - reach, mean + reach
     # Wilson's interval for the number of independent rows that would be as precise.
-    people = len(scored) if scored.people is None else scored.people.count
+    people = scored.people_count
     pull = reach**2 / (mean * (1 - mean)) if 0 < mean < 1 else ndtri((1 + level) / 2) ** 2 / people
     half = np.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
     return mean, max((mean + pull / 2 - half) / (1 + pull), 0), min((mean + pull / 2 + half) / (1 + pull), 1)

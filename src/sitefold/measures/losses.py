@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sitefold.arrays import Floats
+from sitefold.arrays import Bools, Floats
 from sitefold.measures.metric import Estimates, Metric, one_class, reasons
 from sitefold.measures.scales import LOG, LOGIT, SKILL
 from sitefold.measures.scored import RISK_BOUND, Groups, Scored, divide
@@ -38,9 +38,13 @@ def _absolute_error(scored: Scored, groups: Groups) -> Estimates:
     return mean_of(np.abs(scored.y - scored.prediction), groups)
 
 
+def log_losses(is_event: Bools, risk: Floats) -> Floats:
+    chance_given = np.where(is_event, risk, 1 - risk)
+    return np.asarray(-np.log(np.clip(chance_given, RISK_BOUND, 1 - RISK_BOUND)))
+
+
 def _log_loss(scored: Scored, groups: Groups) -> Estimates:
-    chance_given = np.where(scored.y == 1, scored.prediction, 1 - scored.prediction)
-    return mean_of(-np.log(np.clip(chance_given, RISK_BOUND, 1 - RISK_BOUND)), groups)
+    return mean_of(log_losses(scored.y == 1, scored.prediction), groups)
 
 
 def _skill(scored: Scored, groups: Groups) -> Estimates:

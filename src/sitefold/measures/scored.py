@@ -145,6 +145,10 @@ class Scored:
         count = int(present.sum())
         return Groups((np.cumsum(present) - 1)[codes], count) if count < len(self) else None
 
+    @property
+    def people_count(self) -> int:
+        return len(self) if self.people is None else self.people.count
+
     @cached_property
     def people_in_sites(self) -> tuple[Groups, Groups] | None:
         """Rows grouped by person and site together, and those pairs grouped by site."""

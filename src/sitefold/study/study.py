@@ -115,6 +115,11 @@ class Study:
         return study
 
     @property
+    def risk_horizon(self) -> float | None:
+        """For a time to an event, the follow-up by which the risk is predicted."""
+        return None if self.follow_up is None or self.horizon is None else self.horizon.length
+
+    @property
     def readings(self) -> pd.DataFrame:
         """How each column used so far was read, and in how many rows it is missing."""
         rows = [(*column, *reading) for column, reading in self._readings.items()]

@@ -109,9 +109,10 @@ def prepare(
     cases, site_facts = _cases(study, plan, design, formula, role)
 
     assert plan.primary is not None
-    horizon = study.horizon.length if study.horizon and study.follow_up is not None else None
     copies = plan.oversample or plan.bootstrap is not None
-    rules = Rules(kind, design, plan.primary, horizon, plan.impute == "iterative", copies, plan.seed)
+    rules = Rules(
+        kind, design, plan.primary, study.risk_horizon, plan.impute == "iterative", copies, plan.seed
+    )
     models = named_models(model)
     dtypes = _frame_dtypes(study, cases.predictors)
     learners = make_learners(models, tune, rules, remedy if role is None else None, dtypes)

@@ -28,10 +28,10 @@ class EstimatorLearner:
     def __init__(
         self, estimator: Any, tune: Grid | None, rules: Rules, fallback: Learner, dtypes: Mapping[str, str]
     ) -> None:
-        self.name = type(last_step(estimator)[1]).__name__
+        last = last_step(estimator)[1]
+        self.name = type(last).__name__
         self.fallback, self.dtypes = fallback, dtypes
         methods = INTERFACES[rules.kind.name].methods
-        last = last_step(estimator)[1]
         searched = (
             last_step(last.estimator)[1] if hasattr(last, "refit") and hasattr(last, "estimator") else last
         )

@@ -216,8 +216,10 @@ class Model(Stored):
         return self.equation.linear_predictor(self.encoding.matrix(new.predictors))
 
     def _unadapted(self, new: NewRows) -> Unadapted:
-        values = self._predict(new, None, np.full(len(new.table), -1)).values
-        return Unadapted(values, self._eta(new) if self.equation else None, self.equation)
+        if self.equation is None:
+            return Unadapted(self._predict(new, None, np.full(len(new.table), -1)).values, None, None)
+        eta = self._eta(new)
+        return Unadapted(self.equation.predict(eta).values, eta, self.equation)
 
     def _patient_effects(self, table: Table, history: NewRows) -> tuple[Ints, Floats]:
         if self.cluster != "patient" or self.equation is None or not self.equation.uses_clusters:

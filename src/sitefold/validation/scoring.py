@@ -52,7 +52,7 @@ def run_scoring(study: Study, plan: Plan, workers: Workers) -> Findings:
     kept = _complete(study, [*given.values(), *([] if baseline is None else [baseline])])
 
     y, follow_up = study.y[kept], rows_of(study.follow_up, kept)
-    horizon = study.horizon.length if study.horizon and follow_up is not None else None
+    horizon = study.risk_horizon
     notes = list(study.notes)
     if baseline is None:
         baseline = np.full(study.n, kind.baseline(y, follow_up, horizon))

@@ -15,9 +15,9 @@ def size_check(study: Study, parameters: int, folds: pd.DataFrame) -> dict[str, 
     smallest = folds.sort_values("n_train", kind="stable").iloc[0]
     mean = float(study.y.mean())
     outcome: dict[str, Any] = {"prevalence": mean}
-    if study.follow_up is not None and study.horizon is not None:
+    if study.follow_up is not None:
         follow_up = float(study.follow_up.mean())
-        outcome = {"rate": mean / follow_up, "follow_up": follow_up, "horizon": study.horizon.length}
+        outcome = {"rate": mean / follow_up, "follow_up": follow_up, "horizon": study.risk_horizon}
     elif study.kind == "continuous":
         outcome = {"sd": float(study.y.std()), "mean": mean if study.y.min() > 0 else None}
     needed = sample_size(parameters=parameters, **outcome)
