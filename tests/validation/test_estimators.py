@@ -73,6 +73,14 @@ def test_a_training_set_without_events_does_not_stop_the_run():
     assert result.predictions["prediction"].between(0, 1, inclusive="neither").all()
 
 
+def test_a_time_to_an_event_without_censoring_can_be_tuned_on():
+    frame = clinics(sites=4).assign(days=lambda f: 100 * np.exp(-f["value"]), status=1)
+    uncensored = sf.Study(frame, outcome="Surv(days, status)", site="site", horizon=100)
+    pipeline = make_pipeline(FunctionTransformer(lambda X, k: X.iloc[:, :k]), sf.Cox())
+    model = sf.fit(uncensored, ["day", "age"], model=pipeline, tune={"kw_args": [{"k": 1}, {"k": 2}]})
+    assert model.settings == {"functiontransformer__kw_args": "{'k': 2}"}
+
+
 def test_our_own_estimator_gets_its_groups_inside_a_pipeline():
     models = {
         "named": "random-intercept",

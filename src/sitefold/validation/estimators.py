@@ -54,9 +54,7 @@ class EstimatorLearner:
         return [note for notes in checks for note in notes]
 
     def train(self, training: Training) -> Trained:
-        one_outcome = np.ptp(training.outcomes[0][training.rows]) == 0 and training.cases.follow_up is None
-        if one_outcome or not training.encoding.names():
-            same = "outcome" if one_outcome else "predictors"
+        if same := _all_the_same(training):
             note = f"All training rows have the same {same}, so a regression stood in for {self.name}."
             return replace(self.fallback.train(training), notes=(note,))
         best = choose(training, self._predict_all) if self.tunes else 0
@@ -66,7 +64,7 @@ class EstimatorLearner:
         return Trained(training, fitted, settings=settings, notes=tuple(notes))
 
     def _predict_all(self, inner: Training, test: Ints) -> list[Floats]:
-        if np.ptp(inner.outcomes[0][inner.rows]) == 0 or not inner.encoding.names():
+        if _all_the_same(inner):
             return [np.full(len(test), np.nan)] * len(self.candidates)
         predictors, built = inner.encoder.predictors.take(test), {}
         predictions = []
@@ -96,6 +94,13 @@ class EstimatorLearner:
             yield FittedEstimator(
                 estimator, inputs, rules.kind.name, rules.horizon, clustered and _predicts_by_group(last)
             )
+
+
+def _all_the_same(training: Training) -> str:
+    """What never varies and so leaves nothing to learn, or "". Times to an event vary even if the status does not."""
+    if training.cases.follow_up is None and np.ptp(training.outcomes[0][training.rows]) == 0:
+        return "outcome"
+    return "" if training.encoding.names() else "predictors"
 
 
 def _dropped(fitted: Any) -> list[str]:
