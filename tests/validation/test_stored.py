@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 import sitefold as sf
 from sitefold import api
 
-FROZEN = Path(__file__).parent / "format_1"
+FROZEN = Path(__file__).parents[1] / "format_1"
 FORMULA = "y ~ rcs(age, 3) + marker + stage"
 
 
