@@ -11,10 +11,10 @@ import pandas as pd
 from scipy.special import expit
 from timing import SHARED_DATA, best_time, print_header, print_row
 
-from sitefold.models.estimators import GEELogistic, Logistic, RandomInterceptLogistic
-from sitefold.models.linear import fit_linear
-from sitefold.models.logistic import fit_logistic
-from sitefold.models.random_intercept import fit_random_intercept
+from sitefold.models.estimators.regressions import GEELogistic, Logistic, RandomInterceptLogistic
+from sitefold.models.glm.linear import fit_linear
+from sitefold.models.glm.logistic import fit_logistic
+from sitefold.models.mixed.random_intercept import fit_random_intercept
 from sitefold.models.sample import Sample
 
 # Rows, clusters, predictors. The last three are neighbours that nothing was tuned to.

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.model_selection import StratifiedGroupKFold
 from timing import SHARED_DATA, best_time, print_header, print_row
 
-from sitefold.designs.audit import audit
+from sitefold.designs.audit.audit import audit
 from sitefold.designs.design import make_design
 from sitefold.designs.splitters import NewPatientSplit
 from sitefold.study.study import Study

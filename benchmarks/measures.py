@@ -10,12 +10,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from sitefold.measures.kinds import BINARY
 from timing import SHARED_DATA, best_time, print_header, print_row
 
 from sitefold.measures.evaluate import evaluate
-from sitefold.measures.functions import auc, bootstrap_auc
-from sitefold.measures.kinds import BINARY
 from sitefold.measures.scored import Scored
+from sitefold.tools.metrics import auc, bootstrap_auc
 
 PEER_RESAMPLES = 100
 

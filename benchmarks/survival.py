@@ -12,13 +12,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from sitefold.measures.kinds import KINDS
 from timing import best_time, print_header, print_row
 
-from sitefold.measures.kinds import KINDS
 from sitefold.measures.scored import Scored
-from sitefold.models.cox import fit_cox
-from sitefold.models.frailty import fit_frailty
 from sitefold.models.sample import Sample
+from sitefold.models.survival.cox import fit_cox
+from sitefold.models.survival.frailty import fit_frailty
 
 # Rows, sites, predictors, and whether times are whole days.
 CASES = {

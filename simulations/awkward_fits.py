@@ -12,7 +12,7 @@ import glmm
 import numpy as np
 import pandas as pd
 
-from sitefold.models.random_intercept import fit_random_intercept
+from sitefold.models.mixed.random_intercept import fit_random_intercept
 from sitefold.models.sample import Sample
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -14,10 +14,10 @@ import pandas as pd
 from coverage_designs import CELLS, CUTS
 from coverage_truth import Truth
 from joblib import Parallel, delayed
+from sitefold.measures.kinds import KINDS
 
 import sitefold as sf
-from sitefold.measures.compare import compare
-from sitefold.measures.kinds import KINDS
+from sitefold.measures.inference.compare import compare
 from sitefold.measures.scored import Scored
 
 MODES = ("score", "validate")

@@ -5,9 +5,11 @@ python simulations/frozen_runs.py compare DIR DIR        lists what differs; num
 """
 
 import contextlib
+import json
 import re
 import subprocess
 import sys
+import tomllib
 import warnings
 from difflib import unified_diff
 from pathlib import Path
@@ -218,6 +220,14 @@ def write(root, names):
             (folder / "screen.txt").write_bytes(subprocess.check_output(command, cwd=folder))
 
 
+def lines_of(path):
+    if path.suffix == ".toml":
+        plan = tomllib.loads(path.read_text())
+        return json.dumps(plan | {"format": None}, indent=0, sort_keys=True).splitlines()
+    # Figures are drawn from the tables, and their coordinates would differ by rounding. The plan has its own file.
+    return re.sub(r'(?s) d="[^"]*"|<pre>.*?</pre>', "", path.read_text()).splitlines()
+
+
 def differences(before, after):
     if before.suffix == ".csv":
         try:
@@ -226,9 +236,7 @@ def differences(before, after):
         except AssertionError as error:
             return [line[:200] for line in str(error).splitlines()]
         return []
-    # Figures are drawn from the tables, and their coordinates would differ by rounding.
-    lines = (re.sub(r' d="[^"]*"', "", path.read_text()).splitlines() for path in (before, after))
-    return [line[:300] for line in unified_diff(*lines, n=0, lineterm="")][2:14]
+    return [line[:300] for line in unified_diff(lines_of(before), lines_of(after), n=0, lineterm="")][2:14]
 
 
 def compare(before, after):

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from sitefold.models.assumptions import check_assumptions
-from sitefold.models.gee import fit_gee_linear
-from sitefold.models.linear_mixed import fit_linear_mixed
-from sitefold.models.random_intercept import fit_random_intercept
+from sitefold.models.glm.gee import fit_gee_linear
+from sitefold.models.mixed.assumptions import check_assumptions
+from sitefold.models.mixed.linear_mixed import fit_linear_mixed
+from sitefold.models.mixed.random_intercept import fit_random_intercept
 from sitefold.models.sample import Sample
 
 # Clusters, their mean size, and sigma.

@@ -10,9 +10,9 @@ import sys
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from sitefold.measures.kinds import KINDS
 
 import sitefold as sf
-from sitefold.measures.kinds import KINDS
 from sitefold.measures.scored import Scored
 
 METRICS = ("auc", "log_loss", "brier", "slope", "citl")

@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from scipy import stats
-
 from sitefold.measures.kinds import KINDS
-from sitefold.measures.scopes import level_folds, measure
+
+from sitefold.measures.inference.scopes import level_folds, measure
 from sitefold.measures.scored import Scored
-from sitefold.models.cox import fit_cox
-from sitefold.models.frailty import fit_frailty
 from sitefold.models.sample import Sample
+from sitefold.models.survival.cox import fit_cox
+from sitefold.models.survival.frailty import fit_frailty
 
 KIND = KINDS["time-to-event"]
 HORIZON, LEVEL, TYPES, COEF = 5.0, 0.95, 60, np.array([0.7, 0.5, -0.3])

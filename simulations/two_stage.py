@@ -11,11 +11,11 @@ import argparse
 
 import numpy as np
 from scipy.special import expit
-
 from sitefold.measures.kinds import BINARY, CONTINUOUS
-from sitefold.measures.meta import two_stage, two_stage_warning
+
+from sitefold.measures.inference.meta import two_stage, two_stage_warning
+from sitefold.measures.inference.sites import site_errors
 from sitefold.measures.scored import Scored
-from sitefold.measures.sites import site_errors
 
 SITES = (5, 10, 20, 50, 200)
 EVENTS = (2, 5, 10, 20, 50, 100, 200)

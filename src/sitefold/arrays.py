@@ -1,4 +1,4 @@
-"""Names for the array types that every stage passes along."""
+"""The array types that every stage passes along, and operations on group codes."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,3 +6,36 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
+
+
+def renumbered(codes: Ints) -> Ints:
+    """The same grouping, in the same order, without unused codes."""
+    numbers: Ints = np.cumsum(np.bincount(codes) > 0) - 1
+    return numbers[codes]
+
+
+def count_codes(codes: Ints) -> int:
+    return int(codes.max(initial=-1)) + 1
+
+
+def spanning(groups: Ints, others: NDArray[np.integer]) -> Bools:
+    """For each group, whether its rows hold more than one value of `others`."""
+    any_one = np.zeros(count_codes(groups), others.dtype)
+    any_one[groups] = others
+    spans = np.zeros(len(any_one), bool)
+    spans[groups[any_one[groups] != others]] = True
+    return spans
+
+
+def among(codes: Ints, wanted: Ints, n_codes: int) -> Bools:
+    """`np.isin` for codes, in linear time."""
+    is_wanted = np.zeros(n_codes, bool)
+    is_wanted[wanted] = True
+    return is_wanted[codes]
+
+
+def places_among(codes: Ints, wanted: Ints, n_codes: int) -> Ints:
+    """Each code's place in `wanted`; -1 if it is not there, or is -1 itself."""
+    places = np.full(n_codes + 1, -1)
+    places[wanted] = np.arange(len(wanted))
+    return places[codes]

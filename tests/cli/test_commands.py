@@ -11,8 +11,8 @@ from shared_data import shared_path
 
 import sitefold as sf
 from sitefold.cli import options
-from sitefold.study.roles import Roles
-from sitefold.validation.plan import Plan
+from sitefold.options.data import Roles
+from sitefold.results.plan import Plan
 
 VALIDATE = "validate", "data.csv", "--formula", "y ~ age + stage", "--site", "site", "--out", "out"
 POOLED = "estimate", "lower", "upper", "pi_lower", "pi_upper"

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, cross_val_predict
 
 from sitefold.designs import audit as audit_module
-from sitefold.designs.audit import audit, audit_splits
+from sitefold.designs.audit.audit import audit, audit_splits
 from sitefold.designs.rule import TARGETS
 from sitefold.errors import InputError
 from sitefold.study.study import Study

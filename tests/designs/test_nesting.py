@@ -19,8 +19,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.svm import SVC
 
-from sitefold.designs.nesting import check_nestable, with_inner_folds
 from sitefold.errors import InputError
+from sitefold.learners.scikit.nesting import check_nestable, with_inner_folds
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 

@@ -8,9 +8,10 @@ import zipfile
 import numpy as np
 import pytest
 
+from sitefold.columns.labels import read_labels
+from sitefold.columns.numbers import read_numbers
 from sitefold.errors import InputError
 from sitefold.files.read import read_table
-from sitefold.study.columns import read_labels, read_numbers
 
 HEADER = "site,id,age,weight,died\n"
 ROWS = "North,007,61,70.5,0\nSouth,012,48,82.25,1\nNorth,7,55,,1\nSouth,120,70,64.1,0\n"

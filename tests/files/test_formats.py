@@ -12,11 +12,13 @@ import pyreadstat
 import pytest
 from shared_data import shared_path
 
+from sitefold.columns.labels import read_labels
+from sitefold.columns.numbers import Numbers, read_numbers
+from sitefold.columns.predictor import read_predictor
+from sitefold.columns.times import format_time, read_times
 from sitefold.errors import InputError
 from sitefold.files.read import read_table
-from sitefold.study.columns import Numbers, read_labels, read_numbers, read_predictor
 from sitefold.study.study import Study
-from sitefold.study.times import format_time, read_times
 
 FRAME = pd.DataFrame(
     {

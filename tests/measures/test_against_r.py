@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 from scipy.special import logit
 from shared_data import shared_table
+from sitefold.measures.kinds import BINARY, CONTINUOUS
 
 import sitefold as sf
-from sitefold.measures.compare import compare
 from sitefold.measures.evaluate import evaluate
-from sitefold.measures.kinds import BINARY, CONTINUOUS
-from sitefold.measures.meta import two_stage
+from sitefold.measures.inference.compare import compare
+from sitefold.measures.inference.meta import two_stage
 from sitefold.measures.scales import IDENTITY, LOGIT
 
 HEART = "heart_uci.csv", "disease", "site", "age + sex + C(cp)"

@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.special import expit, logit
+from sitefold.measures.kinds import BINARY, CONTINUOUS
 
 from sitefold.errors import InputError
-from sitefold.measures.decisions import count_flagged
+from sitefold.measures.curves.decisions import count_flagged
 from sitefold.measures.evaluate import evaluate
-from sitefold.measures.kinds import BINARY, CONTINUOUS
 
 
 def test_the_curve_finds_a_bend_that_the_slope_misses(scored):

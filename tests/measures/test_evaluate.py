@@ -5,10 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, logit
+from sitefold.measures.kinds import BINARY, CONTINUOUS
 
 from sitefold.compiled import threads
 from sitefold.measures.evaluate import evaluate
-from sitefold.measures.kinds import BINARY, CONTINUOUS
 from sitefold.models.response import LogisticResponse
 
 pytestmark = pytest.mark.filterwarnings("error")

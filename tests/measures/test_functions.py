@@ -1,11 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sitefold.measures.kinds import BINARY
 from sklearn import metrics
 
 from sitefold.errors import InputError
 from sitefold.measures import functions as sf
-from sitefold.measures.kinds import BINARY
 
 RISKS = [0.1, 0.2, 0.3, 0.4]
 

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.special import expit
-
-from sitefold.measures.compare import compare
-from sitefold.measures.intervals import Student, by_sites, overall_uncertainty, training_noise
 from sitefold.measures.kinds import BINARY, CONTINUOUS
+
+from sitefold.measures.inference.compare import compare
+from sitefold.measures.inference.intervals import Student, by_sites, overall_uncertainty, training_noise
+from sitefold.measures.inference.scopes import level_folds, measure
+from sitefold.measures.inference.within import next_site_half_width
 from sitefold.measures.metric import SiteEffects
-from sitefold.measures.scopes import level_folds, measure
-from sitefold.measures.within import next_site_reach
 
 
 @pytest.mark.parametrize(
@@ -32,23 +32,23 @@ def test_influence_values_predict_leaving_a_row_out(metric, simulate):
 @pytest.mark.parametrize("count", [2, 3, 5, 40])
 def test_equal_large_sites_get_the_t_interval(count):
     values, tiny, equal = np.linspace(0, 1, count), np.full(count, 1e-10), np.full(count, 1 / count)
-    reach = stats.t.ppf(0.975, count - 1) * stats.sem(values)
+    half_width = stats.t.ppf(0.975, count - 1) * stats.sem(values)
     uncertainty = by_sites(values, tiny, equal, Student(1e-10 / count, np.inf))
-    assert uncertainty.reach(0.95) == pytest.approx(reach, rel=0.005)
-    assert uncertainty.p_value(reach) == pytest.approx(0.05, rel=0.01)
+    assert uncertainty.half_width(0.95) == pytest.approx(half_width, rel=0.005)
+    assert uncertainty.p_value(half_width) == pytest.approx(0.05, rel=0.01)
     effects = SiteEffects(0.5, values.var(ddof=1), values, tiny, equal)
-    assert next_site_reach(effects, 0.95, 0) == pytest.approx(reach * np.sqrt(count + 1), rel=0.005)
+    assert next_site_half_width(effects, 0.95, 0) == pytest.approx(half_width * np.sqrt(count + 1), rel=0.005)
 
 
 def test_a_dominant_site_is_covered_without_a_useless_interval():
     rng, share = np.random.default_rng(0), np.append(0.5, np.full(40, 0.5 / 40))
     variance = 0.01 / share
     values = rng.normal(0, np.sqrt(1 + variance), (2000, 41))
-    reach = by_sites(values, np.tile(variance, (2000, 1)), share, Student(np.full(2000, 0.01), np.inf)).reach(
-        0.95
-    )
-    assert (np.abs(values @ share) < reach).mean() > 0.94
-    assert reach.mean() < 1.2 * 1.96 * (values @ share).std()
+    half_width = by_sites(
+        values, np.tile(variance, (2000, 1)), share, Student(np.full(2000, 0.01), np.inf)
+    ).half_width(0.95)
+    assert (np.abs(values @ share) < half_width).mean() > 0.94
+    assert half_width.mean() < 1.2 * 1.96 * (values @ share).std()
 
 
 def test_patients_who_cross_sites_widen_the_interval(scored):
@@ -56,7 +56,9 @@ def test_patients_who_cross_sites_widen_the_interval(scored):
     influence = np.random.default_rng(0).normal(size=40)[patient]
     influence = (influence - influence.mean()) / 1200
     data = scored(influence, influence, np.repeat(np.arange(30), 40), patient=patient)
-    assert overall_uncertainty(data, influence, None).reach(0.95) > 1.96 * stats.sem(1200 * influence[:40])
+    assert overall_uncertainty(data, influence, None).half_width(0.95) > 1.96 * stats.sem(
+        1200 * influence[:40]
+    )
 
 
 def test_training_noise_cancels_in_k_fold_but_not_over_time():

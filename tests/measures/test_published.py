@@ -4,7 +4,7 @@ import pytest
 from shared_data import shared_table
 
 from sitefold.errors import InputError
-from sitefold.measures.published import pool
+from sitefold.tools.published import pool
 
 STUDIES = pd.DataFrame(
     {"value": [0.8, 0.9, 0.7, 0.6], "n": [100, np.nan, 400, 50], "events": [20, 25, 40, 10]}

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from sitefold.measures.functions import bootstrap_auc
-from sitefold.measures.resampling import resample_clusters, rows_of_clusters
-from sitefold.models.random_intercept import fit_random_intercept
+from sitefold.measures.inference.resampling import resample_clusters, rows_of_clusters
+from sitefold.models.mixed.random_intercept import fit_random_intercept
 from sitefold.models.sample import Sample
+from sitefold.tools.metrics import bootstrap_auc
 
 
 def test_case_9_a_cluster_drawn_twice_counts_as_two():

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit, ndtri
 
 from sitefold.errors import InputError
-from sitefold.measures.sample_size import sample_size
+from sitefold.outcomes.sample_size import sample_size
 
 
 def test_binary_matches_pmsampsize():

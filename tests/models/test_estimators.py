@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from sitefold.errors import InputError
-from sitefold.models.estimators import (
+from sitefold.models.estimators.regressions import (
     FirthLogistic,
     GEELinear,
     GEELogistic,

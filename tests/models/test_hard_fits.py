@@ -8,13 +8,13 @@ from awkward import accurate_loglik, awkward_data
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
-from sitefold.models.firth import fit_firth
-from sitefold.models.gee import fit_gee_linear, fit_gee_logistic
-from sitefold.models.linear import fit_linear
-from sitefold.models.linear_mixed import fit_linear_mixed
-from sitefold.models.logistic import fit_logistic
-from sitefold.models.penalised import fit_penalised
-from sitefold.models.random_intercept import fit_random_intercept
+from sitefold.models.glm.firth import fit_firth
+from sitefold.models.glm.gee import fit_gee_linear, fit_gee_logistic
+from sitefold.models.glm.linear import fit_linear
+from sitefold.models.glm.logistic import fit_logistic
+from sitefold.models.glm.penalised import fit_penalised
+from sitefold.models.mixed.linear_mixed import fit_linear_mixed
+from sitefold.models.mixed.random_intercept import fit_random_intercept
 from sitefold.models.sample import Sample
 
 BINARY = [fit_logistic, fit_firth, fit_random_intercept, fit_gee_logistic]

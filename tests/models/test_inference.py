@@ -7,13 +7,13 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
 
-from sitefold.models.assumptions import check_assumptions
-from sitefold.models.gee import fit_gee_logistic
-from sitefold.models.linear_mixed import fit_linear_mixed
-from sitefold.models.marginal import marginal_coefficients
-from sitefold.models.random_intercept import fit_random_intercept
+from sitefold.models.glm.gee import fit_gee_logistic
+from sitefold.models.mixed.assumptions import check_assumptions
+from sitefold.models.mixed.linear_mixed import fit_linear_mixed
+from sitefold.models.mixed.marginal import marginal_coefficients
+from sitefold.models.mixed.random_intercept import fit_random_intercept
+from sitefold.models.mixed.variance import critical_roots
 from sitefold.models.sample import Sample
-from sitefold.models.spread import critical_roots
 
 MIXED = pytest.mark.parametrize("fit_model", [fit_random_intercept, fit_linear_mixed])
 

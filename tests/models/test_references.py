@@ -12,13 +12,13 @@ from scipy.special import expit
 from shared_data import shared_path, shared_table
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 
-from sitefold.models.firth import fit_firth
-from sitefold.models.gee import fit_gee_linear, fit_gee_logistic
-from sitefold.models.linear import fit_linear
-from sitefold.models.linear_mixed import fit_linear_mixed
-from sitefold.models.logistic import fit_logistic
-from sitefold.models.penalised import fit_penalised, penalty_grid
-from sitefold.models.random_intercept import fit_random_intercept
+from sitefold.models.glm.firth import fit_firth
+from sitefold.models.glm.gee import fit_gee_linear, fit_gee_logistic
+from sitefold.models.glm.linear import fit_linear
+from sitefold.models.glm.logistic import fit_logistic
+from sitefold.models.glm.penalised import fit_penalised, penalty_grid
+from sitefold.models.mixed.linear_mixed import fit_linear_mixed
+from sitefold.models.mixed.random_intercept import fit_random_intercept
 from sitefold.models.sample import Sample
 
 R = json.loads((Path(__file__).parents[1] / "reference" / "models.json").read_text())

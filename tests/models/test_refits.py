@@ -9,12 +9,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 from sitefold.compiled import threads
-from sitefold.models.firth import fit_firth
-from sitefold.models.gee import fit_gee_linear, fit_gee_logistic
-from sitefold.models.linear import fit_linear
-from sitefold.models.linear_mixed import fit_linear_mixed
-from sitefold.models.logistic import fit_logistic
-from sitefold.models.random_intercept import fit_random_intercept
+from sitefold.models.glm.firth import fit_firth
+from sitefold.models.glm.gee import fit_gee_linear, fit_gee_logistic
+from sitefold.models.glm.linear import fit_linear
+from sitefold.models.glm.logistic import fit_logistic
+from sitefold.models.mixed.linear_mixed import fit_linear_mixed
+from sitefold.models.mixed.random_intercept import fit_random_intercept
 from sitefold.models.sample import Sample
 
 pytestmark = pytest.mark.parametrize(

@@ -3,10 +3,10 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from sitefold.columns.labels import read_ids, read_labels
+from sitefold.columns.predictor import read_predictor
 from sitefold.errors import InputError
 from sitefold.files.read import read_table
-from sitefold.study.columns import read_labels, read_predictor
-from sitefold.study.labels import read_ids
 
 nan = np.nan
 

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from sitefold import InputError, read_table
-from sitefold.study.formula import parse_formula, split_formula
-from sitefold.study.formula_terms import ARITHMETIC, COMPARISONS, FUNCTIONS, Apply
+from sitefold.features.formula import parse_formula, split_formula
+from sitefold.features.formula_terms import ARITHMETIC, COMPARISONS, FUNCTIONS, Apply
 
 NAMES = ["a", "b", "c", "ph.ecog", "class", "年齢", "blood pressure", "BP (mmHg)", "体重（kg）", "2nd", "a-b"]  # noqa: RUF001
 TABLE = read_table(pd.DataFrame({name: [1.0] for name in NAMES}))

@@ -8,8 +8,8 @@ from shared_data import shared_path
 
 from sitefold.errors import InputError
 from sitefold.files.read import read_table
+from sitefold.outcomes.reading import read_outcome
 from sitefold.study.demo import demo_data
-from sitefold.study.outcome import read_outcome
 from sitefold.study.study import Study
 
 FRAME = pd.DataFrame(

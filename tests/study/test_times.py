@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from sitefold.columns.durations import Duration
+from sitefold.columns.times import format_time, parse_time, read_times
 from sitefold.errors import InputError
 from sitefold.files.read import read_table
-from sitefold.study.durations import Duration
-from sitefold.study.times import format_time, parse_time, read_times
 
 
 def read(values, **options):

@@ -10,7 +10,7 @@ from shared_data import shared_path, shared_table
 from sklearn.base import BaseEstimator
 
 import sitefold as sf
-from sitefold.validation.training import Training
+from sitefold.learners.training import Training
 
 CUT = 20.0
 

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sitefold.errors import InputError
-from sitefold.models.survival_estimators import Cox, GammaFrailty
+from sitefold.models.estimators.survival import Cox, GammaFrailty
 
 
 def outcome(data):

@@ -6,10 +6,10 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 from sitefold.errors import InputError
-from sitefold.models.cox import fit_cox
-from sitefold.models.frailty import fit_frailty
 from sitefold.models.sample import Sample
-from sitefold.models.survival_response import HazardResponse
+from sitefold.models.survival.cox import fit_cox
+from sitefold.models.survival.frailty import fit_frailty
+from sitefold.models.survival.response import HazardResponse
 
 both = pytest.mark.parametrize("fit_model", [fit_cox, fit_frailty])
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from sitefold.measures.kinds import KINDS
 
 from sitefold.measures.evaluate import evaluate
-from sitefold.measures.kinds import KINDS
 from sitefold.measures.scored import Scored
-from sitefold.models.cox import fit_cox
 from sitefold.models.sample import Sample
+from sitefold.models.survival.cox import fit_cox
 
 KIND = KINDS["time-to-event"]
 

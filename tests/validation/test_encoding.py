@@ -5,10 +5,10 @@ import pytest
 from made_up import clinics
 
 import sitefold as sf
-from sitefold.study.formula import parse_formula
-from sitefold.validation.bases import Spread
-from sitefold.validation.encoding import Encoder
-from sitefold.validation.predictors import read_predictors
+from sitefold.features.bases import RankedColumn
+from sitefold.features.encoding import Encoder
+from sitefold.features.formula import parse_formula
+from sitefold.features.predictors import read_predictors
 
 
 def encoder(frame, formula):
@@ -69,7 +69,7 @@ def test_quantiles_without_some_rows_equal_those_of_the_rest():
         without = np.flatnonzero(rng.random(len(values) - 1) < 0.4) + 1
         shares = [0, *rng.random(3), 1]
         expected = np.nanquantile(np.delete(values, without), shares)
-        np.testing.assert_allclose(Spread(values).quantiles(shares, without), expected)
+        np.testing.assert_allclose(RankedColumn(values).quantiles(shares, without), expected)
 
 
 def test_a_folds_columns_equal_those_learnt_from_its_rows_alone():

@@ -20,13 +20,13 @@ from sklearn.preprocessing import OneHotEncoder, SplineTransformer, StandardScal
 
 import sitefold as sf
 from sitefold.designs.folds import Design
-from sitefold.designs.rows import Rows
+from sitefold.designs.keys import SplitKeys
 from sitefold.designs.rule import is_temporal
+from sitefold.features.encoding import Encoder
+from sitefold.features.imputation import learn_imputer
+from sitefold.learners.training import Training
 from sitefold.validation.analysis import prepare
-from sitefold.validation.encoding import Encoder
 from sitefold.validation.folds import run_fold
-from sitefold.validation.imputation import learn_imputer
-from sitefold.validation.training import Training
 
 N_ROWS, CUT = 480, 120
 # None of these draws its folds, so changing outcomes cannot move them.
@@ -185,8 +185,8 @@ def from_all_rows(self):
     return np.arange(N_ROWS)
 
 
-def stratified_on_all_outcomes(self, positions, subset=Rows.subset):
-    return subset(Rows(**vars(self) | {"strata_leak": False}), positions)
+def stratified_on_all_outcomes(self, positions, subset=SplitKeys.subset):
+    return subset(SplitKeys(**vars(self) | {"strata_leak": False}), positions)
 
 
 LEAKS = [
@@ -209,7 +209,7 @@ LEAKS = [
         "inner",
         lambda self, inner=Training.inner: inner(Training(self.cases, self.rules)),
     ),
-    ("linear", "new-patient", Rows, "subset", stratified_on_all_outcomes),
+    ("linear", "new-patient", SplitKeys, "subset", stratified_on_all_outcomes),
     ("hazards", "future", Training, "outcomes", property(lambda self: (self.cases.y, self.cases.follow_up))),
 ]
 

@@ -1,12 +1,25 @@
-"""The commands and their help. The work is in `studies`, `models` and `tools`."""
+"""The commands. Each calls the public function of its name, and shows what comes back."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from sitefold.cli import options as group
-from sitefold.cli.options import Option, stated, with_options
+import sitefold as sf
+from sitefold.cli.options import Given, stated, with_options
+from sitefold.errors import listed
+from sitefold.options.data import OutcomeAndIds, Reading, Roles, Timing
+from sitefold.options.jobs import (
+    DemoOptions,
+    FitOptions,
+    PredictOptions,
+    ScoreOptions,
+    SplitOptions,
+    UpdateOptions,
+    ValidateOptions,
+)
+from sitefold.options.tools import PoolOptions, SimulateOptions, SizeOptions
 
 app = typer.Typer(
     help="Will this prediction model work at the next hospital, on the next patient, next year?",
@@ -24,12 +37,9 @@ _FORMULA = typer.Option(
     metavar="F", help="Such as 'dead ~ rcs(age, 4) + sex', or 'Surv(time, status) ~ age'."
 )
 Data = Annotated[Path, _DATA]
-Folder = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model.json, or its folder.")]
-SiteColumn = Annotated[
-    str | None, typer.Option(metavar="COL", help="The site column, if its name differs here.")
-]
-STUDY = group.ROLES, group.TIMES, group.DESIGN
+FormulaText = Annotated[str, _FORMULA]
+_FROM_FORMULA = ("outcome",)
 
 
 def _show_version(asked: bool) -> None:
@@ -50,18 +60,23 @@ def _main(
 
 
 @app.command()
-@with_options(group.WORKERS, group.FIGURES)
-def demo(out: Folder = Path("sitefold-demo"), **given: Any) -> None:
-    """Validate a model on bundled real data: COVID-19 tests at 88 clinics."""
-    from sitefold.cli import studies
+@with_options(DemoOptions, required=())
+def demo(**given: Any) -> None:
+    """Validate a model on bundled real data: COVID-19 tests at 88 clinics. The folder is sitefold-demo."""
+    from sitefold.cli import screen
 
-    studies.demo(out, given)
+    screen.show(
+        "COVID-19 tests at the Children's Hospital of Philadelphia, 2020, de-identified by Amrom Obstfeld."
+    )
+    given["out"] = given["out"] or Path("sitefold-demo")
+    with screen.working() as progress:
+        result = sf.demo(**given, progress=progress, preview=screen.show_preview)
+    screen.show_result(result, given["out"])
 
 
 @app.command()
-@with_options(*STUDY, group.MODELS, group.EXTRAS, group.FIGURES, group.WORKERS, group.READING)
+@with_options(OutcomeAndIds, Timing, ValidateOptions, Reading, without=_FROM_FORMULA)
 def validate(
-    out: Folder,
     data: Annotated[Path | None, _DATA] = None,
     formula: Annotated[str | None, _FORMULA] = None,
     plan: Annotated[
@@ -70,169 +85,127 @@ def validate(
     **given: Any,
 ) -> None:
     """Split, fit, score, fit the final model, and report."""
-    from sitefold.cli import studies
+    from sitefold.cli import screen
 
-    studies.validate(data, formula, plan, out, given)
+    with screen.working() as progress:
+        options = stated(given, ValidateOptions)
+        options.update(progress=progress, preview=screen.show_preview)
+        if plan is not None:
+            fixed = [
+                name
+                for name in stated(given, Roles, ValidateOptions)
+                if name not in stated(given, DemoOptions)
+            ]
+            if names := [f"--{name.replace('_', '-')}" for name in [*fixed, *["formula"] * bool(formula)]]:
+                raise sf.InputError(
+                    f"A plan fixes the analysis, so {listed(names)} cannot go with --plan. Edit the plan."
+                )
+            result = sf.run_plan(plan, data, **options)
+        elif data is None or formula is None:
+            raise sf.InputError("Give a data file and --formula, such as 'dead ~ age + sex'; or give --plan.")
+        else:
+            result = sf.validate(_study(data, formula, given), formula, **options)
+    screen.show_result(result, given["out"])
 
 
 @app.command()
-@with_options(*STUDY, group.MODELS, group.READING)
-def split(data: Data, formula: Annotated[str, _FORMULA], out: Folder, **given: Any) -> None:
+@with_options(OutcomeAndIds, Timing, SplitOptions, Reading, without=_FROM_FORMULA)
+def split(data: Data, formula: FormulaText, **given: Any) -> None:
     """Make the folds and audit them, without fitting."""
-    from sitefold.cli import studies
+    from sitefold.cli import screen
 
-    studies.split(data, formula, out, given)
-
-
-SCORING = (
-    {
-        "baseline": Option(str, "COL|X", "What skill is measured against.  [default: the observed mean]"),
-        "target": Option(str, "T", "What the intervals are for: new-site or new-patient."),
-    }
-    | group.PRIMARY
-    | group.THRESHOLD
-    | group.SEED
-)
+    with screen.working():
+        folds = sf.split(_study(data, formula, given), formula, **stated(given, SplitOptions))
+    screen.show_split(folds, given["out"])
 
 
 @app.command()
-@with_options(group.ROLES, SCORING, group.FIGURES, group.READING)
+@with_options(OutcomeAndIds, ScoreOptions, Reading)
 def score(
     data: Data,
-    outcome: Annotated[str, typer.Option(metavar="COL", help="The outcome, or 'Surv(time, status)'.")],
     prediction: Annotated[list[str], typer.Option(metavar="COL", help="The predictions. Repeat to compare.")],
-    out: Folder,
     **given: Any,
 ) -> None:
     """Validate predictions made elsewhere."""
-    from sitefold.cli import studies
+    from sitefold.cli import screen
 
-    studies.score(data, outcome, prediction, stated(given, SCORING), out, given)
+    with screen.working() as progress:
+        study = sf.Study(data, **stated(given, Roles))
+        result = sf.score(study, prediction, **stated(given, ScoreOptions), progress=progress)
+    screen.show_readings(study, result.tables["readings"], result.notes["data"])
+    screen.show_result(result, given["out"])
 
 
 @app.command()
-@with_options(*STUDY, group.MODELS, group.WORKERS, group.READING)
-def fit(data: Data, formula: Annotated[str, _FORMULA], out: Folder, **given: Any) -> None:
+@with_options(OutcomeAndIds, Timing, FitOptions, Reading, without=_FROM_FORMULA)
+def fit(data: Data, formula: FormulaText, **given: Any) -> None:
     """Fit the final model only."""
-    from sitefold.cli import studies
+    from sitefold.cli import screen
 
-    studies.fit(data, formula, out, given)
-
-
-@app.command()
-@with_options(group.READING)
-def predict(
-    model: ModelFile,
-    data: Data,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The CSV of row, prediction and kind.")],
-    site: SiteColumn = None,
-    history: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Patients' earlier rows and outcomes.")
-    ] = None,
-    **given: Any,
-) -> None:
-    """Predict for new rows with a saved model."""
-    from sitefold.cli import models
-
-    models.predict(model, data, out, site, history, stated(given, group.READING))
+    with screen.working() as progress:
+        study, options = _study(data, formula, given), stated(given, FitOptions)
+        model = sf.fit(study, formula, **options, progress=progress, preview=screen.show_study)
+    screen.show_model(model, study, given["out"])
 
 
 @app.command()
-@with_options(group.READING)
-def update(
-    model: ModelFile,
-    data: Data,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The adapted model, a JSON file.")],
-    method: Annotated[
-        str | None, typer.Option(metavar="HOW", help="site-effect, intercept or slope.")
-    ] = None,
-    site: SiteColumn = None,
-    **given: Any,
-) -> None:
-    """Adapt a model to a new site from its first outcomes."""
-    from sitefold.cli import models
+@with_options(PredictOptions)
+def predict(model: ModelFile, data: Data, **given: Any) -> None:
+    """Predict for new rows with a saved model, into a CSV of row, prediction and kind."""
+    from sitefold.cli import screen
 
-    models.update(model, data, out, method, site, stated(given, group.READING))
-
-
-PUBLISHED = {
-    "se": Option(str, "COL", "Standard errors."),
-    "lower": Option(str, "COL", "Lower 95% limits, used where there is no standard error."),
-    "upper": Option(str, "COL", "Upper 95% limits."),
-    "n": Option(str, "COL", "Numbers of patients, used where there is neither."),
-    "events": Option(str, "COL", "Numbers of events."),
-    "study": Option(str, "COL", "The studies' names."),
-    "level": group.PRIMARY["level"],
-}
+    with screen.working(), warnings.catch_warnings(action="ignore", category=UserWarning):
+        predictions = sf.load_model(model).predict(data, **given)
+    screen.show_predictions(predictions, given["out"])
 
 
 @app.command()
-@with_options(PUBLISHED, group.READING)
-def pool(
-    data: Data,
-    metric: Annotated[str, typer.Option(metavar="M", help="Such as auc, oe, slope or citl.")],
-    estimate: Annotated[str, typer.Option(metavar="COL", help="Each study's estimate.")],
-    out: Folder,
-    **given: Any,
-) -> None:
+@with_options(UpdateOptions)
+def update(model: ModelFile, data: Data, **given: Any) -> None:
+    """Adapt a model to a new site from its first outcomes, into a new JSON file."""
+    from sitefold.cli import screen
+
+    with screen.working():
+        before = sf.load_model(model)
+        after = before.update(data, **given)
+    screen.show_update(before, after, given["out"])
+
+
+@app.command()
+@with_options(PoolOptions)
+def pool(data: Data, **given: Any) -> None:
     """Pool published per-study results in a meta-analysis."""
-    from sitefold.cli import tools
+    from sitefold.cli import screen
 
-    tools.pool(data, metric, estimate, out, stated(given, PUBLISHED, group.READING))
-
-
-SIZE = {
-    "prevalence": Option(float, "P", "Binary outcome: the share of events."),
-    "auc": Option(float, "C", "Binary outcome: the AUC that you expect."),
-    "r2": Option(float, "R2", "The R2 that you expect (Cox-Snell's, unless the outcome is continuous)."),
-    "sd": Option(float, "X", "Continuous outcome: its SD."),
-    "mean": Option(float, "X", "Continuous outcome: its mean."),
-    "rate": Option(float, "X", "Time to an event: events per unit of time."),
-    "follow_up": Option(float, "T", "Time to an event: the mean follow-up."),
-    "horizon": Option(float, "T", "Time to an event: the time by which risk is predicted."),
-    "shrinkage": Option(float, "S", "The least acceptable shrinkage factor.  [default: 0.9]"),
-}
+    pooled = sf.pool(data, **given)
+    screen.show_table(pooled.summary.drop(columns=["model", "scope", "note"]), "Pooled")
+    screen.show_notes([*pooled.notes, *filter(None, pooled.summary["note"])])
+    screen.show(f"Report: {given['out'] / 'report.html'}")
 
 
 @app.command()
-@with_options(SIZE)
-def size(
-    parameters: Annotated[
-        int, typer.Option(metavar="N", help="Candidate coefficients, without the intercept.")
-    ],
-    **given: Any,
-) -> None:
+@with_options(SizeOptions)
+def size(**given: Any) -> None:
     """The minimum sample size for developing a model, by Riley's criteria."""
-    from sitefold.cli.screen import console, show
-    from sitefold.measures.sample_size import sample_size
-    from sitefold.report.terminal import print_table
+    from sitefold.cli import screen
 
-    needed = sample_size(parameters=parameters, **stated(given, SIZE))
-    print_table(needed.criteria, console, f"Rows needed, at R2 = {needed.r2:.3g}")
-    show(str(needed))
-
-
-SIMULATION = {
-    "icc": Option(list[float], "X", "An intracluster correlation. Repeatable.  [default: 0.05, 0.15, 0.3]"),
-    "intercept": Option(float, "A", "The true intercept.  [default: -3]"),
-    "runs": Option(int, "N", "Runs for each ICC.  [default: 100]"),
-    "clusters": Option(int, "N", "Clusters in each run.  [default: 100]"),
-    "log_size_mean": Option(float, "X", "The mean of a cluster's log size.  [default: 5.7]"),
-    "log_size_sd": Option(float, "X", "Its SD.  [default: 0.3]"),
-    "normal_sds": Option(list[float], "X", "A normal predictor's SD. Repeatable.  [default: 1, 0.3, 0.2]"),
-    "prevalences": Option(
-        list[float], "P", "A binary predictor's share. Repeatable.  [default: 0.2, 0.3, 0.4]"
-    ),
-    "coefficients": Option(list[float], "B", "One for all predictors, or repeated for each.  [default: 1]"),
-    "train_rows": Option(int, "N", "People to train on.  [default: 1000]"),
-    "train_clusters": Option(int, "N", "Clusters that they come from.  [default: 20]"),
-} | group.SEED
+    needed = sf.sample_size(**given)
+    screen.show_table(needed.criteria, f"Rows needed, at R2 = {needed.r2:.3g}")
+    screen.show(str(needed))
 
 
 @app.command()
-@with_options(SIMULATION, group.WORKERS)
-def simulate(out: Folder, **given: Any) -> None:
+@with_options(SimulateOptions)
+def simulate(**given: Any) -> None:
     """Simulate how well five kinds of prediction are calibrated in new clusters."""
-    from sitefold.cli import tools
+    from sitefold.cli import screen
 
-    tools.simulate(out, stated(given, SIMULATION, group.WORKERS))
+    with screen.working() as progress:
+        found = sf.simulate(**given, progress=progress)
+    screen.show_table(found.table, "Calibration in new clusters (ideal: citl 0, slope 1)")
+    screen.show_notes(found.notes)
+    screen.show(f"Report: {given['out'] / 'report.html'}")
+
+
+def _study(data: Path, formula: str, given: Given) -> "sf.Study":
+    return sf.Study(data, outcome=sf.outcome_of(formula), **stated(given, Roles))

@@ -1,18 +1,20 @@
-"""What the terminal shows while a command runs."""
+"""What the terminal shows."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
+import pandas as pd
 from rich.console import Console
 
-from sitefold.errors import for_command_line
+import sitefold as sf
+from sitefold.errors import counted, for_command_line, listed
+from sitefold.options.jobs import Progress
+from sitefold.report.terminal import print_table
 from sitefold.report.wording import printable
 
-if TYPE_CHECKING:
-    from sitefold.validation.analysis import Analysis
-    from sitefold.validation.workers import Progress
-
+_MOST_FOLDS_SHOWN = 15
 console = Console(markup=False, emoji=False, highlight=False)
 status = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
@@ -34,17 +36,62 @@ def show_error(message: str) -> None:
     status.print(f"Error: {_printable(message)}", soft_wrap=True)
 
 
-def show_analysis(analysis: "Analysis", *, audited: bool = True) -> None:
-    """How the data were read and will be split, before any fit."""
-    from sitefold.report.terminal import print_table
+def show_table(table: pd.DataFrame, title: str) -> None:
+    print_table(table, console, title)
 
-    study, design = analysis.study, analysis.design
-    print_table(study.readings, console, f"How {study.table.name} was read")
-    show_notes([*study.notes, *([*design.notes, *analysis.audit.notes] if audited else [])])
+
+def show_readings(study: "sf.Study", readings: pd.DataFrame, notes: Iterable[str]) -> None:
+    show_table(readings, f"How {study.table.name} was read")
+    show_notes(notes)
+
+
+def show_study(split: "sf.Split") -> None:
+    show_readings(split.study, split.study.readings, split.study.notes)
+
+
+def show_preview(split: "sf.Split") -> None:
+    """How the data were read and will be split, before any fit."""
+    show_study(split)
+    show_notes([*split.notes, *split.audit.notes])
+
+
+def show_split(split: "sf.Split", out: Path) -> None:
+    show_preview(split)
+    show(split.description)
+    shown = split.folds.iloc[:_MOST_FOLDS_SHOWN, :5].dropna(axis=1, how="all")
+    show_table(shown, f"{len(shown)} of {len(split.folds):,} folds")
+    show(f"Folds: {out / 'assignments.csv'}", f"Audit: {out / 'report.html'}")
+
+
+def show_result(result: "sf.Result", out: Path) -> None:
+    result.show(console)
+    show(f"Report: {out / 'report.html'}")
+
+
+def show_model(model: "sf.Model", study: "sf.Study", out: Path) -> None:
+    for name in ("coefficients", "parameters", "optimism"):
+        if name in model.tables and len(table := model.tables[name]):
+            show_table(table.drop(columns=["definition", "model"], errors="ignore"), name.capitalize())
+    show_notes([*(f"Chosen: {name} = {value}" for name, value in model.settings.items()), *model.notes])
+    show(f"{model.name}, fitted to {model.n:,} of {len(study.table):,} rows: {out / 'model.json'}")
+
+
+def show_predictions(predictions: pd.DataFrame, out: Path) -> None:
+    show_notes(predictions.attrs["notes"])
+    kinds = listed(f"{count:,} {kind}" for kind, count in predictions["kind"].value_counts().items())
+    show(f"{counted(len(predictions), 'prediction')} ({kinds}): {out}")
+
+
+def show_update(before: "sf.Model", after: "sf.Model", out: Path) -> None:
+    show_notes(after.notes[len(before.notes) :])
+    for each in after.adaptations:
+        where = "every row" if each.site is None else f"site {each.site}"
+        show(f"Adapted for {where} from {counted(each.n, 'row')}: {each.change}.")
+    show(f"Model: {out}")
 
 
 @contextmanager
-def working() -> Iterator["Progress"]:
+def working() -> Iterator[Progress]:
     """Says when code is being compiled, and yields a callback that draws progress on long work."""
     from numba.core import event
     from rich import progress as bars

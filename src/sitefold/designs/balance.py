@@ -8,9 +8,8 @@ starts afresh and the best is kept. Groups without events come last and even out
 
 import numpy as np
 
-from sitefold.arrays import Floats, Ints
+from sitefold.arrays import Floats, Ints, count_codes
 from sitefold.compiled import kernel
-from sitefold.designs.rows import count_codes
 
 _HANDFUL = 9
 _EXCHANGES_PER_FOLD = 12

@@ -1,66 +1,57 @@
 """From a study and the user's options to a design."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from sitefold.arrays import Floats, Ints
-from sitefold.designs.folds import NOTHING_TO_TRAIN, Design, Fold
+from sitefold.arrays import Floats, Ints, spanning
+from sitefold.designs.folds import Design
+from sitefold.designs.keys import SplitKeys
 from sitefold.designs.maturity import Wait, label_wait
 from sitefold.designs.partitions import Partitions, numbered
-from sitefold.designs.rows import Rows, spanning
 from sitefold.designs.rule import Rule, check_roles, holds_out_groups, holds_out_sites, is_temporal
 from sitefold.designs.timeline import Timeline
 from sitefold.designs.wording import describe, design_notes
 from sitefold.errors import InputError, counted, listed, option
-from sitefold.study.durations import Duration
+from sitefold.notes.design import DesignNote, Lack
+from sitefold.notes.note import Note
+from sitefold.options.analysis import Splitting
 from sitefold.study.study import Study
-
-__all__ = ["Design", "Fold", "make_design"]
-
-Length = str | float | Duration | None
 
 
 def make_design(
     study: Study,
-    strata: Ints,
-    *,
+    splitting: Splitting,
     target: str | None = None,
-    folds: int | None = None,
-    repeats: int = 1,
-    cuts: object = (),
-    every: Length = None,
-    window: Length = None,
-    gap: Length = None,
-    fold_column: str | None = None,
     seed: int = 0,
+    *,
+    strata: Ints | None = None,
+    times_used_elsewhere: bool = False,
 ) -> Design:
-    """The folds that answer `target`, balanced on `strata` (1 marks an event where there are two)."""
-    rows = Rows(
-        strata,
+    """The folds that answer `target`, balanced on the outcome's strata unless others are given.
+
+    Time options are refused for a target that is not in time, unless they are `times_used_elsewhere`.
+    """
+    outcome, fold_column = study.outcome, splitting.fold_column
+    rows = SplitKeys(
+        outcome.strata() if strata is None else strata,
         site=None if study.site is None else study.site.codes,
         patient=None if study.patient is None else study.patient.codes,
-        evidence=_evidence(study),
+        evidence=outcome.evidence(),
         site_names=() if study.site is None else tuple(study.site.levels),
-        strata_leak=study.kind == "continuous",  # the bands depend on all outcomes
+        strata_leak=outcome.strata_leak,
     )
     given = None if fold_column is None else _read_fold_column(study, fold_column)
     notes = []
     if target is None:
-        target, reason = _default_target(rows, study.time is not None, given)
-        notes.append(f"The target is {target}, as {reason}; {option('target')} chooses another.")
+        target, reason = default_target(study, given)
+        notes.append(DesignNote.DEFAULT_TARGET(target=target, reason=reason))
     check_roles(target, {role for role in ("site", "patient", "time") if getattr(study, role) is not None})
 
-    timeline = None
-    cuts = list(cuts) if isinstance(cuts, Iterable) and not isinstance(cuts, str) else [cuts]
-    lengths = {
-        name: length
-        for name, length in (("every", every), ("gap", gap), ("window", window))
-        if length is not None
-    }
+    timeline, cuts = None, splitting.cut
+    lengths = {name: length for name in ("every", "gap", "window") if (length := getattr(splitting, name))}
     if is_temporal(target):
-        wait, known, wait_notes = _wait(study, strata)
+        wait, known, wait_notes = _wait(study, rows.strata)
         notes += wait_notes
         # A status can tell of an event after the cut.
         rows = replace(rows, time=study.time, known=known, strata_leak=rows.strata_leak or wait.censored)
@@ -68,13 +59,13 @@ def make_design(
         durations = {name: study.duration(length, name) for name, length in lengths.items()}
         every, gap, window = map(durations.get, ("every", "gap", "window"))
         timeline = Timeline(wait, study.dated, times, every, gap, window)
-    elif cuts or lengths:
+    elif (cuts or lengths) and not times_used_elsewhere:
         raise InputError(
             f"{option(next(iter(lengths), 'cut'))} applies to designs in time, but the target is {target}. "
             f"Leave it out, or give future, next-visit or new-site-future as the {option('target')}."
         )
 
-    rule = Rule(target, folds, repeats, seed, timeline)
+    rule = Rule(target, splitting.folds, splitting.repeats, seed, timeline)
     if given is not None:
         _check_fold_column(given, f"The fold column {fold_column!r}", rows, rule)
     design = Design(rows, rule, given=given)
@@ -84,34 +75,26 @@ def make_design(
     elif not len(design):
         raise InputError(f"{_no_usable_fold(design)}. Choose another {option('horizon')}.")
     design.description = describe(design, fold_column)
-    design.notes = notes + design_notes(design, has_events=study.kind != "continuous")
+    design.notes = notes + design_notes(design, outcome.events())
     return design
 
 
-def _evidence(study: Study) -> Floats | None:
-    if study.follow_up is None or study.horizon is None:
-        return None
-    follow_up, horizon = study.follow_up, study.horizon.length
-    event = np.where((study.y == 1) & (follow_up <= horizon), follow_up, np.nan)
-    return np.column_stack([event, np.where(follow_up >= horizon, horizon, np.nan)])
-
-
-def _wait(study: Study, strata: Ints) -> tuple[Wait, Floats, list[str]]:
+def _wait(study: Study, strata: Ints) -> tuple[Wait, Floats, list[Note]]:
     assert study.time is not None
-    if study.follow_up is not None:
+    if study.outcome.censored_at_cuts:
         units = "days" if study.dated else f"the units of {study.roles.time!r}"
-        note = f"To censor it at each cut, follow-up is taken to be in {units}. If it is not, convert it."
+        note = DesignNote.FOLLOW_UP_UNITS(units=units)
         return Wait(study.horizon, censored=True), study.time, [note]
     return label_wait(strata, study.time, study.label_time, study.horizon, dated=study.dated)
 
 
 def _check_ids(design: Design) -> None:
     """Patient ids that start again in each site show themselves by emptying a training set."""
-    if not design.holds_out_sites or NOTHING_TO_TRAIN not in design.skipped.values():
+    if not design.holds_out_sites or Lack.TRAINING_ROWS not in design.skipped.values():
         return
     if design.temporal:
         design = Design(design.rows, Rule("new-site"), given=design.partitions)
-    if names := [name for name, lack in design.skipped.items() if lack == NOTHING_TO_TRAIN]:
+    if names := [name for name, lack in design.skipped.items() if lack == Lack.TRAINING_ROWS]:
         raise InputError(
             f"Fold {names[0]} has nothing to train on: every patient id at the other sites "
             "also occurs at a held-out site, and one id is taken to be one patient. If the ids start again "
@@ -148,14 +131,15 @@ def _no_usable_fold(design: Design) -> str:
     return f"No fold can be used: {listed(lacks, most=3)}"
 
 
-def _default_target(rows: Rows, has_time: bool, given: Partitions | None) -> tuple[str, str]:
+def default_target(study: Study, given: Partitions | None = None) -> tuple[str, str]:
+    """The target, and why."""
     if given is not None:
-        if rows.site is not None and not spanning(rows.site, given.folds[0]).any():
+        if study.site is not None and not spanning(study.site.codes, given.folds[0]).any():
             return "new-site", "the fold column keeps each site whole"
         return "new-patient", "the fold column does not hold out whole sites"
-    if rows.site is not None:
+    if study.site is not None:
         return "new-site", "a site is declared"
-    if has_time:
+    if study.time is not None:
         return "future", "a time is declared and no site"
     return "new-patient", "no site or time is declared"
 
@@ -172,7 +156,7 @@ def _read_fold_column(study: Study, name: str) -> Partitions:
     return Partitions.given(column.codes, numbered(len(column.levels)) if personal else tuple(column.levels))
 
 
-def _check_fold_column(given: Partitions, subject: str, rows: Rows, rule: Rule) -> None:
+def _check_fold_column(given: Partitions, subject: str, rows: SplitKeys, rule: Rule) -> None:
     if not holds_out_groups(rule.target):
         raise InputError(
             f"{subject} cannot serve the target {rule.target}, whose folds follow the calendar. Give "

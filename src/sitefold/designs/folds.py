@@ -7,18 +7,16 @@ from functools import lru_cache
 
 import numpy as np
 
-from sitefold.arrays import Bools, Floats, Ints
+from sitefold.arrays import Bools, Floats, Ints, among, count_codes, spanning
+from sitefold.designs.keys import SplitKeys
 from sitefold.designs.partitions import Partitions, numbered
-from sitefold.designs.rows import Rows, among, count_codes, spanning
 from sitefold.designs.rule import Rule, check_size, holds_out_groups, holds_out_sites
-from sitefold.designs.timeline import NO_TIME, TOO_RECENT, Period, Timeline
+from sitefold.designs.timeline import Period, Timeline
 from sitefold.errors import InputError, counted, option
+from sitefold.notes.design import Lack, Unused
+from sitefold.notes.note import Note
 
-SEEN_AT_HELD_OUT_SITE = "patient seen at a held-out site"
-NOTHING_TO_TRAIN = "nothing to train on"
-NOTHING_TO_TEST = "nothing to test on"
-LACKS_EVIDENCE = ("no training event by the horizon", "no training row followed to the horizon")
-_WRONG_PATIENTS = {"future": "patient seen in training", "next-visit": "patient not seen in training"}
+_WRONG_PATIENTS = {"future": Unused.RETURNING_PATIENT, "next-visit": Unused.NEW_PATIENT}
 
 _DEFAULT_FOLDS, _DEFAULT_PERIODS = 10, 5
 _INNER_FOLDS, _INNER_PERIODS = 5, 3
@@ -33,7 +31,7 @@ class Fold:
     """Counted from 0."""
     train: Bools
     test: Ints
-    left_out: dict[str, int]
+    left_out: dict[Unused, int]
     cut: float | None = None
 
 
@@ -41,15 +39,15 @@ class Design:
     """A sequence of folds. It holds no fold and no frame, so it is cheap to keep and to send."""
 
     def __init__(
-        self, rows: Rows, rule: Rule, *, given: Partitions | None = None, is_inner: bool = False
+        self, rows: SplitKeys, rule: Rule, *, given: Partitions | None = None, is_inner: bool = False
     ) -> None:
         self.rows, self.rule = rows, rule
         self.description = ""
-        self.notes: list[str] = []
-        self.skipped: dict[str, str] = {}
+        self.notes: list[Note] = []
+        self.skipped: dict[str, Lack] = {}
         """The folds that cannot be used, by name, with the reason."""
-        self.untested: dict[str, int] = {}
-        """How many rows no fold tests, by reason."""
+        self.untested: dict[Unused | Lack, int] = {}
+        """How many rows no fold tests, by their own reason or their fold's lack."""
 
         self.timeline = self._place_cuts(is_inner)
         n_periods = 1 if self.timeline is None else len(self.timeline.cuts)
@@ -63,7 +61,7 @@ class Design:
         self._inner_checked = False
         self._latest_period: tuple[int, Period] | None = None
         self._keys = list(np.ndindex(rule.repeats, n_periods, n_parts))
-        if self.temporal or len(self._travellers) or rows.evidence is not None:
+        if self.temporal or len(self._travellers) or rows.evidence:
             self._skip_unusable_folds()
 
     @property
@@ -110,13 +108,13 @@ class Design:
             name, cut = f"{name} from {self.timeline.format(period.cut)}", period.cut
             train, tested = train & period.earlier, held_out & period.later
             left_out = period.left_out | {
-                "earlier row of a held-out site": _count(period.earlier) - _count(train),
-                "later row of a training site": _count(period.later) - _count(tested),
+                Unused.EARLIER_AT_HELD_OUT_SITE: _count(period.earlier) - _count(train),
+                Unused.LATER_AT_TRAINING_SITE: _count(period.later) - _count(tested),
             }
         if self.rows.patient is not None and len(self._travellers):
             patients = self.rows.patient[self._travellers]
             seen = among(patients, patients[held_out[self._travellers]], count_codes(patients))
-            left_out[SEEN_AT_HELD_OUT_SITE] = _count(train[self._travellers[seen]])
+            left_out[Unused.SEEN_AT_HELD_OUT_SITE] = _count(train[self._travellers[seen]])
             train[self._travellers[seen]] = False
         if self.repeats > 1:
             name = f"{name} (repeat {repeat + 1})"
@@ -131,14 +129,14 @@ class Design:
     def inner(self, rows: Ints, cut: float | None = None, *, folds: int | None = None) -> "Design":
         """A design of the same rule over positions in `rows`, the training rows of the fold cut at `cut`.
 
-        Rows may repeat, as in a bootstrap sample; copies stay together. There are `folds` folds, or
+        SplitKeys may repeat, as in a bootstrap sample; copies stay together. There are `folds` folds, or
         fewer if the rows do not allow that many.
         """
         timeline = None if self.timeline is None else self.timeline.within(cut)
         rule = Rule(self.target, folds, 1, self.rule.seed, timeline)
         design = Design(self.rows.subset(rows), rule, is_inner=True)
         if not len(design):
-            lacks = dict.fromkeys(design.skipped.values()) or [NOTHING_TO_TRAIN]
+            lacks = dict.fromkeys(design.skipped.values()) or [Lack.TRAINING_ROWS]
             raise self._too_few_for_inner(f"every inner fold has {' or '.join(lacks)}")
         return design
 
@@ -176,10 +174,12 @@ class Design:
         if self.rule.timeline is None:
             return None
         time, known = self.times
-        if self.rows.evidence is not None:
+        if self.rows.evidence:
             # All earlier rows train, but a cut is sound only after enough of them could reach the horizon.
             assert self.rule.timeline.wait.horizon is not None
-            shown = np.fmin.reduce(time[:, None] + self.rows.evidence, initial=np.inf).max()
+            shown = max(
+                np.fmin.reduce(time + needed, initial=np.inf) for needed in self.rows.evidence.values()
+            )
             known = np.maximum(time + self.rule.timeline.wait.horizon.length, shown)
         if self.target == "future" and self.rows.patient is not None:
             # Only new patients are tested, so it is their arrivals that the cuts should share out.
@@ -234,23 +234,23 @@ class Design:
         name = self.timeline.format(period.cut)
         return Fold(name, 0, period.earlier.copy(), test, _without_zeros(left_out), period.cut)
 
-    def _needs(self, cut: float | None) -> dict[str, Bools]:
-        """The kinds of row that a training set must hold, each under the words for its lack."""
-        if (evidence := self.rows.evidence) is None:
+    def _needs(self, cut: float | None) -> dict[Lack, Bools]:
+        """The kinds of row that a training set must hold, each under its lack."""
+        if not self.rows.evidence:
             return {}
         elapsed = np.inf if cut is None else cut - self.times[0]
-        return {lack: needed <= elapsed for lack, needed in zip(LACKS_EVIDENCE, evidence.T, strict=True)}
+        return {lack: needed <= elapsed for lack, needed in self.rows.evidence.items()}
 
     def _skip_unusable_folds(self) -> None:
         tested = np.zeros(len(self.rows), bool)
-        reasons: dict[str, Bools] = defaultdict(lambda: np.zeros_like(tested))
+        reasons: dict[Unused | Lack, Bools] = defaultdict(lambda: np.zeros_like(tested))
         usable, needs = [], lru_cache(maxsize=1)(self._needs)
         for key, fold in zip(self._keys, self, strict=True):
-            lacks = [NOTHING_TO_TRAIN] * (not fold.train.any()) + [NOTHING_TO_TEST] * (not len(fold.test))
+            lacks = [Lack.TRAINING_ROWS] * (not fold.train.any()) + [Lack.TEST_ROWS] * (not len(fold.test))
             lacks += [lack for lack, rows in needs(fold.cut).items() if not (rows & fold.train).any()]
             if lacks:
                 self.skipped[fold.name] = lacks[0]
-                reasons[f"in a fold with {lacks[0]}"][fold.test] = True
+                reasons[lacks[0]][fold.test] = True
             else:
                 usable.append(key)
                 tested[fold.test] = True
@@ -258,9 +258,9 @@ class Design:
 
         if self.timeline is not None and self.timeline.cuts:
             time = self.times[0]
-            reasons[NO_TIME] = np.isnan(time)
-            reasons["before the first cut"] = time < self.timeline.cuts[0]
-            reasons[TOO_RECENT] = self.timeline.wait.too_recent(time)
+            reasons[Unused.NO_TIME] = np.isnan(time)
+            reasons[Unused.BEFORE_FIRST_CUT] = time < self.timeline.cuts[0]
+            reasons[Unused.TOO_RECENT] = self.timeline.wait.too_recent(time)
             if self.target in _WRONG_PATIENTS:
                 reasons[_WRONG_PATIENTS[self.target]] = time < self.timeline.end
         for reason, rows in reasons.items():
@@ -282,5 +282,5 @@ def _count(rows: Bools) -> int:
     return int(np.count_nonzero(rows))
 
 
-def _without_zeros(counts: dict[str, int]) -> dict[str, int]:
+def _without_zeros(counts: dict[Unused, int]) -> dict[Unused, int]:
     return {reason: count for reason, count in counts.items() if count}

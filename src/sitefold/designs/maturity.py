@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sitefold.arrays import Bools, Floats, Ints
-from sitefold.designs.rows import count_codes
-from sitefold.errors import InputError, counted, option
-from sitefold.study.durations import Duration
+from sitefold.arrays import Bools, Floats, Ints, count_codes
+from sitefold.columns.durations import Duration
+from sitefold.errors import InputError, option
+from sitefold.notes.design import DesignNote
+from sitefold.notes.note import Note
 
 _NEARLY_ALL = 0.95
 _SMALLEST_CLEAR_DISTANCE = 0.05
@@ -39,7 +40,7 @@ class Wait:
 
 def label_wait(
     strata: Ints, time: Floats, label_time: Floats | None, horizon: Duration | None, *, dated: bool
-) -> tuple[Wait, Floats, list[str]]:
+) -> tuple[Wait, Floats, list[Note]]:
     """The rule for waiting, each row's time of first use under it (NaN: never), and notes."""
     if label_time is None:
         if horizon is None:
@@ -71,7 +72,7 @@ def label_wait(
     return Wait(horizon, True, hold_back, last_label), known, notes
 
 
-def _notes_on_delays(delay: Floats, horizon: Duration | None) -> list[str]:
+def _notes_on_delays(delay: Floats, horizon: Duration | None) -> list[Note]:
     early, missing = int((delay < 0).sum()), int(np.isnan(delay).sum())
     if 2 * early > len(delay) - missing:
         raise InputError(
@@ -81,22 +82,23 @@ def _notes_on_delays(delay: Floats, horizon: Duration | None) -> list[str]:
         )
     notes = []
     if early:
-        notes.append(f"The label time is before the row's own time in {counted(early, 'row')}.")
+        notes.append(DesignNote.EARLY_LABELS(rows=early))
     if missing:
-        effect = "such rows never train" if horizon is None else "the horizon stands in for it"
-        notes.append(f"The label time is missing in {counted(missing, 'row')}; {effect}.")
+        notes.append(
+            (DesignNote.NO_LABEL_TIME if horizon is None else DesignNote.HORIZON_AS_LABEL_TIME)(rows=missing)
+        )
     return notes
 
 
-def _dependence(delay: Floats, strata: Ints, dated: bool) -> str:
-    """How some stratum's delays clearly differ from the others', by a Kolmogorov-Smirnov test; or empty.
+def _dependence(delay: Floats, strata: Ints, dated: bool) -> Note | None:
+    """How some stratum's delays clearly differ from the others', by a Kolmogorov-Smirnov test.
 
     The distance between the two distributions is the most by which a cut can favour one outcome. A
     missing delay counts as endless, so a column that is filled in only for events differs most of all.
     """
     finite = delay[~np.isnan(delay)]
     if not len(finite):
-        return ""
+        return None
     edges = np.unique(np.quantile(finite, np.linspace(0, 1, 201), method="lower"))
     n_strata, n_bins = count_codes(strata), len(edges) + 1
     cells = strata * n_bins + np.searchsorted(edges, delay)
@@ -110,13 +112,14 @@ def _dependence(delay: Floats, strata: Ints, dated: bool) -> str:
     by_chance = np.sqrt(np.log(2 * tests / _FALSE_ALARM_RATE) / 2 * noise)
     clear = np.flatnonzero(distance.max(axis=1) > np.maximum(by_chance, _SMALLEST_CLEAR_DISTANCE))
     if not len(clear):
-        return ""
+        return None
     stratum = clear[-1]
     at = distance[stratum].argmax()
-    return (
-        f"How soon a label is known depends on the outcome: after {span(edges[at], dated)}, "
-        f"{share[stratum, at]:.0%} of the labels of {'events' if n_strata == 2 else 'one band of outcomes'} "
-        f"were in, and {other_share[stratum, at]:.0%} of the others."
+    return DesignNote.DELAY_DEPENDS_ON_OUTCOME(
+        delay=span(edges[at], dated),
+        stratum="events" if n_strata == 2 else "one band of outcomes",
+        share=share[stratum, at],
+        other_share=other_share[stratum, at],
     )
 
 

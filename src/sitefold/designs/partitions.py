@@ -8,9 +8,8 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from sitefold.arrays import Ints
+from sitefold.arrays import Ints, count_codes
 from sitefold.designs.balance import deal_groups, deal_rows, group_weights
-from sitefold.designs.rows import count_codes
 from sitefold.errors import InputError, counted, option
 
 _EVEN_TRIES = 5

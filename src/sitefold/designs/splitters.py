@@ -8,6 +8,7 @@ DataFrame, and otherwise in `X`. A column of `groups` that has a role's own name
 import warnings
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, fields
+from datetime import timedelta
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,14 +16,17 @@ import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 
 from sitefold.arrays import Ints
-from sitefold.designs.design import Design, Length, make_design
+from sitefold.designs.design import make_design
+from sitefold.designs.folds import Design
 from sitefold.designs.rule import NEEDED_ROLES
 from sitefold.errors import InputError, choices
+from sitefold.options.analysis import Seed, Splitting
 from sitefold.study.study import Study
 
 _ROLES = ("site", "patient", "time", "label_time")
 _STUDY_SETTINGS = ("horizon", "ids_restart")
 _MOST_CLASSES, _BANDS = 20, 5
+Length = str | float | timedelta | None
 
 
 @dataclass(repr=False, eq=False)
@@ -63,7 +67,8 @@ class _Splitter(BaseCrossValidator):  # type: ignore[misc]
         roles: dict[str, Any] = {role: role for role in columns}
         roles |= {name: settings.pop(name) for name in _STUDY_SETTINGS if name in settings}
         study = Study(frame, outcome="outcome", continuous=not binary, **roles)
-        design = make_design(study, strata, target=self.target, **settings)
+        seed, cuts = Seed(seed=settings.pop("seed", None)).seed, settings.pop("cuts", None)
+        design = make_design(study, Splitting(cut=cuts, **settings), self.target, seed, strata=strata)
         if study.site and study.patient and not study.roles.ids_restart:
             design.notes += study.notes
         return design

@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sitefold.arrays import Bools, Floats
+from sitefold.columns.durations import Duration
+from sitefold.columns.times import format_time
 from sitefold.designs.maturity import Wait
 from sitefold.errors import InputError, option
-from sitefold.study.durations import Duration
-from sitefold.study.times import format_time
+from sitefold.notes.design import Unused
 
-NO_TIME = "time is missing"
-TOO_RECENT = "too recent for slow labels to be in"
-NOT_KNOWN = "label not yet known"
 MOST_CUTS = 10_000
 
 
@@ -23,7 +21,7 @@ class Period:
     cut: float
     earlier: Bools
     later: Bools
-    left_out: dict[str, int]
+    left_out: dict[Unused, int]
 
 
 @dataclass(frozen=True)
@@ -52,12 +50,12 @@ class Timeline:
             for rows in (~np.isnan(time), started, past, before_gap, labelled, earlier, later)
         )
         left_out = {
-            NO_TIME: len(time) - timed,
-            "before the window": n_labelled - n_earlier,
-            NOT_KNOWN: n_before_gap - n_labelled,
-            "in the gap": n_past - n_before_gap,
-            TOO_RECENT: n_started - n_past - n_later,
-            "after the test period": timed - n_started,
+            Unused.NO_TIME: len(time) - timed,
+            Unused.BEFORE_WINDOW: n_labelled - n_earlier,
+            Unused.LABEL_NOT_KNOWN: n_before_gap - n_labelled,
+            Unused.IN_GAP: n_past - n_before_gap,
+            Unused.TOO_RECENT: n_started - n_past - n_later,
+            Unused.AFTER_PERIOD: timed - n_started,
         }
         return Period(cut, earlier, later, left_out)
 

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from sitefold.arrays import Ints
+from sitefold.arrays import Bools, Ints, count_codes
 from sitefold.designs.folds import Design
 from sitefold.designs.maturity import span
-from sitefold.designs.rows import count_codes
-from sitefold.designs.timeline import NO_TIME, Timeline
-from sitefold.errors import counted, listed
+from sitefold.designs.timeline import Timeline
+from sitefold.errors import listed
+from sitefold.notes.design import DesignNote, Unused
+from sitefold.notes.note import Note
 
 
 def describe(design: Design, fold_column: str | None) -> str:
@@ -91,35 +92,29 @@ def _waiting(timeline: Timeline) -> list[str]:
     return sentences
 
 
-def design_notes(design: Design, *, has_events: bool) -> list[str]:
+def design_notes(design: Design, events: Bools | None) -> list[Note]:
     """What the design could not give, and what it left out."""
-    notes = _notes_on_events(design) if has_events else []
-    if design.partitions is not None and design.partitions.uneven_repeats:
-        notes.append(
-            f"There are few ways to share the outcomes evenly, so in {design.partitions.uneven_repeats:,} of "
-            f"the {design.repeats:,} repeats the folds are not stratified."
-        )
-    for reason in dict.fromkeys(design.skipped.values()):
-        names = [name for name, why in design.skipped.items() if why == reason]
-        notes.append(f"Skipped {counted(len(names), 'fold')} with {reason}: {listed(names)}.")
-    if untimed := design.untested.get(NO_TIME):
-        notes.append(f"The time is missing in {counted(untimed, 'row')}, which no fold trains or tests on.")
+    notes = [] if events is None else _notes_on_events(design, np.flatnonzero(events))
+    if design.partitions is not None and (uneven := design.partitions.uneven_repeats):
+        notes.append(DesignNote.UNSTRATIFIED_REPEATS(uneven=uneven, repeats=design.repeats))
+    for lack in dict.fromkeys(design.skipped.values()):
+        names = [name for name, why in design.skipped.items() if why == lack]
+        notes.append(DesignNote.FOLDS_SKIPPED(count=len(names), lack=str(lack), folds=listed(names)))
+    if untimed := design.untested.get(Unused.NO_TIME):
+        notes.append(DesignNote.NO_TIME(rows=untimed))
     return notes
 
 
-def _notes_on_events(design: Design) -> list[str]:
+def _notes_on_events(design: Design, events: Ints) -> list[Note]:
     if design.partitions is None:
         return []
     units, noun = _units(design)
-    events = np.flatnonzero(design.rows.strata)
     with_events = len(events) if units is None else int(np.count_nonzero(np.bincount(units[events])))
     n_folds = len(design.partitions.names)
     one_each = n_folds == (len(design.rows) if units is None else count_codes(units))
     if with_events == 1:
-        return [f"Only one {noun} has events, so the fold that holds it out has none to train on."]
+        return [DesignNote.EVENTS_IN_ONE_UNIT(unit=noun)]
     if with_events < n_folds and not one_each:
-        return [
-            f"Only {with_events:,} {noun}s have events, so at least {n_folds - with_events:,} of the "
-            f"{n_folds:,} folds test none. At most {with_events:,} folds could each have one."
-        ]
+        empty = n_folds - with_events
+        return [DesignNote.EVENTS_IN_FEW_UNITS(units=with_events, unit=noun, empty=empty, folds=n_folds)]
     return []

@@ -20,7 +20,9 @@ from pandas.io.common import get_handle, infer_compression  # type: ignore[impor
 
 from sitefold.errors import InputError, counted, option
 from sitefold.files.layout import SAMPLE_ROWS, Grid, RaggedRowError, Row, build_grid, find_header
-from sitefold.files.table import ReadOptions
+from sitefold.notes.data import FileNote
+from sitefold.notes.note import Note
+from sitefold.options.data import Reading
 
 Contents = bytes | mmap.mmap
 
@@ -30,7 +32,7 @@ _DIALECT_SAMPLE_CHARACTERS = 3_000
 _MOST_RAGGED_ROWS = 1_000
 
 
-def read_delimited(path: Path, expected: Sequence[str], options: ReadOptions) -> Grid:
+def read_delimited(path: Path, expected: Sequence[str], options: Reading) -> Grid:
     data, notes = _as_utf8(_contents(path), options.encoding)
     text = io.TextIOWrapper(pa.BufferReader(data), "utf-8", newline="")
     lines = list(itertools.islice(text, 2 * SAMPLE_ROWS + (options.header_row or 0)))
@@ -64,7 +66,7 @@ def _contents(path: Path) -> Contents:
         return bytes(opened.handle.read())
 
 
-def _as_utf8(data: Contents, encoding: str | None) -> tuple[Contents, list[str]]:
+def _as_utf8(data: Contents, encoding: str | None) -> tuple[Contents, list[Note]]:
     name = (
         encoding
         or chardet.detect(
@@ -91,7 +93,7 @@ def _as_utf8(data: Contents, encoding: str | None) -> tuple[Contents, list[str]]
         ) from None
     if encoding or name.lower().startswith(("ascii", "utf")):
         return utf8, []
-    return utf8, [f"The text was read as {name}. If names look garbled, give {option('encoding')}."]
+    return utf8, [FileNote.ENCODING(encoding=name)]
 
 
 def _delimiter(lines: list[str], given: str | None) -> str:

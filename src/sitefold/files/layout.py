@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 
 from sitefold.errors import InputError, counted, option
 from sitefold.files.table import name_key, plain
+from sitefold.notes.data import FileNote
+from sitefold.notes.note import Note
 
 Row = Sequence[str]
 
@@ -30,7 +32,7 @@ class Grid:
 
     names: list[str]
     columns: list[pd.Series]
-    notes: list[str]
+    notes: list[Note]
     decimal: str | None
 
 
@@ -80,18 +82,18 @@ def build_grid(
     n_below = usual.count_below(tail[1:])
     body = body.slice(n_units, len(body) - n_units - n_below)
 
-    left_out = {
-        "above the header": sum(bool(_filled(row)) for row in above),
-        "of units or labels below the header": n_units,
-        "of totals or notes": n_below + len(ragged),
-        "with nothing in it" if n_empty == 1 else "with nothing in them": n_empty,
-    }
-    skipped = [f"{counted(number, 'row')} {what}" for what, number in left_out.items() if number]
+    left_out = (
+        (sum(bool(_filled(row)) for row in above), "above the header"),
+        (n_units, "of units or labels below the header"),
+        (n_below + len(ragged), "of totals or notes"),
+        (n_empty, "with nothing in it" if n_empty == 1 else "with nothing in them"),
+    )
+    skipped = [f"{counted(number, 'row')} {what}" for number, what in left_out if number]
     kept = [i for i, name in enumerate(header) if name.strip() or body[i].null_count < len(body)]
     return Grid(
         names=[" ".join(header[i].split()) or f"column {i + 1}" for i in kept],
         columns=[pd.Series(pd.arrays.ArrowExtensionArray(body[i]), copy=False) for i in kept],
-        notes=[f"Not read as data: {'; '.join(skipped)}."] if skipped else [],
+        notes=[FileNote.NOT_DATA(rows="; ".join(skipped))] if skipped else [],
         decimal=_decimal_mark(sample),
     )
 

@@ -11,8 +11,11 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from sitefold.errors import InputError, listed, option
-from sitefold.files.table import ReadOptions, Table, split_code
+from sitefold.errors import InputError, option
+from sitefold.files.table import Table, split_code
+from sitefold.notes.data import FileNote
+from sitefold.options.data import Reading, TableOptions
+from sitefold.options.option import keywords, stated
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PACKAGE_READERS = {
@@ -24,23 +27,33 @@ _PACKAGE_READERS = {
 }
 
 
-def read_table(source: Any, *, expected: Sequence[str] = (), **options: Any) -> Table:
+@keywords(TableOptions)
+def read_table(source: Any, options: TableOptions) -> Table:
     """Read a file, or take a pandas, Polars or Arrow table.
 
     The extension gives the format: Excel, Parquet, SPSS, Stata, SAS, or else delimited text, which may be
-    compressed. `expected` column names help to find the header and the sheet. The other keywords are those
-    of `ReadOptions`.
+    compressed. Cells of text stay text, until a `Study` reads each column for its role.
+
+    Parameters
+    ----------
+    source
+        A path, or a table in memory.
+    {options}
+
+    Returns
+    -------
+    Table
+        `frame` has the columns, and `notes` what was not read as data. A `Study` takes it in place of the file.
+
+    Examples
+    --------
+    >>> table = sf.read_table(sf.demo_data())
+    >>> len(table), "clinic" in table
+    (15524, True)
     """
-    known = vars(ReadOptions())
-    if unknown := [name for name in options if name not in known]:
-        raise InputError(
-            f"There is no option {unknown[0]!r} here. Check its spelling; those for reading are "
-            f"{listed(known, most=9)}."
-        )
-    given = ReadOptions(**options)
+    given, expected = Reading(**stated(options, Reading)), options.expected
     if isinstance(source, Table):
-        changed = {name: value for name, value in vars(given).items() if value}
-        table = replace(source, options=replace(source.options, **changed))
+        table = replace(source, options=replace(source.options, **stated(given)))
     elif isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         with _explained(path):
@@ -55,7 +68,7 @@ def read_table(source: Any, *, expected: Sequence[str] = (), **options: Any) -> 
     return replace(table, decimal=table.options.decimal or table.decimal)
 
 
-def _read_file(path: Path, expected: Sequence[str], options: ReadOptions) -> Table:
+def _read_file(path: Path, expected: Sequence[str], options: Reading) -> Table:
     if path.is_dir():
         raise InputError("it is a folder. Name a file of data")
     if not path.stat().st_size and path.is_file():
@@ -77,7 +90,7 @@ def _read_file(path: Path, expected: Sequence[str], options: ReadOptions) -> Tab
     else:
         from sitefold.files.delimited import read_delimited as read_grid
     grid = read_grid(path, expected, options)
-    comma = ["The comma was read as the decimal mark."] if grid.decimal == "," and not options.decimal else []
+    comma = [FileNote.DECIMAL_COMMA_IN_FILE()] if grid.decimal == "," and not options.decimal else []
     return replace(_table(grid.names, grid.columns), notes=grid.notes + comma, decimal=grid.decimal)
 
 

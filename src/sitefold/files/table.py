@@ -3,53 +3,15 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from numbers import Integral
 from pathlib import Path
 
 import pandas as pd
 
-from sitefold.errors import InputError, choices, option
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReadOptions:
-    """What a file cannot say about itself. The defaults suit any file that is not ambiguous.
-
-    na: codes for a missing value: "99" for every column, "chol=0" for one.
-    sheet: the name or 1-based number of a workbook's sheet.
-    header_row: the 1-based line or spreadsheet row that holds the column names.
-    encoding: of a text file, such as "cp932".
-    delimiter: of a text file, such as ";" or "tab".
-    decimal: the decimal mark of numbers written as text, "." or ",".
-    date_order: "dmy", "mdy" or "ymd".
-    """
-
-    na: tuple[str, ...] = ()
-    sheet: str | None = None
-    header_row: int | None = None
-    encoding: str | None = None
-    delimiter: str | None = None
-    decimal: str | None = None
-    date_order: str | None = None
-
-    def __post_init__(self) -> None:
-        given: object = self.na
-        codes = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-        if isinstance(given, Mapping):
-            codes = [f"{name}={code}" for name, some in given.items() for code in ReadOptions(na=some).na]
-        object.__setattr__(self, "na", tuple(str(code) for code in codes if code is not None))
-        if self.sheet is not None:
-            object.__setattr__(self, "sheet", str(self.sheet))
-        if self.header_row is not None and self.header_row < 1:
-            raise InputError(f"{option('header_row')} counts from 1, so it cannot be {self.header_row}.")
-        self._check_choice("decimal", ".", ",")
-        self._check_choice("date_order", "dmy", "mdy", "ymd")
-
-    def _check_choice(self, name: str, *allowed: str) -> None:
-        if (value := getattr(self, name)) not in (None, *allowed):
-            raise InputError(f"{option(name)} must be {' or '.join(map(repr, allowed))}, not {value!r}.")
+from sitefold.errors import InputError, choices
+from sitefold.notes.note import Note
+from sitefold.options.data import Reading
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,8 +25,8 @@ class Table:
     columns: Mapping[str, pd.Series]
     n_rows: int
     path: Path | None = None
-    options: ReadOptions = field(default_factory=ReadOptions)
-    notes: list[str] = field(default_factory=list)
+    options: Reading = field(default_factory=Reading)
+    notes: list[Note] = field(default_factory=list)
     repeated: frozenset[str] = frozenset()
     value_labels: Mapping[str, Mapping[float | str, str]] = field(default_factory=dict)
     decimal: str | None = None
@@ -132,16 +94,6 @@ class Table:
 def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def column_name(given: object) -> str:
-    """A frame's columns may be numbered; a Table knows them by their text."""
-    if not isinstance(given, str | Integral):
-        raise InputError(
-            f"Expected the name of a column, not a {type(given).__name__}. Put the values in one column of "
-            "the data, and give its name."
-        )
-    return str(given)
 
 
 def split_code(declared: str) -> tuple[str | None, str]:

@@ -10,10 +10,12 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 from sitefold.errors import InputError, choices, listed, option
 from sitefold.files.layout import SAMPLE_ROWS, Grid, build_grid, find_header, looks_like_data, named
-from sitefold.files.table import ReadOptions, name_key
+from sitefold.files.table import name_key
+from sitefold.notes.data import FileNote
+from sitefold.options.data import Reading
 
 
-def read_workbook(path: Path, expected: Sequence[str], options: ReadOptions) -> Grid:
+def read_workbook(path: Path, expected: Sequence[str], options: Reading) -> Grid:
     with CalamineWorkbook.from_path(path) as workbook:
         names = (
             _visible_sheets(workbook) if options.sheet is None else [_named_sheet(workbook, options.sheet)]
@@ -34,7 +36,7 @@ def read_workbook(path: Path, expected: Sequence[str], options: ReadOptions) -> 
         for i in range(len(rows[at]))
     ]
     grid = build_grid(rows[at], columns, rows[:at])
-    return replace(grid, notes=[f"The sheet {sheet.name!r} was read."] * several + grid.notes)
+    return replace(grid, notes=[FileNote.SHEET(sheet=sheet.name)] * several + grid.notes)
 
 
 def _visible_sheets(workbook: CalamineWorkbook) -> list[str]:

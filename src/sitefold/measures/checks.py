@@ -3,12 +3,7 @@
 import numpy as np
 
 from sitefold.arrays import Bools, Floats
-from sitefold.errors import InputError, counted, option
-
-
-def check_level(level: float) -> None:
-    if not 0 < level < 1:
-        raise InputError(f"{option('level')} is {level}. Give a number between 0 and 1, such as 0.95.")
+from sitefold.errors import InputError, counted
 
 
 def check_finite(values: Floats, name: str) -> None:

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sitefold.arrays import Bools, Floats
-from sitefold.measures.intervals import Uncertainty
+from sitefold.measures.groups import Groups
 from sitefold.measures.scales import IDENTITY, Scale
-from sitefold.measures.scored import Groups, Scored
+from sitefold.measures.scored import Scored
 
-Notes = NDArray[np.object_]
+Reasons = NDArray[np.object_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Estimates:
     leverage: Floats | None = None
     se: Floats | None = None
     pairs: Floats | None = None
-    note: Notes | None = None
+    note: Reasons | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,8 @@ class Metric:
     symmetric on `scale`; two-stage pooling and tau2 use `pooling_scale`. `within` gives the `within_site`
     scope, or None if no site has information; without it, a concordance is weighted by within-site pairs
     and any other metric is averaged over sites. `compares_folds` marks a metric that sets rows against each
-    other or against the baseline, and so is biased when the folds' models differ in level.
+    other or against the baseline, and so is biased when the folds' models differ in level. `quick_value` gives
+    the value over all rows without the influence values, where that is much less work.
     """
 
     name: str
@@ -76,22 +77,13 @@ class Metric:
     ideal: float | None = None
     within: Callable[[Scored], SiteEffects | None] | None = None
     compares_folds: bool = False
+    quick_value: Callable[[Scored], float] | None = None
 
     def value(self, scored: Scored) -> float:
         """The metric over all rows together; NaN if undefined."""
+        if self.quick_value is not None:
+            return self.quick_value(scored)
         return float(self.estimate(scored, scored.whole).value[0])
-
-    def allow_for_fitting(self, uncertainty: Uncertainty, scored: Scored) -> Uncertainty:
-        """Add what cross-validation leaves unknown about the final model.
-
-        Calibration moves in step with the noise in the coefficients. Other metrics are at their optimum and
-        move with its square, which counts only when the model has learnt from few sites.
-        """
-        if self.ideal is not None:
-            return uncertainty.with_training(scored.training_noise)
-        if not (scored.fitted and scored.unit == "site"):
-            return uncertainty
-        return uncertainty.times(1 + 2 / scored.site_count)
 
     def badness(self, value: float) -> float:
         """A number that is lower for a better value. NaN stays NaN."""
@@ -101,7 +93,7 @@ class Metric:
             return float(abs(self.scale.forward(value) - self.scale.forward(self.ideal)))
 
 
-def reasons(*cases: tuple[Bools, str]) -> Notes:
+def reasons(*cases: tuple[Bools, str]) -> Reasons:
     """For each group, the text of the first case that holds, or ""."""
     notes = np.full(len(cases[0][0]), "", dtype=object)
     for holds, text in reversed(cases):
@@ -112,3 +104,7 @@ def reasons(*cases: tuple[Bools, str]) -> Notes:
 def one_class(events: Floats, rows: Floats) -> tuple[tuple[Bools, str], tuple[Bools, str]]:
     """The cases, for `reasons`, of groups that lack events or non-events."""
     return (events == 0, "no events"), (events == rows, "only events")
+
+
+def by_name(*metrics: Metric) -> dict[str, Metric]:
+    return {metric.name: metric for metric in metrics}

@@ -25,19 +25,19 @@ class Scale:
     derivative: Transform
     quantiles: Callable[[float, float, Floats], Floats]
 
-    def limits(self, value: Any, reach: Any) -> tuple[Any, Any]:
-        """`value` -/+ `reach` by the delta method, for numbers or arrays. NaN at or hard by the range's edge."""
+    def limits(self, value: Any, half_width: Any) -> tuple[Any, Any]:
+        """`value` -/+ `half_width` by the delta method, for numbers or arrays. NaN at or hard by the range's edge."""
         with np.errstate(all="ignore"):
             value = np.float64(value)
-            centre, step = self.forward(value), reach * self.derivative(value)
+            centre, step = self.forward(value), half_width * self.derivative(value)
             limits = np.array([self.back(centre - step), self.back(centre + step)])
         lower, upper = np.where(np.isfinite(centre) & np.isfinite(limits).all(axis=0), limits, np.nan)
         return lower, upper
 
-    def scatter(self, mean: float, reach: float, level: float) -> Floats:
-        """The central limits of values that have this mean, and would lie within `reach` of it if normal."""
+    def scatter(self, mean: float, half_width: float, level: float) -> Floats:
+        """The central limits of values that have this mean, and would lie within `half_width` of it if normal."""
         shares = np.array([1 - level, 1 + level]) / 2
-        return self.quantiles(mean, reach / ndtri(shares[1]), shares)
+        return self.quantiles(mean, half_width / ndtri(shares[1]), shares)
 
 
 def _normal(mean: float, sd: float, shares: Floats) -> Floats:

@@ -3,57 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
 from scipy.special import logit
 
 from sitefold.arrays import Bools, Floats, Ints
+from sitefold.measures.groups import Groups
+
+if TYPE_CHECKING:
+    from sitefold.measures.measurable import Measurable
 
 RISK_BOUND = 1e-15
 
-_NUMBERS = ("y", "prediction", "baseline", "follow_up", "weight")
+_NUMBERS = ("prediction", "baseline", "weight")
 _CODES = ("site", "patient", "row")
 
 
-@dataclass(frozen=True, eq=False)
-class Groups:
-    """A code from 0 to `count` - 1 for each row. A group may have no rows."""
-
-    codes: Ints
-    count: int
-
-    @cached_property
-    def sizes(self) -> Floats:
-        if self.count == 1:
-            return np.array([float(len(self.codes))])
-        return np.bincount(self.codes, minlength=self.count).astype(np.float64)
-
-    def total(self, values: Floats | Bools) -> Floats:
-        if self.count == 1:
-            return np.array([values.sum()], dtype=np.float64)
-        return np.bincount(self.codes, values, self.count).astype(np.float64, copy=False)
-
-    def mean(self, values: Floats) -> Floats:
-        return divide(self.total(values), self.sizes)
-
-    def each_row(self, values: Floats) -> Floats:
-        """Each row's copy of its group's value (0 if undefined), in a shape that broadcasts over rows."""
-        values = np.where(np.isfinite(values), values, 0.0)
-        return values if self.count == 1 else values[self.codes]
-
-    def span(self, values: Floats) -> tuple[Floats, Floats]:
-        """The least and the greatest value in each group; +inf and -inf for an empty one."""
-        least, greatest = np.full(self.count, np.inf), np.full(self.count, -np.inf)
-        np.minimum.at(least, self.codes, values)
-        np.maximum.at(greatest, self.codes, values)
-        return least, greatest
-
-
-def divide(numerator: Floats | float, denominator: Floats) -> Floats:
-    """The quotient, or NaN where the denominator is not positive."""
-    return numerator / np.where(denominator > 0, denominator, np.nan)
+def bounded_logit(risk: Floats) -> Floats:
+    return logit(np.clip(risk, RISK_BOUND, 1 - RISK_BOUND))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +36,7 @@ class Scored:
     for censored outcomes: sampling weights, which only calibration and decision curves read.
     """
 
-    y: Floats
+    outcome: "Measurable"
     prediction: Floats
     baseline: Floats
     site: Ints | None = None
@@ -76,8 +45,6 @@ class Scored:
     row: Ints | None = None
     new_sites: bool = True
     fitted: bool = False
-    follow_up: Floats | None = None
-    horizon: float | None = None
     training_noise: float = 0.0
     weight: Floats | None = None
 
@@ -91,9 +58,14 @@ class Scored:
     def __len__(self) -> int:
         return len(self.y)
 
+    @property
+    def y(self) -> Floats:
+        return self.outcome.y
+
     def take(self, rows: Ints | Bools) -> "Scored":
         arrays = {name: getattr(self, name) for name in _NUMBERS + _CODES}
-        return replace(self, **{name: values[rows] for name, values in arrays.items() if values is not None})
+        taken = {name: values[rows] for name, values in arrays.items() if values is not None}
+        return replace(self, outcome=self.outcome.take(rows), **taken)
 
     def prepare(self) -> None:
         """Work out the groupings now, so that threads share one copy of each."""
@@ -117,7 +89,7 @@ class Scored:
     @cached_property
     def logit(self) -> Floats:
         """The log odds of predictions that are risks, kept finite by `RISK_BOUND`."""
-        return logit(np.clip(self.prediction, RISK_BOUND, 1 - RISK_BOUND))
+        return bounded_logit(self.prediction)
 
     @cached_property
     def whole(self) -> Groups:

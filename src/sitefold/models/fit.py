@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 
 from sitefold.arrays import Floats, Ints
 from sitefold.models.sample import Sample
+from sitefold.notes.note import Note
 
 LEVEL = 0.95
 
@@ -50,7 +51,7 @@ class Fit:
     optimiser: Optimiser
     aliased: tuple[int, ...] = ()  # columns that earlier ones determine; their coefficient is 0
     separating: tuple[int, ...] = ()  # columns whose maximum-likelihood coefficient is infinite
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     extras: tuple[Parameter, ...] = ()
     degrees: Floats | None = None
     widening: Floats | float = 1.0  # of intervals, for the downward bias of a maximum-likelihood sigma
@@ -68,10 +69,10 @@ class Fit:
         estimate = np.append(self.intercept, self.coef)
         se = np.full(len(estimate), np.nan) if self.covariance is None else np.sqrt(np.diag(self.covariance))
         se[[index + 1 for index in self.aliased]] = np.nan
-        reach = (
+        half_width = (
             stdtrit(np.inf if self.degrees is None else self.degrees, (1 + LEVEL) / 2) * self.widening * se
         )
-        bounds = {"lower": estimate - reach, "upper": estimate + reach}
+        bounds = {"lower": estimate - half_width, "upper": estimate + half_width}
         return pd.DataFrame({"term": ["Intercept", *names], "estimate": estimate, "se": se, **bounds})
 
     def parameters(self) -> pd.DataFrame:

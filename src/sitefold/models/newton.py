@@ -9,6 +9,8 @@ from scipy.linalg.lapack import dposv, dpotrf, dpotrs
 
 from sitefold.arrays import Floats, Ints
 from sitefold.models.fit import Optimiser
+from sitefold.notes.fits import FitNote
+from sitefold.notes.note import Note
 
 # A column is aliased when earlier columns leave less than this share of its sum of squares.
 ALIASED = 1e-11
@@ -39,8 +41,8 @@ class Optimum(NamedTuple):
         return Optimiser(method, self.converged, self.steps, nodes, self.remaining)
 
     @property
-    def notes(self) -> tuple[str, ...]:
-        return () if self.converged else ("The optimiser stopped before it had converged.",)
+    def notes(self) -> tuple[Note, ...]:
+        return () if self.converged else (FitNote.NOT_CONVERGED(),)
 
 
 Evaluate = Callable[[Floats, bool], Point]

@@ -1,16 +1,17 @@
 """From a linear predictor to a prediction: for a new cluster, for a known one, and the two shortcuts."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from sitefold.arrays import Floats, Ints
-from sitefold.models.bernoulli import LARGEST_LOGIT
-from sitefold.models.lanes import WIDTH, clip, exp, filled, lane_kernel, load, padded, store
-from sitefold.models.nodes import normal_rule
-from sitefold.models.quadrature import Integral
+from sitefold.models.integral import Integral
+from sitefold.models.kernels.memory import padded_copy
+from sitefold.models.kernels.nodes import normal_rule
+from sitefold.models.kernels.risks import average, average_by_cluster
 from sitefold.models.sample import Sample
 
 ZEGER = 16 * math.sqrt(3) / (15 * math.pi)
@@ -38,6 +39,10 @@ class LogisticResponse:
         """On the latent scale."""
         return self.sigma**2 / (self.sigma**2 + LOGISTIC_VARIANCE)
 
+    @property
+    def shortcuts(self) -> dict[str, Callable[[Floats], Floats]]:
+        return {"zero": self.at_zero, "zeger": self.zeger}
+
     def marginal(self, eta: Floats) -> Floats:
         """The mean risk over clusters, to within 1e-9. lme4 has no equivalent."""
         return _mean_risk(eta, normal_rule(self.sigma))
@@ -50,9 +55,7 @@ class LogisticResponse:
         """Zeger's approximation to the marginal risk: expit(eta / sqrt(1 + c^2 sigma^2))."""
         return self.at_zero(eta / math.hypot(1, ZEGER * self.sigma))
 
-    def posterior(
-        self, eta: Floats, y: Floats, groups: Ints, n_groups: int, follow_up: Floats | None = None
-    ) -> Floats:
+    def posterior(self, eta: Floats, y: Floats, groups: Ints, n_groups: int) -> Floats:
         if not (self.clustered and len(y)):
             return np.tile(normal_rule(self.sigma), (n_groups, 1))
         sample = Sample(np.empty((len(y), 0)), y, groups, eta)
@@ -62,9 +65,9 @@ class LogisticResponse:
 
     def conditional(self, eta: Floats, posterior: Floats, groups: Ints) -> Floats:
         """The posterior mean of the risk. lme4 plugs in the mode of u, which overstates what is known."""
-        table, values = np.array(posterior, np.float64, order="C", ndmin=2), _padded_copy(eta)
+        table, values = np.array(posterior, np.float64, order="C", ndmin=2), padded_copy(eta)
         # Indexing checks the codes, which the kernel does not.
-        _average_by_cluster(values, table, np.arange(len(table))[groups])
+        average_by_cluster(values, table, np.arange(len(table))[groups])
         return _inside(values[: len(eta)])
 
     def effects(self, posterior: Floats) -> tuple[Floats, Floats]:
@@ -95,15 +98,14 @@ class LinearResponse:
     def icc(self) -> float:
         return self.sigma**2 / (self.sigma**2 + self.residual_sd**2) if self.clustered else 0.0
 
+    @property
+    def shortcuts(self) -> dict[str, Callable[[Floats], Floats]]:
+        return {"zero": self.marginal}
+
     def marginal(self, eta: Floats) -> Floats:
         return eta
 
-    def at_zero(self, eta: Floats) -> Floats:
-        return eta
-
-    def posterior(
-        self, eta: Floats, y: Floats, groups: Ints, n_groups: int, follow_up: Floats | None = None
-    ) -> Floats:
+    def posterior(self, eta: Floats, y: Floats, groups: Ints, n_groups: int) -> Floats:
         return self.posterior_of_sums(
             np.bincount(groups, y - eta, n_groups).astype(np.float64), np.bincount(groups, None, n_groups)
         )
@@ -123,39 +125,11 @@ class LinearResponse:
         return mean, sd
 
 
-def _padded_copy(eta: Floats) -> Floats:
-    values: Floats = padded(1, len(eta))[0]
-    values[: len(eta)] = eta
-    return values
-
-
 def _inside(risks: Floats) -> Floats:
     return np.clip(risks, _LEAST_RISK, 1 - _LEAST_RISK, out=risks)
 
 
 def _mean_risk(eta: Floats, rule: Floats) -> Floats:
-    values, weights = _padded_copy(eta), rule[2:]
-    _average(values, np.exp(-rule[0] - rule[1] * np.arange(len(weights))), weights)
+    values, weights = padded_copy(eta), rule[2:]
+    average(values, np.exp(-rule[0] - rule[1] * np.arange(len(weights))), weights)
     return _inside(values[: len(eta)])
-
-
-@lane_kernel
-def _average(values: Floats, factors: Floats, weights: Floats) -> None:
-    """Replace each logit by the weighted mean over nodes of 1 / (1 + exp(-logit) factor)."""
-    for row in range(0, len(values), WIDTH):
-        odds_against, mean = exp(clip(0.0 - load(values, row), LARGEST_LOGIT)), filled(0.0)
-        for node in range(len(factors)):
-            mean += weights[node] / (1.0 + odds_against * factors[node])
-        store(values, row, mean)
-
-
-@lane_kernel
-def _average_by_cluster(values: Floats, table: Floats, groups: Ints) -> None:
-    for row in range(len(groups)):
-        posterior = table[groups[row]]
-        odds_against = math.exp(min(-values[row] - posterior[0], 2 * LARGEST_LOGIT))
-        factor, mean = math.exp(-posterior[1]), 0.0
-        for node in range(2, len(posterior)):
-            mean += posterior[node] / (1 + odds_against)
-            odds_against *= factor
-        values[row] = mean

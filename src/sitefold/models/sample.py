@@ -11,10 +11,9 @@ import numpy as np
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.compiled import in_threads
-from sitefold.models.columns import Columns
-from sitefold.models.lanes import WIDTH, column, lane_kernel, padded
-
-_COPY_BLOCK = 512
+from sitefold.models.kernels.arranging import mark_varying, place, scatter
+from sitefold.models.kernels.columns import Columns
+from sitefold.models.kernels.memory import WIDTH, padded
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,7 @@ class Sample:
         groups: Ints | None = None,
         offset: Floats | None = None,
         follow_up: Floats | None = None,
+        centred: bool = True,
     ) -> None:
         self._given = X
         self._replaced: dict[int, Floats] = {}
@@ -58,10 +58,10 @@ class Sample:
         self._position: Ints | None = None
         if groups is not None and (groups[1:] < groups[:-1]).any():
             self._position = np.array(groups, np.intp)
-            _place(self._position, self.starts.copy())
+            place(self._position, self.starts.copy())
         # A rough median: unlike a mean, it is not dragged away from the data by an outlier.
         probe = np.sort(X[:: self.n // 32 + 1], axis=0)
-        self.centre: Floats = probe[len(probe) // 2].astype(np.float64)
+        self.centre: Floats = probe[len(probe) // 2].astype(np.float64) if centred else np.zeros(self.p)
 
         block = padded(self.p + 2, self.n)
         block[0, : self.n] = 1
@@ -127,7 +127,7 @@ class Sample:
     def between_clusters(self, selection: Selection, active: Ints) -> Bools:
         """Which of the active terms never vary within a cluster, as the intercept does not."""
         constant = np.ones(len(active), bool)
-        _mark_varying(self.terms.addresses[active], self.starts, selection.keep, constant)
+        mark_varying(self.terms.addresses[active], self.starts, selection.keep, constant)
         return constant
 
     def with_offset(self, active: Ints, coef: Floats) -> tuple[Columns, Floats]:
@@ -141,39 +141,4 @@ class Sample:
         position = np.empty(0, np.intp) if self._position is None else self._position
         targets = self.terms.addresses[1:]
         parts = list(pairwise(self.terms.parts()))
-        in_threads(lambda rows: _scatter(source, self.centre, position, *rows, targets), parts)
-
-
-@lane_kernel
-def _scatter(source: Ints, centre: Floats, position: Ints, start: int, stop: int, targets: Ints) -> None:
-    """`source` is a matrix's address and strides, so that one compilation serves every memory layout."""
-    values, down, across = column(source, 0), source[1], source[2]
-    for first in range(start, stop, _COPY_BLOCK):
-        last = min(first + _COPY_BLOCK, stop)
-        for index in range(len(targets)):
-            target, middle = column(targets, index), centre[index]
-            for row in range(first, last):
-                target[position[row] if len(position) else row] = values[row * down + index * across] - middle
-
-
-@lane_kernel
-def _place(codes: Ints, free: Ints) -> None:
-    """A counting sort: replace each code by the next free position of its cluster."""
-    for row in range(len(codes)):
-        cluster = codes[row]
-        codes[row] = free[cluster]
-        free[cluster] += 1
-
-
-@lane_kernel
-def _mark_varying(addresses: Ints, starts: Ints, keep: Bools, constant: Bools) -> None:
-    for term in range(1, len(addresses)):
-        values, cluster, previous = column(addresses, term), 0, -1
-        for row in range(starts[-1]):
-            while row >= starts[cluster + 1]:
-                cluster += 1
-            if keep[row]:
-                if previous >= starts[cluster] and values[row] != values[previous]:
-                    constant[term] = False
-                    break
-                previous = row
+        in_threads(lambda rows: scatter(source, self.centre, position, *rows, targets), parts)

@@ -38,7 +38,7 @@ class Code:
 
 
 @dataclass(frozen=True)
-class Notes:
+class NoteList:
     """A list, folded after the first few."""
 
     items: Sequence[str]
@@ -46,7 +46,7 @@ class Notes:
 
 
 @dataclass(frozen=True)
-class Table:
+class PrintedTable:
     """`words` are the positions of columns of text; the others hold numbers.
 
     `file` names the CSV that has every row, for a table that may be too long to show or print whole.
@@ -61,7 +61,7 @@ class Table:
     left_off: int = 0
 
     @classmethod
-    def of(cls, title: str, frame: pd.DataFrame, note: str = "", file: str = "") -> "Table":
+    def of(cls, title: str, frame: pd.DataFrame, note: str = "", file: str = "") -> "PrintedTable":
         """A frame as it stands."""
         shown = frame.head(MOST_ROWS)
         rows = list(zip(*(plain_cells(column) for _, column in shown.items()), strict=True))
@@ -95,7 +95,7 @@ class Headline:
     answers: Sequence[Answer]
 
 
-Block = Heading | Paragraph | Code | Notes | Table | Chart | Headline
+Block = Heading | Paragraph | Code | NoteList | PrintedTable | Chart | Headline
 
 
 @dataclass(frozen=True)
@@ -110,8 +110,8 @@ def section(name: str, title: str, blocks: Iterable[Block]) -> Iterator[Section]
     kept = [
         block
         for block in blocks
-        if not (isinstance(block, Notes) and not block.items)
-        and not (isinstance(block, Table) and not block.rows)
+        if not (isinstance(block, NoteList) and not block.items)
+        and not (isinstance(block, PrintedTable) and not block.rows)
     ]
     if kept:
         yield Section(name, title, kept)

@@ -16,7 +16,8 @@ from sitefold.report.plots.canvas import inline_svg, styled
 from sitefold.report.plots.intervals import Panel
 from sitefold.report.view import TARGETS, UPDATES, View, records
 from sitefold.report.wording import in_sentence
-from sitefold.validation.findings import Findings
+from sitefold.results.results import Results
+from sitefold.results.tables import TableName
 
 MOST_NAMED_SITES = 40
 _LARGEST_SITES = 20
@@ -41,14 +42,14 @@ class Drawing(NamedTuple):
         return Chart(self.title, self.caption, inline_svg(self.figure(), self.name))
 
 
-def figure_names(findings: Findings) -> list[str]:
-    return list(drawings(View(findings)))
+def figure_names(results: Results) -> list[str]:
+    return list(drawings(View(results)))
 
 
-def figure(findings: Findings, name: str, model: str | None = None) -> Figure:
-    if model is not None and model not in findings.models:
-        raise InputError(f"This result has no model {model!r}. {choices(model, findings.models)}")
-    known = drawings(View(findings, model))
+def figure(results: Results, name: str, model: str | None = None) -> Figure:
+    if model is not None and model not in results.facts.models:
+        raise InputError(f"This result has no model {model!r}. {choices(model, results.facts.models)}")
+    known = drawings(View(results, model))
     if name not in known:
         raise InputError(f"This result has no figure {name!r}. {choices(name, known)}")
     return known[name].figure()
@@ -56,7 +57,7 @@ def figure(findings: Findings, name: str, model: str | None = None) -> Figure:
 
 def drawings(view: View) -> dict[str, Drawing]:
     """Every figure that this result has the tables for. Nothing is drawn yet."""
-    design = design_drawings(view.whole("picture"), view.whole("extrapolation"), len(view.findings.folds))
+    design = design_drawings(view.whole("picture"), view.whole("extrapolation"), len(view.results.folds))
     return {
         each.name: each for each in (*_of_curves(view), *_of_sites(view), *_of_comparisons(view), *design)
     }
@@ -74,7 +75,7 @@ def metric_panel(metric: Metric, rows: Any, pooled: Any = (), *, windowed: bool 
 
 
 def _of_curves(view: View) -> Iterator[Drawing]:
-    curve, groups, risks = view.table("calibration_curve"), view.table("calibration_groups"), view.kind.risks
+    curve, groups = view.table("calibration_curve"), view.table("calibration_groups")
     if len(curve) or len(groups):
         caption = (
             f"Observed against predicted, with {view.level} confidence intervals. Where the curve lies above the "
@@ -86,7 +87,7 @@ def _of_curves(view: View) -> Iterator[Drawing]:
             "calibration",
             "Calibration",
             caption,
-            lambda: curves.calibration_plot(curve, groups, view.table("distribution"), risks),
+            lambda: curves.calibration_plot(curve, groups, view.table("distribution"), view.axis),
         )
         if view.has_sites:
             caption = (
@@ -113,7 +114,7 @@ def _of_curves(view: View) -> Iterator[Drawing]:
         )
 
 
-def _by_model(view: View, name: str) -> dict[str, pd.DataFrame]:
+def _by_model(view: View, name: TableName) -> dict[str, pd.DataFrame]:
     groups = list(view.whole(name).groupby("model", sort=False))
     return {str(model): table for model, table in groups[:_MOST_CURVES]}
 
@@ -127,12 +128,11 @@ def _site_panel(view: View, metric: Metric, rows: Any) -> Panel:
 
 def _overview(view: View, curve: pd.DataFrame, groups: pd.DataFrame) -> Figure:
     ranking, shift = (
-        _site_panel(view, view.metrics[name], slice(None))
-        for name in (("auc", "oe") if view.kind.risks else ("slope", "citl"))
+        _site_panel(view, view.metrics[name], slice(None)) for name in (view.key.ranking, view.key.shift)
     )
     ranking = ranking._replace(title="Ranking at each site", label=ranking.title)
     shift = shift._replace(title="Average error at each site", label=shift.title)
-    return trends.overview_plot(ranking, shift, view.sites, curve, groups, view.kind.risks)
+    return trends.overview_plot(ranking, shift, view.sites, curve, groups, view.axis)
 
 
 def _of_sites(view: View) -> Iterator[Drawing]:
@@ -147,17 +147,18 @@ def _of_sites(view: View) -> Iterator[Drawing]:
         *["Two-stage mean"] * view.two_stage_shown,
         "Next site" if view.new_sites else "Any one site",
     ]
+    chance = "chance for the AUC, and otherwise " * ("auc" in view.metrics)
     key = (
         f"Lines and diamonds are {view.level} confidence intervals; the amber bar is the prediction interval for a "
-        f"site. The dashed line marks {'chance for the AUC, and otherwise ' * view.kind.risks}the ideal. {_ARROWS}"
+        f"site. The dashed line marks {chance}the ideal. {_ARROWS}"
     )
 
     def shown(rows: pd.DataFrame) -> list[Panel]:
         return [_site_panel(view, metric, rows.index.to_numpy()) for metric in view.key_metrics]
 
     def forest() -> Figure:
-        counts = [f"{row['events']:,.0f} / " * view.kind.risks + f"{row['n']:,}" for row in records(named)]
-        beside = "Events / rows" if view.kind.risks else "Rows", counts
+        counts = [f"{row['events']:,.0f} / " * view.has_events + f"{row['n']:,}" for row in records(named)]
+        beside = "Events / rows" if view.has_events else "Rows", counts
         return intervals.labelled_rows(named["site"].tolist(), pooled, shown(named), beside)
 
     title = f"Performance at the {len(named)} largest sites" if many else "Performance at each site"
@@ -192,7 +193,7 @@ def _of_site_curves(view: View, by_size: "pd.Series[str]") -> Iterator[Drawing]:
             "site_calibration",
             "Calibration by site",
             which(calibration),
-            lambda: curves.site_calibration_plot(largest(calibration), view.kind.risks),
+            lambda: curves.site_calibration_plot(largest(calibration), view.axis),
         )
     if len(decisions := view.table("site_decision_curves")):
         yield Drawing(
@@ -216,7 +217,7 @@ def _of_comparisons(view: View) -> Iterator[Drawing]:
                 "calibration_by_model",
                 "Calibration of each model",
                 "Smooth curves over all tested rows. Below the dashed line, predictions are too high.",
-                lambda: curves.calibration_of_models(_by_model(view, "calibration_curve"), view.kind.risks),
+                lambda: curves.calibration_of_models(_by_model(view, "calibration_curve"), view.axis),
             )
     if len(targets := view.whole("targets")):
         caption = f"The model {view.models[0]}, over all tested rows, with {view.level} confidence intervals. {_ARROWS}"

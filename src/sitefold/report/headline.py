@@ -11,11 +11,11 @@ from sitefold.report.blocks import Answer
 from sitefold.report.view import UPDATES, View, records
 from sitefold.report.wording import Estimate, in_sentence, number, percent, span
 
-# An interval inside these bounds rules out a gross error; an estimate inside the tight ones is a slight error.
-_CLOSE = {"oe": (0.8, 1.25), "slope": (0.7, 1.3)}
-_SLIGHT = {"oe": (0.95, 1.05), "slope": (0.9, 1.1)}
-# The same for the mean error of a continuous outcome, as shares of the RMSE.
-_CLOSE_SHIFT, _SLIGHT_SHIFT = 0.25, 0.05
+# An interval inside the close bounds rules out a gross error; an estimate inside the slight ones is a slight error.
+# Those of the mean error are shares of the RMSE.
+_CLOSE = {"oe": (0.8, 1.25), "slope": (0.7, 1.3), "citl": (-0.25, 0.25)}
+_SLIGHT = {"oe": (0.95, 1.05), "slope": (0.9, 1.1), "citl": (-0.05, 0.05)}
+_CHANCE = {"auc": 0.5, "slope": 0.0}
 _NO_VALUE = "These data cannot say"
 
 
@@ -47,7 +47,7 @@ def _undefined(view: View, question: str, metric: str, scope: str) -> Answer:
 def _ranking(view: View) -> Answer:
     scope = "within_site" if view.has_sites else "overall"
     question = "Does it rank patients" + (" within a site?" if view.has_sites else "?")
-    metric, chance = ("auc", 0.5) if view.kind.risks else ("slope", 0.0)
+    metric, chance = view.key.ranking, _CHANCE[view.key.ranking]
     found = view.estimate(metric, scope)
     if not found.defined:
         return _undefined(view, question, metric, scope)
@@ -63,36 +63,59 @@ def _ranking(view: View) -> Answer:
         verdict, tone = f"{'Perfectly' if found.value else 'Backwards'}, in these data", "unsure"
     else:
         verdict, tone = "Not shown to beat chance", "unsure"
-    two = "two patients at the same site" if view.has_sites else "two patients"
-    if metric == "auc":
-        text = (
-            f"Of {two}, one with the event and one without, the first gets the higher risk {percent(found.value)} "
-            "of the time. Chance would give 50%."
-        )
-        if view.has_sites and (overall := view.estimate("auc")).defined:
-            text += (
-                f" Across all rows the AUC is {overall.point}, but that mixes in differences between sites."
-            )
-    else:
-        text = (
-            f"When the predictions for {two} differ by 1, their outcomes differ by {found.point} on average. "
-            "Chance would give 0, and the ideal is 1."
-        )
+    text = _RANKING_WORDS[metric](view, "two patients" + " at the same site" * view.has_sites, found)
     label = view.metrics[metric].label
     measure = f"Within-site {in_sentence(label)}" if view.has_sites else label
     return _answer(view, question, verdict, tone, text, measure, found)
 
 
-def _shift(view: View) -> tuple[str, float, tuple[float, float], tuple[float, float]]:
+def _auc_words(view: View, two: str, found: Estimate) -> str:
+    text = (
+        f"Of {two}, one with the event and one without, the first gets the higher risk {percent(found.value)} "
+        "of the time. Chance would give 50%."
+    )
+    if view.has_sites and (overall := view.estimate("auc")).defined:
+        text += f" Across all rows the AUC is {overall.point}, but that mixes in differences between sites."
+    return text
+
+
+def _slope_words(view: View, two: str, found: Estimate) -> str:
+    return (
+        f"When the predictions for {two} differ by 1, their outcomes differ by {found.point} on average. "
+        "Chance would give 0, and the ideal is 1."
+    )
+
+
+def _ratio_words(view: View, shift: Estimate) -> str:
+    text, citl = (
+        f"For every 100 events predicted, {number(100 * shift.value, 0)} occurred.",
+        view.estimate("citl"),
+    )
+    return text + f" Calibration-in-the-large is {citl}, ideally 0." * citl.defined
+
+
+def _mean_error_words(view: View, shift: Estimate) -> str:
+    side = "above" if shift.value > 0 else "below"
+    return f"Outcomes were on average {number(abs(shift.value), shift.places)} {side} their predictions."
+
+
+_RANKING_WORDS = {"auc": _auc_words, "slope": _slope_words}
+_SHIFT_WORDS = {"oe": _ratio_words, "citl": _mean_error_words}
+_NEXT_SITE_WORDS = {
+    "oe": "For every 100 events predicted, a site could see {low} to {high}.",
+    "citl": "A site's outcomes could lie this far below or above its predictions, on average.",
+}
+
+
+def _shift(view: View) -> tuple[str, float, tuple[float, ...], tuple[float, ...]]:
     """The metric of average error, its ideal, and the bounds of a close and of a slight error."""
-    if view.kind.risks:
-        return "oe", 1.0, _CLOSE["oe"], _SLIGHT["oe"]
-    close, slight = (share * view.estimate("rmse").value for share in (_CLOSE_SHIFT, _SLIGHT_SHIFT))
-    return "citl", 0.0, (-close, close), (-slight, slight)
+    metric, unit = view.key.shift, view.estimate(view.key.unit).value if view.key.unit else 1.0
+    close, slight = (tuple(bound * unit for bound in bounds[metric]) for bounds in (_CLOSE, _SLIGHT))
+    return metric, float(view.metrics[metric].ideal or 0), close, slight
 
 
 def _calibration(view: View) -> Answer:
-    question = f"Are its {'risks' if view.kind.risks else 'predictions'} right on average?"
+    question = f"Are its {view.words.prediction}s right on average?"
     metric, ideal, close, slight = _shift(view)
     shift, slope = view.estimate(metric), view.estimate("slope")
     if not shift.defined:
@@ -116,13 +139,7 @@ def _calibration(view: View) -> Answer:
             "fine",
         )
 
-    if view.kind.risks:
-        text = f"For every 100 events predicted, {number(100 * shift.value, 0)} occurred."
-        if view.estimate("citl").defined:
-            text += f" Calibration-in-the-large is {view.estimate('citl')}, ideally 0."
-    else:
-        side = "above" if shift.value > 0 else "below"
-        text = f"Outcomes were on average {number(abs(shift.value), shift.places)} {side} their predictions."
+    text = _SHIFT_WORDS[metric](view, shift)
     if slope.defined:
         text += f" The slope is {slope}, ideally 1; less would mean predictions that are too extreme."
     return _answer(view, question, verdict, tone, text, view.metrics[metric].label, shift)
@@ -135,33 +152,31 @@ def _next_site(view: View) -> Answer:
         else "How far off can one site be?"
     )
     if not view.has_sites:
-        why = "No site was declared" if view.facts["sites"] is None else "Only one site was tested"
+        why = "No site was declared" if view.facts.sites is None else "Only one site was tested"
         return Answer(question, _NO_VALUE, "unsure", f"{why}, so these results may not hold anywhere else.")
     metric, _, close, _ = _shift(view)
-    reach = view.next_site(metric)
-    if not reach.interval:
+    next_site = view.next_site(metric)
+    if not next_site.interval:
         why = view.row(metric, "within_site").get("note") or "too little data"
         return Answer(question, _NO_VALUE, "unsure", f"There is no range for a site: {why}.")
-    if reach.within(*close):
+    if next_site.within(*close):
         verdict, tone = "Not far", "fine"
     elif view.sites_differ(metric):
         verdict, tone = "Possibly far: sites differ", "unsure"
     else:
         verdict, tone = "Uncertain: the range is wide", "unsure"
-    if view.kind.risks:
-        low, high = (number(100 * limit, 0) for limit in (reach.lower, reach.upper))
-        text = f"For every 100 events predicted, a site could see {low} to {high}."
-    else:
-        text = "A site's outcomes could lie this far below or above its predictions, on average."
+    text = _NEXT_SITE_WORDS[metric].format(
+        low=number(100 * next_site.lower, 0), high=number(100 * next_site.upper, 0)
+    )
     others = [
         f"{'slope' if name == 'slope' else in_sentence(view.metrics[name].label)} {view.next_site(name).interval}"
-        for name in ("auc" if view.kind.risks else "rmse", "slope")
+        for name in (view.key.accuracy, "slope")
         if view.next_site(name).interval
     ]
     if others:
         text += f" It could have {listed(others)}."
     if correct := [row for row in records(view.table("correct_marginal")) if row["metric"] == metric]:
-        limits = span(correct[0]["pi_lower"], correct[0]["pi_upper"], reach.places)
+        limits = span(correct[0]["pi_lower"], correct[0]["pi_upper"], next_site.places)
         text += f" With sites this different, even a correct model would show O:E {limits}." * bool(limits)
     label = view.metrics[metric].label
     return Answer(
@@ -170,7 +185,7 @@ def _next_site(view: View) -> Answer:
         tone,
         text,
         f"{label} at one site",
-        reach.interval,
+        next_site.interval,
         f"{view.level} prediction interval",
     )
 
@@ -181,7 +196,7 @@ def primary_words(view: View) -> str:
     words = (
         f"The primary metric, {in_sentence(primary.label)}, is {stated(view, view.estimate(primary.name))}"
     )
-    if (baseline := view.own.get("baseline", {}).get(primary.name)) is not None:
+    if (baseline := view.own.baseline.get(primary.name)) is not None:
         words += f", against {number(baseline, view.places[primary.name])} for {baseline_words(view)}"
     if not skill.defined:
         return f"{words}."
@@ -198,7 +213,7 @@ def primary_words(view: View) -> str:
 
 def baseline_words(view: View) -> str:
     if view.fitted:
-        return f"predicting the training rows' {'risk' if view.kind.risks else 'mean'} for everyone"
+        return f"predicting the training rows' {view.words.baseline} for everyone"
     return "the given baseline" if view.plan.baseline else "predicting the observed mean for everyone"
 
 
@@ -268,7 +283,7 @@ def random_split_words(view: View) -> Iterator[str]:
     }
     if not rows or view.target == "random":
         return
-    names = dict.fromkeys([view.primary.name, "auc" if view.kind.risks else view.skill.name])
+    names = dict.fromkeys([view.primary.name, view.key.explained])
     pairs = [
         f"{in_sentence(view.metrics[name].label)} {view.read(name, rows[name, 'overall']).point} in place of "
         f"{view.estimate(name).point}"

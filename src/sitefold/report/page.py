@@ -1,11 +1,10 @@
 """The report of a validation, its short form for a notebook, and the page of `split`."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
-from sitefold.designs.audit import Audit
+from sitefold.designs.audit.audit import Audit
 from sitefold.errors import counted
-from sitefold.report.blocks import Block, Headline, Notes, Paragraph, Section, section
+from sitefold.report.blocks import Block, Headline, NoteList, Paragraph, Section, section
 from sitefold.report.cautions import cautions
 from sitefold.report.figures import Drawing, design_drawings, drawings
 from sitefold.report.headline import answers, findings_words
@@ -13,14 +12,15 @@ from sitefold.report.html import page, template
 from sitefold.report.sections import checklist, comparisons, data, design, model, paper, performance, sites
 from sitefold.report.view import View, data_words
 from sitefold.report.wording import capital
-from sitefold.validation.findings import Findings
+from sitefold.results.facts import StudyFacts
+from sitefold.results.results import Results
 
 _CARE = "Read with care"
 _FEW_FOLDS = 12  # up to which the table of folds says as much as a plot of it
 
 
-def report_html(findings: Findings) -> str:
-    view = View(findings)
+def report_html(results: Results) -> str:
+    view = View(results)
     return page(
         "Validation report \N{MIDDLE DOT} draft", view.title, view.subtitle, sections(view, drawings(view))
     )
@@ -38,8 +38,8 @@ def sections(view: View, known: Mapping[str, Drawing]) -> Iterator[Section]:
         [
             Headline(answers(view)),
             *charts("overview"),
-            Notes(findings_words(view)),
-            Notes(cautions(view), _CARE),
+            NoteList(findings_words(view)),
+            NoteList(cautions(view), _CARE),
         ],
     )
     yield from section(
@@ -67,7 +67,7 @@ def sections(view: View, known: Mapping[str, Drawing]) -> Iterator[Section]:
     yield from section("comparisons", "Comparisons", comparisons.blocks(view, charts))
     yield from section("data", "Data", data.blocks(view))
     if view.fitted:
-        apart = charts("extrapolation") if len(view.findings.folds) > _FEW_FOLDS else []
+        apart = charts("extrapolation") if len(view.results.folds) > _FEW_FOLDS else []
         yield from section("design", "Design", design.blocks(view, charts("folds"), apart))
         yield from section("model", "Model", model.blocks(view))
     yield from section("text", "Draft text", paper.blocks(view))
@@ -75,31 +75,31 @@ def sections(view: View, known: Mapping[str, Drawing]) -> Iterator[Section]:
     yield from section("record", "Record", paper.record(view))
 
 
-def notebook_html(findings: Findings) -> str:
-    view = View(findings)
+def notebook_html(results: Results) -> str:
+    view = View(results)
     shown: list[Block] = [
         Headline(answers(view)),
         performance.summary_table(view),
-        Notes(findings_words(view)),
+        NoteList(findings_words(view)),
     ]
     if care := cautions(view):
-        shown.append(Notes(care, _CARE))
+        shown.append(NoteList(care, _CARE))
     return template("notebook.html").render(title=view.title, subtitle=view.subtitle, shown=shown)
 
 
-def split_files(audit: Audit, description: str, notes: list[str], facts: dict[str, Any]) -> dict[str, bytes]:
+def split_files(audit: Audit, description: str, notes: Sequence[str], facts: StudyFacts) -> dict[str, bytes]:
     """The folds and their audit, where nothing was fitted."""
     count = len(audit.folds)
     apart = audit.extrapolation if count > _FEW_FOLDS else audit.extrapolation[:0]
     charts = {each.name: [each.chart()] for each in design_drawings(audit.picture, apart, count)}
     blocks = [
         Paragraph(description),
-        Notes(notes),
+        NoteList(notes),
         *charts.get("folds", []),
         *design.audit_blocks(audit.folds, audit.extrapolation, audit.notes),
         *charts.get("extrapolation", []),
     ]
-    title = f"{counted(count, 'fold')} for predicting {facts['outcome']}"
+    title = f"{counted(count, 'fold')} for predicting {facts.outcome}"
     html = page(
         "Folds and audit", title, f"{capital(data_words(facts))}.", section("design", "Design", blocks)
     )

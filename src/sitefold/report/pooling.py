@@ -7,33 +7,44 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from sitefold.errors import counted
-from sitefold.measures.kinds import KINDS
 from sitefold.measures.metric import Metric
-from sitefold.report.blocks import MOST_ROWS, Block, Cell, Paragraph, Table, section
+from sitefold.outcomes.kinds import METRICS
+from sitefold.report.blocks import MOST_ROWS, Block, Cell, Paragraph, PrintedTable, section
 from sitefold.report.figures import INTERVAL, MOST_NAMED_SITES, Drawing, metric_panel
 from sitefold.report.html import page
 from sitefold.report.plots.intervals import labelled_rows
 from sitefold.report.view import records, spread_label
 from sitefold.report.wording import Estimate, capital, in_sentence, number, percent, places_for, span
 
-_METRICS = {name: metric for kind in reversed(KINDS.values()) for name, metric in kind.metrics.items()}
 _MOST_DRAWN = 2 * MOST_NAMED_SITES
 
 
 def pool_figure(summary: pd.DataFrame, studies: pd.DataFrame, metric: str) -> Figure:
-    return _forest(summary, studies, _METRICS[metric], 0.95).figure()
+    """The forest plot of a `Pooled`'s `summary` and `studies`, for the `metric` that was pooled.
+
+    Returns
+    -------
+    Figure
+        Each study with its 95% interval, the pooled estimate, and the prediction interval.
+
+    Examples
+    --------
+    >>> pooled = sf.pool({"c": [0.71, 0.78, 0.74], "se": [0.02, 0.01, 0.03]}, metric="auc", estimate="c", se="se")
+    >>> sf.pool_figure(pooled.summary, pooled.studies, "auc").savefig("forest.svg")
+    """
+    return _forest(summary, studies, METRICS[metric], 0.95).figure()
 
 
 def pool_files(
     summary: pd.DataFrame, studies: pd.DataFrame, metric: str, level: float = 0.95
 ) -> dict[str, bytes]:
-    measure, (row,) = _METRICS[metric], records(summary)
+    measure, (row,) = METRICS[metric], records(summary)
     pooled, label = _pooled(summary), in_sentence(measure.label)
     words = [f"There is no pooled {label}: {row['note']}."]
     if pooled.defined:
         words = [f"The pooled {label} is {pooled.point} ({100 * level:g}% CI {pooled.interval})."]
-        if reach := span(row["pi_lower"], row["pi_upper"], pooled.places):
-            words.append(f"In a new study its true value could lie from {reach} (prediction interval).")
+        if next_site := span(row["pi_lower"], row["pi_upper"], pooled.places):
+            words.append(f"In a new study its true value could lie from {next_site} (prediction interval).")
         words.append(
             f"The SD of the {spread_label(measure)} between studies is {number(math.sqrt(row['tau2']))}, and I² is "
             f"{percent(row['i2'] / 100)}."
@@ -57,7 +68,7 @@ def pool_files(
     blocks: list[Block] = [
         Paragraph(" ".join(words)),
         _forest(summary, studies, measure, level).chart(),
-        Table("The studies", header, rows, method, (0, 4, 5), "sites.csv", len(studies) - len(rows)),
+        PrintedTable("The studies", header, rows, method, (0, 4, 5), "sites.csv", len(studies) - len(rows)),
     ]
     subtitle = f"{row['k']:,.0f} of {counted(len(studies), 'study', 'studies')} could be pooled."
     html = page("Meta-analysis", f"Pooled {label}", subtitle, section("findings", "Findings", blocks))
@@ -72,13 +83,13 @@ def _pooled(summary: pd.DataFrame) -> Estimate:
 def _forest(summary: pd.DataFrame, studies: pd.DataFrame, metric: Metric, level: float) -> Drawing:
     shown = studies.nlargest(_MOST_DRAWN, "weight").sort_index() if len(studies) > _MOST_DRAWN else studies
     pooled, rows = _pooled(summary), shown[INTERVAL].to_numpy(float)
-    reach = summary[["pi_lower", "pi_upper"]].to_numpy(float)[0].tolist()
+    next_site = summary[["pi_lower", "pi_upper"]].to_numpy(float)[0].tolist()
     texts = [
         *(str(Estimate.of(row, pooled.places)) for row in rows.tolist()),
         str(pooled),
-        span(reach[0], reach[1], pooled.places),
+        span(next_site[0], next_site[1], pooled.places),
     ]
-    panel = metric_panel(metric, rows, [pooled[:3], (np.nan, *reach)], windowed=False)
+    panel = metric_panel(metric, rows, [pooled[:3], (np.nan, *next_site)], windowed=False)
     caption = (
         f"Lines and the diamond are {100 * level:g}% confidence intervals; the amber bar is the prediction interval."
         + f" The {_MOST_DRAWN} studies with most weight are drawn." * (len(shown) < len(studies))

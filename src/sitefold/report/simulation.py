@@ -7,7 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from sitefold.errors import counted, listed
-from sitefold.report.blocks import Block, Notes, Paragraph, Table, section
+from sitefold.options.option import values_of
+from sitefold.report.blocks import Block, NoteList, Paragraph, PrintedTable, section
 from sitefold.report.figures import Drawing
 from sitefold.report.html import page
 from sitefold.report.plots.canvas import as_bytes
@@ -15,7 +16,7 @@ from sitefold.report.plots.trends import lines_plot
 from sitefold.report.wording import number
 
 if TYPE_CHECKING:
-    from sitefold.validation.simulation import Simulation
+    from sitefold.tools.simulation import Simulation
 
 _METHODS = {
     "integrate": "Integrated",
@@ -28,11 +29,22 @@ _METHODS = {
 }
 _MEASURES = {"citl": ("Calibration-in-the-large", 0.0), "slope": ("Calibration slope", 1.0)}
 _MOST_PANELS = 3
-_REACH = 1.96
+_NORMAL_QUANTILE = 1.96
 
 
 def simulation_figures(simulation: "Simulation") -> dict[str, Figure]:
-    """Calibration by ICC, and risk against the first predictor."""
+    """The two figures of a `Simulation`.
+
+    Returns
+    -------
+    dict
+        "calibration", by ICC; and "risk", against the first predictor.
+
+    Examples
+    --------
+    >>> list(sf.simulation_figures(sf.simulate(icc=0.3, runs=2)))
+    ['calibration', 'risk']
+    """
     return {drawing.name: drawing.figure() for drawing in _drawings(simulation)}
 
 
@@ -44,9 +56,9 @@ def simulation_files(simulation: "Simulation") -> dict[str, bytes]:
         "2015;15:59), but the intercept and the ICCs are chosen here, so these are not the figures of that paper."
     )
     new: list[Block] = [Paragraph(words), *(drawing.chart() for drawing in drawn)]
-    new += [_table("Calibration in new clusters", simulation.table), Notes(simulation.notes)]
+    new += [_table("Calibration in new clusters", simulation.table), NoteList(simulation.notes)]
     chosen = pd.DataFrame(
-        [(name, listed(np.atleast_1d(value), most=50)) for name, value in settings],
+        [(name, listed(np.atleast_1d(value), most=50)) for name, value in values_of(settings).items()],
         columns=["Setting", "Value"],
     )
     sections = [
@@ -56,7 +68,7 @@ def simulation_files(simulation: "Simulation") -> dict[str, bytes]:
             "Known clusters",
             [_table("Calibration in the training clusters' other rows", simulation.conditional)],
         ),
-        *section("settings", "Settings", [Table.of("Settings of the simulation", chosen)]),
+        *section("settings", "Settings", [PrintedTable.of("Settings of the simulation", chosen)]),
     ]
     subtitle = f"{counted(settings.runs, 'run')} at ICC {listed(settings.icc)}."
     html = page("Simulation", "Five ways to predict for a new cluster", subtitle, sections)
@@ -93,7 +105,9 @@ def _calibration(table: pd.DataFrame) -> Figure:
         lines = {}
         for label, rows in _by_method(table.sort_values("icc")).items():
             icc, mean, error = rows[["icc", measure, f"{measure}_mcse"]].to_numpy(float).T
-            lines[label] = np.column_stack([icc, mean, mean - _REACH * error, mean + _REACH * error])
+            lines[label] = np.column_stack(
+                [icc, mean, mean - _NORMAL_QUANTILE * error, mean + _NORMAL_QUANTILE * error]
+            )
         shown.append((title, ideal, lines))
     return lines_plot(shown, "Intraclass correlation (ICC)")
 
@@ -115,7 +129,7 @@ def _risks(curves: pd.DataFrame) -> Figure:
     return lines_plot(shown, "First predictor", curves=True)
 
 
-def _table(title: str, table: pd.DataFrame) -> Table:
+def _table(title: str, table: pd.DataFrame) -> PrintedTable:
     rows = [
         [
             _METHODS[row["method"]],
@@ -125,4 +139,4 @@ def _table(title: str, table: pd.DataFrame) -> Table:
         for row in table.to_dict("records")
     ]
     header = ["Method", "ICC", *(label for label, _ in _MEASURES.values())]
-    return Table(title, header, rows, "Mean over the runs (Monte Carlo standard error).")
+    return PrintedTable(title, header, rows, "Mean over the runs (Monte Carlo standard error).")

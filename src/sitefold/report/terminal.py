@@ -10,11 +10,11 @@ from rich.console import Console
 from rich.text import Text
 
 from sitefold.errors import for_command_line
-from sitefold.report.blocks import Table
+from sitefold.report.blocks import PrintedTable
 from sitefold.report.wording import MINUS, UNDEFINED, Estimate, printable
 
 if TYPE_CHECKING:
-    from sitefold.validation.findings import Findings
+    from sitefold.results.results import Results
 
 _MOST_ROWS = 40
 # A pipe or an old console may not have these signs.
@@ -32,28 +32,28 @@ _RULED = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
 _TONES = {"fine": "bold blue", "unsure": "bold yellow", "poor": "bold red"}
 
 
-def summary_text(findings: "Findings") -> str:
+def summary_text(results: "Results") -> str:
     """The summary as plain text, with the notes that the command line shows before it fits."""
     console = Console(file=(text := io.StringIO()), width=100, color_system=None, force_jupyter=False)
-    _print_summary(findings, console, audit=True)
+    _print_summary(results, console, audit=True)
     return "\n".join(line.rstrip() for line in text.getvalue().strip().splitlines())
 
 
-def print_summary(findings: "Findings", console: Console) -> None:
-    _print_summary(findings, console, audit=False)
+def print_summary(results: "Results", console: Console) -> None:
+    _print_summary(results, console, audit=False)
 
 
 def print_table(frame: pd.DataFrame, console: Console, title: str) -> None:
-    _print(Table.of(title, frame), console)
+    _print(PrintedTable.of(title, frame), console)
 
 
-def _print_summary(findings: "Findings", console: Console, *, audit: bool) -> None:
+def _print_summary(results: "Results", console: Console, *, audit: bool) -> None:
     # Imported here, so that a command which only prints a table starts quickly.
     from sitefold.report import digest
     from sitefold.report.headline import answers
     from sitefold.report.view import View
 
-    view = View(findings)
+    view = View(results)
     console.print()
     _say(console, _text(view.title, "bold"))
     _say(console, _text(view.subtitle))
@@ -77,7 +77,7 @@ def _say(console: Console, text: Text) -> None:
     console.print(text, soft_wrap=not console.is_terminal)
 
 
-def _print(table: Table, console: Console) -> None:
+def _print(table: PrintedTable, console: Console) -> None:
     shown = rich_table.Table(box=_RULED, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for column, name in enumerate(table.header):
         shown.add_column(_text(name), justify="left" if column in table.words else "right", overflow="fold")

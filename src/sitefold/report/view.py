@@ -6,13 +6,16 @@ from typing import Any
 
 import pandas as pd
 
+from sitefold.designs.rule import holds_out_sites
 from sitefold.errors import counted, listed
-from sitefold.measures.kinds import KINDS
 from sitefold.measures.metric import Metric
-from sitefold.report.wording import Estimate, capital, in_sentence, percent, places_for
-from sitefold.validation.findings import Findings
+from sitefold.notes.note import Note
+from sitefold.outcomes.kinds import KINDS
+from sitefold.report.wording import Axis, Estimate, capital, in_sentence, percent, places_for
+from sitefold.results.facts import StudyFacts
+from sitefold.results.results import Results, Topic
+from sitefold.results.tables import TableName
 
-OVERSAMPLED = "+oversample"
 # Who the model is for, as a title ends and as a label stands alone.
 TARGETS = {
     "new-site": ("at a new site", "New sites"),
@@ -30,38 +33,37 @@ UPDATES = {
 }
 _SOME_HETEROGENEITY = 25  # I2, in percent
 _FINE_METRICS = ("brier", "log_loss")
-_IN_OUTCOME_UNITS = ("rmse", "mae", "citl")
 
 
 class View:
     """One model's side of a result: the first, unless another is named."""
 
-    def __init__(self, findings: Findings, model: str | None = None) -> None:
-        self.findings, self.facts, self.plan = findings, findings.facts, findings.plan
-        self.models = findings.models
+    def __init__(self, results: Results, model: str | None = None) -> None:
+        self.results, self.facts, self.plan = results, results.facts, results.plan
+        self.models = list(self.facts.models)
         self.model = self.models[0] if model is None else model
-        self.own: dict[str, Any] = self.facts["models"][self.model]
-        self.kind = KINDS[self.facts["outcome_kind"]]
-        self.metrics = self.kind.metrics
+        self.own = self.facts.models[self.model]
+        self.kind = KINDS[self.facts.outcome_kind]
+        self.metrics, self.key, self.words = self.kind.metrics, self.kind.key, self.kind.words
         self.primary = self.metrics[str(self.plan.primary)]
         self.target = str(self.plan.target)
-        self.fitted = "design" in self.facts
+        self.fitted = self.facts.design is not None
         self.level = f"{100 * self.plan.level:g}%"
         self._summary = {
             (row["model"], row["metric"], row["scope"]): row
-            for row in records(findings.summary.astype({"k": float}))
+            for row in records(results.summary.astype({"k": float}))
         }
 
-    def table(self, name: str) -> pd.DataFrame:
+    def table(self, name: TableName) -> pd.DataFrame:
         """A table's rows for this model. Empty if the result has no such table."""
         table = self.whole(name)
         return table[table["model"] == self.model] if "model" in table else table
 
-    def whole(self, name: str) -> pd.DataFrame:
-        return self.findings.tables.get(name, pd.DataFrame())
+    def whole(self, name: TableName) -> pd.DataFrame:
+        return self.results.tables.get(name, pd.DataFrame())
 
-    def notes(self, *topics: str) -> list[str]:
-        return [note for topic in topics for note in self.findings.notes.get(topic, [])]
+    def notes(self, *topics: Topic) -> list[Note]:
+        return [note for topic in topics for note in self.results.notes.get(topic, [])]
 
     def row(self, metric: str, scope: str = "overall", model: str | None = None) -> dict[Any, Any]:
         """A row of the summary; empty if there is none."""
@@ -94,8 +96,8 @@ class View:
         places = {}
         for name in self.metrics:
             usual = 3 if name in _FINE_METRICS else 2
-            if not self.kind.risks and name in _IN_OUTCOME_UNITS:
-                usual = places_for(self.row("rmse")["estimate"])
+            if self.key.unit and name in self.key.in_units:
+                usual = places_for(self.row(self.key.unit)["estimate"])
             width = self.row(name)["upper"] - self.row(name)["lower"]
             places[name] = min(max(usual, places_for(width / 2, 1) if width > 0 else 0), usual + 2)
         return places
@@ -106,7 +108,7 @@ class View:
         return self.by_site(self.primary.name)[["site", "n", "events"]]
 
     def by_site(self, metric: str) -> pd.DataFrame:
-        sites = self.findings.sites
+        sites = self.results.sites
         return sites[(sites["model"] == self.model) & (sites["metric"] == metric)].reset_index(drop=True)
 
     @cached_property
@@ -119,29 +121,26 @@ class View:
 
     @property
     def new_sites(self) -> bool:
-        return self.target.startswith("new-site")
+        return holds_out_sites(self.target)
 
     @property
     def two_stage_shown(self) -> bool:
-        return self.has_sites and bool(self.own.get("two_stage_shown"))
+        return self.has_sites and self.own.two_stage_shown
 
     @property
     def key_metrics(self) -> list[Metric]:
         """The three that the forest plots show."""
-        return [
-            self.metrics[name]
-            for name in (("auc", "oe", "slope") if self.kind.risks else ("rmse", "citl", "slope"))
-        ]
+        return [self.metrics[name] for name in (self.key.accuracy, self.key.shift, "slope")]
 
     @property
     def compared_metrics(self) -> list[Metric]:
         """The primary metric, and then those that show where a difference in it comes from."""
-        others = ("auc", "oe", "slope") if self.kind.risks else ("r2_baseline", "citl", "slope")
+        others = self.key.explained, self.key.shift, "slope"
         return [self.metrics[name] for name in dict.fromkeys([self.primary.name, *others])]
 
     @property
     def skill(self) -> Metric:
-        return self.metrics["brier_skill" if self.kind.risks else "r2_baseline"]
+        return self.metrics[self.key.skill]
 
     def site_name(self, site: str) -> str:
         """A site as a heading, where a bare number would puzzle."""
@@ -151,19 +150,32 @@ class View:
         """Whether a fair part of the sites' scatter is more than chance."""
         return bool(self.row(metric, "within_site")["i2"] >= _SOME_HETEROGENEITY)
 
-    def flow(self, step: str) -> int:
-        steps = self.whole("flow")
-        return int(steps["rows"][steps["step"] == step].sum())
+    @property
+    def design_words(self) -> str:
+        return "" if self.facts.design is None else self.facts.design.description
+
+    @property
+    def has_events(self) -> bool:
+        return self.facts.events is not None
+
+    @property
+    def within_site_metrics(self) -> list[str]:
+        """Those that are compared within sites too."""
+        return list(self.key.within_site) * self.has_sites
+
+    @property
+    def axis(self) -> Axis:
+        return Axis(self.words.axis, percent=self.kind.family.gives_risks)
 
     @property
     def outcome(self) -> str:
         """Such as 'status = dead by 365d'."""
-        label, horizon = self.facts["event_label"], self.facts["horizon"]
-        name, by = self.facts["outcome"], ""
-        if self.kind.name == "time-to-event":
-            name, by = name.removesuffix(")").rpartition(", ")[2], f" by {horizon_words(horizon)}"
+        label = self.facts.event_label
         event = "" if label in (None, "", "1", "True") else f" = {label}"
-        return f"\N{LEFT DOUBLE QUOTATION MARK}{name}{event}\N{RIGHT DOUBLE QUOTATION MARK}{by}"
+        name = (
+            f"\N{LEFT DOUBLE QUOTATION MARK}{self.facts.outcome_column}{event}\N{RIGHT DOUBLE QUOTATION MARK}"
+        )
+        return self.words.outcome.format(name=name, horizon=horizon_words(self.facts.horizon or ""))
 
     @property
     def title(self) -> str:
@@ -174,7 +186,7 @@ class View:
     @property
     def subtitle(self) -> str:
         others = f", beside {listed(self.models[1:], most=4)}" if len(self.models) > 1 else ""
-        how = f", {counted(len(self.findings.folds), 'fold')}" if self.fitted else ""
+        how = f", {counted(len(self.results.folds), 'fold')}" if self.fitted else ""
         what = (
             f"Model: {self.model}{others}. Target: {self.target}{how}."
             if self.fitted
@@ -193,22 +205,23 @@ def horizon_words(horizon: str) -> str:
     return f"time {horizon}" if horizon.replace(".", "").isdigit() else horizon
 
 
-def size_words(facts: dict[str, Any]) -> str:
+def size_words(facts: StudyFacts) -> str:
     """Such as '920 rows at 4 sites, with 509 events (55.3%)'."""
-    patients, sites, events = facts["patients"], facts["sites"], facts["events"]
+    patients, sites, events = facts.patients, facts.sites, facts.events or 0
     return "".join(
         [
-            counted(facts["rows"], "row"),
+            counted(facts.rows, "row"),
             f" of {counted(patients, 'patient')}" if patients else "",
             f" at {counted(sites, 'site')}" if sites else "",
-            "" if events is None else f", with {counted(events, 'event')}",
-            f" ({percent(events / facts['rows'], 1)})" if facts["outcome_kind"] == "binary" else "",
+            KINDS[facts.outcome_kind].words.events.format(
+                count=counted(events, "event"), share=percent(events / facts.rows, 1)
+            ),
         ]
     )
 
 
-def data_words(facts: dict[str, Any]) -> str:
-    source = "" if facts["data"] == "the data" else f"{facts['data']}, "
+def data_words(facts: StudyFacts) -> str:
+    source = "" if facts.data == "the data" else f"{facts.data}, "
     return f"data: {source}{size_words(facts)}"
 
 

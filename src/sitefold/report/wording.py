@@ -129,3 +129,10 @@ class Estimate(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.point} ({self.interval})" if self.defined and self.interval else self.point
+
+
+class Axis(NamedTuple):
+    """How predictions are drawn. `noun` follows "Predicted"; a `percent` axis starts at 0."""
+
+    noun: str
+    percent: bool

@@ -1,1 +1,1 @@
-"""The roles of the columns, and the checks on them."""
+"""A table with the roles of its columns, and its rows as arrays."""

@@ -16,5 +16,15 @@ def demo_data() -> pd.DataFrame:
 
     De-identified, time-shifted and permuted by Amrom E. Obstfeld, and published in the R package
     medicaldata under the MIT licence. See README.md beside the file.
+
+    Returns
+    -------
+    DataFrame
+        One row a test.
+
+    Examples
+    --------
+    >>> sf.demo_data()["clinic"].nunique()
+    88
     """
     return pd.read_csv(DEMO_PATH)

@@ -1,8 +1,8 @@
 """A table, the roles of its columns, and the checks that must pass before anything is fitted."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from copy import copy
-from dataclasses import asdict
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Self
 
@@ -11,91 +11,62 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sitefold.arrays import Bools, Floats, Ints
+from sitefold.arrays import Bools, Floats, Ints, spanning
+from sitefold.columns.cells import rows_phrase
+from sitefold.columns.durations import Duration
+from sitefold.columns.labels import Categories, Ids, Role, read_ids, read_labels
+from sitefold.columns.numbers import Numbers, read_numbers
+from sitefold.columns.predictor import read_predictor
+from sitefold.columns.times import Times, format_time, parse_time, read_times
 from sitefold.errors import InputError, counted, listed, option
 from sitefold.files.read import read_table
-from sitefold.files.table import column_name
-from sitefold.study.cells import rows_phrase
-from sitefold.study.columns import read_predictor
-from sitefold.study.durations import Duration
-from sitefold.study.labels import Categories, Ids, Role, read_ids, read_labels
-from sitefold.study.numbers import Numbers, read_numbers
-from sitefold.study.outcome import Kind, constant_outcome, outcome_columns, read_outcome
-from sitefold.study.roles import Roles
-from sitefold.study.times import Times, format_time, parse_time, read_times
+from sitefold.notes.data import ColumnNote, StudyNote
+from sitefold.notes.design import Unused
+from sitefold.notes.note import Note
+from sitefold.options.data import Reading, Roles
+from sitefold.options.option import documented, keywords, stated
+from sitefold.outcomes.outcome import Kind
+from sitefold.outcomes.reading import constant_outcome, outcome_columns, read_outcome
 
 # In days. Anything longer is more likely a date that a spreadsheet has turned into a number.
 _LONGEST_DELAY = 15_000
-_FEW_REVISITS = 10
 
 
 class Study:
-    """Data with the roles of its columns. Rows without an outcome are left out, and counted.
+    """Data with the roles of its columns, checked. Rows without an outcome are left out, and counted.
+
+    One patient id is one patient at any site, unless `ids_restart`. A `label_time` of numbers beside a `time`
+    of dates is a delay in days. A time to an event is `outcome=(time, status)`, and needs a `horizon`.
 
     Parameters
     ----------
     data
         A path, or a pandas, Polars or Arrow table.
-    outcome
-        A column, or for a time to an event `(time, status)` or "Surv(time, status)".
-    site, patient
-        Columns of ids. One patient id is one patient at any site, unless `ids_restart`.
-    time, label_time
-        Columns of dates or numbers: when the prediction is made, and when the outcome became known.
-        "+COLUMN" is a delay after `time`, and so are numbers (days) beside a `time` of dates.
-    horizon
-        How far ahead the outcome lies: "180d", "6mo", or a number in the units of the data.
-    event
-        The outcome's value that is the event, unless it is 0/1 or boolean.
-    competing
-        For a status with a competing event: "censor" or "composite".
-    continuous
-        Take an outcome with very few values as a measurement.
-    available
-        For a predictor, the column that says when it became known.
-    **reading
-        `na`, `sheet`, `header_row`, `encoding`, `delimiter`, `decimal`, `date_order`: see `ReadOptions`.
+    {options}
 
-    The arrays (`y`, `follow_up`, `site`, `patient`, `time`, `label_time`) cover the `n` rows kept, whose
-    1-based numbers in the input are `rows`. Dates are days since 1970.
+    Attributes
+    ----------
+    kind
+        "binary", "continuous" or "time-to-event".
+    n, rows
+        How many rows were kept, and their 1-based numbers in the input.
+    y, follow_up, site, patient, time, label_time
+        The roles, over the rows kept. Dates are days since 1970.
+    readings, notes
+        How each column was read, and what was not taken at face value.
+
+    Examples
+    --------
+    >>> sf.Study(sf.demo_data(), outcome="positive", site="clinic")
+    Study(binary outcome 'positive'; 15,223 rows, 88 sites)
     """
 
-    def __init__(
-        self,
-        data: Any,
-        *,
-        outcome: str | tuple[str, str],
-        site: str | None = None,
-        patient: str | None = None,
-        time: str | None = None,
-        label_time: str | None = None,
-        horizon: str | float | timedelta | Duration | None = None,
-        event: str | float | None = None,
-        competing: str | None = None,
-        continuous: bool = False,
-        available: Mapping[str, str] | None = None,
-        ids_restart: bool = False,
-        **reading: Any,
-    ) -> None:
-        outcomes = outcome_columns(outcome)
-        site, patient, time, label_time = (
-            None if name is None else column_name(name) for name in (site, patient, time, label_time)
-        )
-        self.table = read_table(data, expected=[*outcomes, *filter(None, [site, patient, time])], **reading)
-        self.roles = Roles(
-            outcome=(outcomes[0], outcomes[1]) if isinstance(outcome, tuple | list) else str(outcome),
-            site=site,
-            patient=patient,
-            time=time,
-            label_time=label_time,
-            horizon=None if horizon is None else str(Duration.parse(horizon)),
-            event=None if event is None else str(event),
-            competing=competing,
-            continuous=continuous,
-            available={column_name(name): column_name(at) for name, at in (available or {}).items()},
-            ids_restart=ids_restart,
-            **asdict(self.table.options),
-        )
+    @keywords(Roles)
+    def __init__(self, data: Any, roles: Roles) -> None:
+        expected = [*outcome_columns(roles.outcome), *filter(None, [roles.site, roles.patient, roles.time])]
+        self.table = read_table(data, expected=expected, **stated(roles, Reading))
+        horizon = roles.horizon and str(Duration.parse(roles.horizon))
+        self.roles = replace(roles, horizon=horizon, **stated(self.table.options))
         self.notes = list(self.table.notes)
         self._readings: dict[tuple[str, str], tuple[str, int]] = {}
         self._predictors: dict[tuple[str, bool | None], Numbers | Categories] = {}
@@ -104,8 +75,10 @@ class Study:
         self._read_times()
 
     def __repr__(self) -> str:
-        groups = [(self.site, "site"), (self.patient, "patient")]
-        sizes = [counted(self.n, "row"), *(counted(len(ids.levels), noun) for ids, noun in groups if ids)]
+        sizes = [
+            counted(self.n, "row"),
+            *(counted(len(ids.levels), level) for level, ids in self.clusters.items()),
+        ]
         return f"Study({self.kind} outcome {self.outcome_name!r}; {', '.join(sizes)})"
 
     def for_one_run(self) -> Self:
@@ -115,9 +88,21 @@ class Study:
         return study
 
     @property
-    def risk_horizon(self) -> float | None:
-        """For a time to an event, the follow-up by which the risk is predicted."""
-        return None if self.follow_up is None or self.horizon is None else self.horizon.length
+    def kind(self) -> Kind:
+        return self.outcome.kind
+
+    @property
+    def y(self) -> Floats:
+        return self.outcome.y
+
+    @property
+    def follow_up(self) -> Floats | None:
+        return self.outcome.arrays().get("follow_up")
+
+    @property
+    def clusters(self) -> dict[str, Categories]:
+        """The declared levels of clustering, the outer first."""
+        return {level: ids for level, ids in (("site", self.site), ("patient", self.patient)) if ids}
 
     @property
     def readings(self) -> pd.DataFrame:
@@ -137,7 +122,7 @@ class Study:
 
     def prediction(self, name: str) -> Floats:
         """A column of predictions made elsewhere, over the rows kept."""
-        if self.table.find(name) in map(self.table.find, self._outcome_columns):
+        if self.table.find(name) in map(self.table.find, self.outcome_columns):
             raise InputError(f"{name!r} is the outcome. Name the column that holds the predictions.")
         found = read_numbers(self.table, name)
         values = self._keep(found.values)
@@ -183,7 +168,7 @@ class Study:
         duration = Duration.parse(value)
         if self.dated:
             return Duration(duration.amount, duration.unit or "d")
-        numbers = self.roles.time if self.follow_up is None else self._outcome_columns[0]
+        numbers, *_ = *self.outcome_columns[:-1], self.roles.time
         if numbers and duration.unit not in ("", "d"):
             raise InputError(
                 f"{option(name)} is {duration}, but {numbers!r} holds plain numbers, whose unit is not "
@@ -193,40 +178,34 @@ class Study:
 
     def _read_outcome(self) -> None:
         roles, table = self.roles, self.table
-        self._outcome_columns = outcome_columns(roles.outcome, table)
-        name = self._outcome_columns[-1]
+        self.outcome_columns = outcome_columns(roles.outcome, table)
+        name = self.outcome_columns[-1]
         for role in ("site", "patient", "time"):
-            if (other := getattr(roles, role)) and table.find(other) in map(
-                table.find, self._outcome_columns
-            ):
+            if (other := getattr(roles, role)) and table.find(other) in map(table.find, self.outcome_columns):
                 raise InputError(
                     f"{other!r} cannot be both the outcome and the {role}. Check {option(role)}."
                 )
-        kind: Kind | None = "continuous" if roles.continuous else None
-        outcome = read_outcome(table, roles.outcome, event=roles.event, competing=roles.competing, kind=kind)
-        self._kept = ~np.isnan(outcome.y)
-        self.kind, self.event_label = outcome.kind, outcome.event_label
-        self.outcome_name = name if outcome.follow_up is None else f"Surv({', '.join(self._outcome_columns)})"
+        outcome, self.event_label, notes = read_outcome(table, roles)
+        *durations, _ = columns = self.outcome_columns
+        self.outcome_name = f"Surv({', '.join(columns)})" if durations else name
+        self._kept = ~outcome.missing
         self.rows: Ints = np.flatnonzero(self._kept) + 1
         self.n = len(self.rows)
         lost = len(table) - self.n
-        self.excluded = {"no outcome": lost} if lost else {}
-        self.y = self._keep(outcome.y)
-        self.follow_up = None if outcome.follow_up is None else self._keep(outcome.follow_up)
+        self.excluded = {Unused.NO_OUTCOME: lost} if lost else {}
+        self.outcome = outcome.take(self._kept) if lost else outcome
         if not self.n:
             raise InputError(
                 f"No row of {table.name} has an outcome: {self.outcome_name!r} is always missing."
             )
-        if self.y.min() == self.y.max() and (self.follow_up is None or not self.y[0]):
+        if self.outcome.is_constant:
             raise constant_outcome(table, name, f"{self.y[0]:g}" if roles.event is None else "the same")
         read_as = "numbers" if self.event_label is None else f"event: {self.event_label}"
-        self._record(name, "outcome", read_as, lost, outcome.notes)
-        if outcome.follow_up is not None:
-            self._record(
-                self._outcome_columns[0], "follow-up", "numbers", int(np.isnan(outcome.follow_up).sum())
-            )
+        self._record(name, "outcome", read_as, lost, notes)
+        for column, values in zip(durations, list(outcome.arrays().values())[1:], strict=True):
+            self._record(column, "follow-up", "numbers", int(np.isnan(values).sum()))
         if lost:
-            self.notes.append(f"Left out for lack of an outcome: {counted(lost, 'row')} of {len(table):,}.")
+            self.notes.append(StudyNote.NO_OUTCOME(rows=lost, of=len(table)))
 
     def _read_ids(self) -> None:
         roles = self.roles
@@ -240,15 +219,12 @@ class Study:
         self.site: Categories | None = None
         self.patient: Categories | None = None
         self.input_sites: tuple[str, ...] = ()
-        self.excluded_by_site: Ints = np.zeros(0, np.intp)
         if roles.site:
             every_row, self.site = self._ids(roles.site, "site")
             self.input_sites = tuple(every_row.levels)
-            left_out = every_row.codes[~self._kept]
-            self.excluded_by_site = np.bincount(left_out[left_out >= 0], minlength=len(self.input_sites))
             kept = set(self.site.levels)
             if gone := [repr(site) for site in self.input_sites if site not in kept]:
-                self.notes.append(f"Left out, as no row there has an outcome: site {listed(gone)}.")
+                self.notes.append(StudyNote.SITES_WITHOUT_OUTCOME(sites=listed(gone)))
         if roles.patient:
             _, self.patient = self._ids(roles.patient, "patient")
         if self.site and self.patient:
@@ -262,9 +238,6 @@ class Study:
         return ids, kept
 
     def _match_patients(self, site: Categories, patient: Categories) -> None:
-        some_site = np.empty(len(patient.levels), np.intp)
-        some_site[patient.codes] = site.codes
-        crossing = len(pd.unique(patient.codes[some_site[patient.codes] != site.codes]))
         if self.roles.ids_restart:
             assert isinstance(patient.levels, Ids)
             codes, pairs = pd.factorize(site.codes * len(patient.levels) + patient.codes, sort=True)
@@ -273,15 +246,9 @@ class Study:
                 pa.array(site.levels).take(sites), patient.levels.texts.take(patients), "/"
             )
             self.patient = Categories(codes, Ids(names))
-            self.notes.append(
-                f"Patient ids restart in each site, which makes {counted(len(pairs), 'patient')}."
-            )
-        elif crossing:
-            self.notes.append(
-                f"{crossing:,} of {counted(len(patient.levels), 'patient id')} occur at more than one site, "
-                "and each is taken as one patient. If ids restart in each site, say so with "
-                f"{option('ids_restart')}."
-            )
+            self.notes.append(StudyNote.IDS_RESTART(patients=len(pairs)))
+        elif crossing := np.count_nonzero(spanning(patient.codes, site.codes)):
+            self.notes.append(StudyNote.PATIENTS_AT_SEVERAL_SITES(crossing=crossing, ids=len(patient.levels)))
 
     def _read_times(self) -> None:
         roles = self.roles
@@ -301,9 +268,12 @@ class Study:
             for name, column in roles.available.items()
         }
         self.horizon = None if roles.horizon is None else self.duration(roles.horizon, "horizon")
-        if self.follow_up is not None:
-            self._check_horizon(self.follow_up)
-            self._check_origin(self.follow_up)
+        column = self.outcome_columns[0]
+        self.outcome = self.outcome.at_horizon(self.horizon, column)
+        if self.patient and (fault := self.outcome.origin_fault(self.patient.codes, self.time, column)):
+            if self.time is not None:
+                raise InputError(fault)
+            self.notes.append(StudyNote.FOLLOW_UP_FROM_ENTRY(finding=fault))
 
     def _more_times(self, name: str, role: str) -> Floats:
         """A column of times on the scale of `time`, or of delays after it."""
@@ -314,7 +284,7 @@ class Study:
         values = self._kept_times(name, role, times)
         if not times.dated and (delay or (self.dated and np.nanmedian(values) < _LONGEST_DELAY)):
             unit = "days" if self.dated else "time"
-            self.notes.append(f"{name!r} was read as a delay: the {unit} after {self.roles.time!r}.")
+            self.notes.append(ColumnNote.DELAY(column=name, unit=unit, time=self.roles.time))
             read_as, missing = self._readings[name, role]
             self._record(name, role, read_as.replace("numbers", "a delay"), missing)
             return self.time + values
@@ -337,43 +307,6 @@ class Study:
         self._record(name, role, f"{'dates' if times.dated else 'numbers'}, {span}", missing, times.notes)
         return values
 
-    def _check_horizon(self, follow_up: Floats) -> None:
-        span = f"Follow-up in {self._outcome_columns[0]!r} runs to {follow_up.max():g}"
-        if self.horizon is None or not self.horizon.length:
-            raise InputError(
-                f"A time-to-event outcome needs {option('horizon')}: the time, above 0, by which the risk "
-                f"is predicted. {span}."
-            )
-        if self.horizon.length > follow_up.max():
-            raise InputError(
-                f"{option('horizon')} is {self.horizon}, and nobody is followed that long. {span}."
-            )
-        first = follow_up[self.y == 1].min()
-        if self.horizon.length < first:
-            raise InputError(
-                f"{option('horizon')} is {self.horizon}, before the first event, at {first:g}. {span}."
-            )
-
-    def _check_origin(self, follow_up: Floats) -> None:
-        """Follow-up that is counted from entry at every visit lets a later visit show that the patient lived."""
-        if self.patient is None:
-            return
-        rows = np.flatnonzero(self.y == 1)
-        rows = rows[np.argsort(self.patient.codes[rows], kind="stable")]
-        revisits = np.diff(self.patient.codes[rows]) == 0
-        if self.time is not None:
-            revisits &= np.abs(np.diff(self.time[rows])) > 0
-        if revisits.sum() < _FEW_REVISITS or np.diff(follow_up[rows])[revisits].any():
-            return
-        finding = (
-            f"{self._outcome_columns[0]!r} is the same in all of a patient's rows, but follow-up must be "
-            "counted from each row's own visit, or later visits give away who lived to have them. Subtract "
-            "the time since entry from it, or keep only each patient's first row."
-        )
-        if self.time is not None:
-            raise InputError(finding)
-        self.notes.append(f"If the rows are visits: {finding}")
-
     def _check_predictor(self, name: str) -> None:
         column = self.table.find(name)
         if self.roles.patient and column == self.table.find(self.roles.patient):
@@ -381,7 +314,7 @@ class Study:
                 f"{name!r} is the patient id, which cannot be a predictor. Leave it out; a random-intercept "
                 "model gives each patient an effect."
             )
-        if column in map(self.table.find, self._outcome_columns):
+        if column in map(self.table.find, self.outcome_columns):
             raise InputError(f"{name!r} is the outcome, so it cannot also be a predictor. Leave it out.")
 
     def _keep(self, values: Floats) -> Floats:
@@ -392,9 +325,12 @@ class Study:
         in_input[self._kept] = chosen
         return in_input
 
-    def _record(self, name: str, role: str, read_as: str, missing: int, notes: Iterable[str] = ()) -> None:
+    def _record(self, name: str, role: str, read_as: str, missing: int, notes: Iterable[Note] = ()) -> None:
         self._readings[name, role] = read_as, missing
         self.notes += [note for note in notes if note not in self.notes]
+
+
+Study.__doc__ = documented(Study.__doc__, Roles)
 
 
 def _described(column: Numbers | Categories) -> str:

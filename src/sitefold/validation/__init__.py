@@ -1,1 +1,1 @@
-"""Joins a study, a design, models and measures into a result."""
+"""The run: it prepares a plan, trains each candidate in each fold, and measures the predictions."""

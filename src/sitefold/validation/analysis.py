@@ -1,40 +1,45 @@
 """From a study and the user's choices to an analysis that is checked and ready to run."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sitefold.designs.audit import Audit, audit
-from sitefold.designs.design import Design, make_design
+from sitefold.designs.audit.audit import Audit, audit
+from sitefold.designs.design import make_design
+from sitefold.designs.folds import Design
 from sitefold.designs.rule import TARGETS, is_temporal
 from sitefold.errors import InputError, choices, option
-from sitefold.measures.kinds import KINDS
-from sitefold.measures.outcome import OutcomeKind
-from sitefold.study.formula import Formula
-from sitefold.study.formula_roles import outcome_text, study_formula
+from sitefold.features.cluster_facts import add_cluster_facts
+from sitefold.features.formula import Formula
+from sitefold.features.formula_roles import outcome_text, study_formula
+from sitefold.features.predictors import read_predictors
+from sitefold.learners.cache import Cache, Specification
+from sitefold.learners.catalogue import make_candidates, named_models, wrapped
+from sitefold.learners.training import Rules
+from sitefold.options.analysis import Choices
+from sitefold.options.option import values_of
+from sitefold.results.plan import Plan, written_grids
+from sitefold.storage.reading import versions
+from sitefold.study.rows import Predictors, Rows
 from sitefold.study.study import Study
-from sitefold.validation.catalogue import make_learners, named_models
-from sitefold.validation.clusters import add_cluster_facts, cluster_role
+from sitefold.validation.clusters import cluster_role
 from sitefold.validation.job import Job
-from sitefold.validation.learners import Best, Learner, Oversampled
-from sitefold.validation.plan import NOT_OPTIONS, Plan, written_grids
-from sitefold.validation.predictors import Predictors, read_predictors
-from sitefold.validation.stored import versions
-from sitefold.validation.training import Cases, Rules
 
 _TEMPORAL = frozenset(filter(is_temporal, TARGETS))
 
 
 @dataclass(frozen=True)
 class Analysis:
+    """`others` are the first candidate's jobs under other targets, with those targets' own folds."""
+
     study: Study
     job: Job
-    site_facts: pd.DataFrame | None
-    formula: Formula  # as written, without derived columns
+    site_facts: pd.DataFrame | None = None
+    others: list[Job] = field(default_factory=list)
 
     @property
     def plan(self) -> Plan:
@@ -42,146 +47,101 @@ class Analysis:
 
     @property
     def design(self) -> Design:
-        return self.job.rules.design
+        return self.job.rules.splits
+
+    @property
+    def predictors(self) -> Predictors:
+        """Those that some candidate's formula uses."""
+        names = [
+            name for candidate in self.job.candidates for name in candidate.specification.formula.columns
+        ]
+        return self.job.rows.predictors.only(names)
 
     @cached_property
     def audit(self) -> Audit:
-        predictors = self.job.cases.predictors.columns()
-        return audit(self.study, self.design, predictors, self.job.rules.kind.events(self.study.y))
-
-    def for_target(self, target: str) -> "Analysis":
-        """The first model under another target, with that target's own folds."""
-        own: dict[str, Any] = {"target": target, "folds": None, "repeats": 1, "fold_column": None}
-        own |= {"local_patients": (), "bootstrap": None}
-        plan = self.plan.model_copy(
-            update=own | {"compare_target": (self.design.target, *self.plan.compare_target)}
-        )
-        design = _design(self.study, plan)
-        _check_options(self.study, plan, self.formula, design, self.job.rules.kind)
-        cases = self.job.cases
-        if plan.add_size or plan.add_means:
-            cases, _ = _cases(self.study, plan, design, self.formula, plan.cluster)
-        name, learner = next(iter(self.job.learners.items()))
-        rules = replace(self.job.rules, design=design)
-        learner.check(rules)
-        job = replace(self.job, plan=plan, cases=cases, rules=rules, learners={name: learner})
-        return replace(self, job=job)
-
-    @cached_property
-    def other_targets(self) -> list["Analysis"]:
-        targets = [*self.plan.compare_target, *["random"] * self.plan.compare_random]
-        return [self.for_target(target) for target in dict.fromkeys(targets) if target != self.design.target]
+        return audit(self.study, self.design, self.predictors.columns())
 
 
-def draft_plan(study: Study, options: Mapping[str, Any], **fixed: Any) -> Plan:
-    """The user's options, checked, with the study and the primary metric filled in."""
+def draft_plan(study: Study, options: object) -> Plan:
+    """The `Choices` among the options, with the study and the primary metric filled in."""
     if not isinstance(study, Study):
         raise InputError(
             f"Expected a Study, not a {type(study).__name__}. Make one with Study(data, outcome=...)."
         )
-    for name in options:
-        if name in NOT_OPTIONS or name in vars(study.roles):
-            raise InputError(f"{name}= is not an option here. What describes the data is given to Study.")
-    kind = KINDS[study.kind]
-    primary = options.get("primary") or kind.primary
-    if primary not in kind.metrics:
+    outcome, path, chosen = study.outcome, study.table.path, values_of(options, Choices)
+    primary = chosen["primary"] = chosen["primary"] or outcome.key.primary
+    if primary not in outcome.metrics:
         raise InputError(
-            f"{option('primary')} is {primary!r}, not a metric of a {kind.name} outcome. "
-            f"{choices(primary, kind.metrics)}"
+            f"{option('primary')} is {primary!r}, not a metric of a {outcome.kind} outcome. "
+            f"{choices(primary, outcome.metrics)}"
         )
-    path = study.table.path
-    data = {"data": path and str(path.absolute()), "data_sha256": study.table.sha256(), "study": study.roles}
-    given = {name: value for name, value in options.items() if value is not None}
-    return Plan.checked(given | data | fixed | {"primary": primary, "versions": versions()})
+    data = None if path is None else str(path.absolute())
+    return Plan(data=data, data_sha256=study.table.sha256(), study=study.roles, versions=versions(), **chosen)
 
 
 def prepare(
-    study: Study, predictors: str | Sequence[str], model: Any = None, tune: Any = None, **options: Any
+    study: Study, predictors: str | Sequence[str], plan: Plan, model: Any = None, tune: Any = None
 ) -> Analysis:
-    """Make every check that needs no fit, and settle every default."""
-    plan = draft_plan(study, options)
-    kind, study = KINDS[study.kind], study.for_one_run()
+    """Make every check that needs no fit, and settle every default of a draft plan."""
+    study = study.for_one_run()
     formula = study_formula(study, predictors, plan.fold_column)
     study.check_available(formula.columns)
-    design = _design(study, plan)
-    _check_options(study, plan, formula, design, kind)
-    role, remedy = cluster_role(study, plan, design)
-    cases, site_facts = _cases(study, plan, design, formula, role)
-
-    assert plan.primary is not None
-    copies = plan.oversample or plan.bootstrap is not None
-    rules = Rules(
-        kind, design, plan.primary, study.risk_horizon, plan.impute == "iterative", copies, plan.seed
-    )
+    design = _design(study, plan, formula)
+    level, no_clusters = cluster_role(study, plan, design)
     models = named_models(model)
-    dtypes = _frame_dtypes(study, cases.predictors)
-    learners = make_learners(models, tune, rules, remedy if role is None else None, dtypes)
-    objects = {name: one for name, one in models.items() if not isinstance(one, str)}
-    settled = {
-        "formula": f"{outcome_text(study)} ~ {formula.text}",
-        "target": design.target,
-        "cluster": role,
-        "model": tuple(one if isinstance(one, str) else name for name, one in models.items())
-        or tuple(learners),
-        "estimators": {name: " ".join(repr(one).split()) for name, one in objects.items()},
-        "tune": written_grids(tune),
-    }
-    learners = _wrapped(learners, plan)
-    design.notes += dict.fromkeys(note for learner in learners.values() for note in learner.check(rules))
-    site, patient = study.site, study.patient
-    job = Job(
-        plan.model_copy(update=settled),
-        cases,
-        rules,
-        learners,
-        None if site is None else site.codes,
-        () if site is None else tuple(site.levels),
-        None if patient is None else patient.codes,
-    )
-    analysis = Analysis(study, job, site_facts, formula)
-    # Building these can refuse the input, which must happen before the plan is put on record.
-    _ = cases.encoder.matrix, analysis.other_targets
-    return analysis
-
-
-def _cases(
-    study: Study, plan: Plan, design: Design, formula: Formula, role: str | None
-) -> tuple[Cases, pd.DataFrame | None]:
-    cluster = None if role is None else getattr(study, role).codes
-    columns, site_facts = read_predictors(formula, study.predictor, study.rows), None
-    if plan.add_size or plan.add_means:
-        formula, site_facts = add_cluster_facts(study, plan, design, formula, columns, role)
-    cases = Cases(formula, columns, study.y, study.follow_up, study.time, cluster, np.arange(study.n))
-    return cases, site_facts
-
-
-def _design(study: Study, plan: Plan) -> Design:
-    timing: dict[str, Any] = {"cuts": plan.cut, "every": plan.every, "window": plan.window, "gap": plan.gap}
-    target = plan.target or ("future" if study.site is None and study.time is not None else "new-site")
-    # The time options may be meant for a target that this one is compared with.
-    if target not in _TEMPORAL and _TEMPORAL.intersection(plan.compare_target):
-        timing = {}
-    return make_design(
-        study,
-        KINDS[study.kind].strata(study.y),
-        target=plan.target,
-        folds=plan.folds,
-        repeats=plan.repeats,
-        fold_column=plan.fold_column,
-        seed=plan.seed,
-        **timing,
+    plan = replace(
+        plan,
+        formula=f"{outcome_text(study)} ~ {formula.text}",
+        target=design.target,
+        cluster=level,
+        estimators={
+            name: " ".join(repr(one).split()) for name, one in models.items() if not isinstance(one, str)
+        },
     )
 
+    def job_for(plan: Plan, design: Design, first_only: bool = False) -> tuple[Job, pd.DataFrame | None]:
+        columns, terms, site_facts = read_predictors(formula, study.predictor, study.rows), formula, None
+        if plan.add_size or plan.add_means:
+            terms, site_facts = add_cluster_facts(study, plan, design, formula, columns, level)
+        specification, dtypes = Specification(terms, level), _frame_dtypes(study, columns)
+        named = make_candidates(models, tune, study.outcome, specification, no_clusters, plan.seed, dtypes)
+        candidates = wrapped(named, plan, study.outcome)[: 1 if first_only else None]
+        copies = plan.oversample or plan.bootstrap is not None
+        rules = Rules(design, str(plan.primary), plan.seed, plan.impute, copies)
+        design.notes += dict.fromkeys(note for each in candidates for note in each.learner.check(rules))
+        names = [each.name if each.method == "estimator" else each.method for each in named]
+        plan = replace(plan, model=names, tune=written_grids(tune))
+        return Job(plan, Cache(Rows.of(study, columns)), rules, candidates), site_facts
 
-def _check_options(study: Study, plan: Plan, formula: Formula, design: Design, kind: OutcomeKind) -> None:
+    job, site_facts = job_for(plan, design)
+    # Building the matrix can refuse the input, which must happen before the plan is put on record.
+    _ = job.cache[job.candidates[0].specification].encoder.matrix
+    others = [
+        job_for(other, _design(study, other, formula), first_only=True)[0] for other in _other_plans(plan)
+    ]
+    return Analysis(study, job, site_facts, others)
+
+
+def _other_plans(plan: Plan) -> list[Plan]:
+    targets = dict.fromkeys([*plan.compare_target, *["random"] * plan.compare_random])
+    own_folds = replace(plan, folds=None, repeats=1, fold_column=None, local_patients=(), bootstrap=None)
+    compared = str(plan.target), *plan.compare_target
+    return [
+        replace(own_folds, target=target, compare_target=compared)
+        for target in targets
+        if target != plan.target
+    ]
+
+
+def _design(study: Study, plan: Plan, formula: Formula) -> Design:
+    elsewhere = bool(_TEMPORAL.intersection(plan.compare_target))
+    design = make_design(study, plan, plan.target, plan.seed, times_used_elsewhere=elsewhere)
     site = study.roles.site
     if site and design.holds_out_sites and study.table.find(site) in formula.columns:
         raise InputError(
             f"The site {site!r} is a predictor, but a new site has no coefficient. Leave it out of the "
             "formula; the model random-intercept gives each site an effect."
         )
-    if plan.oversample and kind.name != "binary":
-        raise InputError(f"{option('oversample')} is for a binary outcome, and this one is {kind.name}.")
     if plan.bootstrap and design.temporal:
         raise InputError(
             f"Resampling says nothing of later patients, so {option('bootstrap')} cannot serve the target "
@@ -197,8 +157,7 @@ def _check_options(study: Study, plan: Plan, formula: Formula, design: Design, k
                 f"{option('local_patients')} is {max(plan.local_patients)}, and the largest site has {largest} "
                 "patients, so none would be left to score. Give a smaller number."
             )
-    if plan.baseline:
-        raise InputError(f"{option('baseline')} is for scoring predictions made elsewhere. Leave it out.")
+    return design
 
 
 def _frame_dtypes(study: Study, predictors: Predictors) -> dict[str, str]:
@@ -206,13 +165,3 @@ def _frame_dtypes(study: Study, predictors: Predictors) -> dict[str, str]:
     names = () if study.table.path else predictors.categories
     dtypes = {name: str(study.table.column(name).dtype) for name in names}
     return {name: dtype for name, dtype in dtypes.items() if dtype in ("category", "object")}
-
-
-def _wrapped(learners: dict[str, Learner], plan: Plan) -> dict[str, Learner]:
-    asked = learners
-    if plan.oversample:
-        asked = {f"{name}+oversample": Oversampled(learner) for name, learner in learners.items()}
-    if plan.choose_best and len(asked) < 2:
-        raise InputError(f"{option('choose_best')} needs two or more models to choose from.")
-    best: dict[str, Learner] = {"best": Best(asked)} if plan.choose_best else {}
-    return best | asked | learners

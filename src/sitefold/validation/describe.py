@@ -1,17 +1,20 @@
-"""Tables that describe the data: the flow of rows, and each variable by site."""
+"""What a result says of the data: its size, the flow of rows, and each variable by site."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
 from sitefold.arrays import Floats
-from sitefold.measures.scored import Groups, divide
-from sitefold.study.columns import Categories, Numbers
+from sitefold.columns.labels import Categories
+from sitefold.columns.numbers import Numbers
+from sitefold.measures.groups import Groups, divide
+from sitefold.notes.design import Lack, Unused
+from sitefold.outcomes.sample_size import sample_size
+from sitefold.results.facts import SizeFacts, Stage, Step, StudyFacts
+from sitefold.results.tables import FEWEST_SHOWN
 from sitefold.study.study import Study
 
-# A mean of fewer rows than this would come close to showing one patient's value.
-FEWEST_SHOWN = 5
 _COLUMNS = ["site", "variable", "level", "n", "missing", "mean", "sd"]
 
 
@@ -24,9 +27,10 @@ def characteristics(study: Study, predictors: dict[str, Numbers | Categories]) -
     )
     labels = ["", *(() if study.site is None else study.site.levels)]
     sizes = _with_total(site.sizes, labels)
-    outcome: dict[str, Numbers | Categories] = {study.outcome_name: Numbers(study.y)}
-    if study.follow_up is not None:
-        outcome["follow-up"] = Numbers(study.follow_up)
+    outcome: dict[str, Numbers | Categories] = {
+        study.outcome_name if name == "y" else name.replace("_", "-"): Numbers(values)
+        for name, values in study.outcome.arrays().items()
+    }
     parts = []
     for name, column in (outcome | predictors).items():
         for level, seen, mean, sd in _summaries(column, site, labels):
@@ -63,28 +67,53 @@ def _summaries(
     yield "", seen, centre + mean, np.sqrt(np.maximum(divide(squares - total * mean, seen - 1), 0))
 
 
-def flow(study: Study, steps: list[tuple[str, int]]) -> pd.DataFrame:
-    """Rows in the input, each exclusion with its reason, and then `steps`."""
-    left_out = [(f"left out: {reason}", rows) for reason, rows in study.excluded.items()]
-    rows = [("in the input", len(study.table)), *left_out, ("analysed", study.n), *steps]
-    return pd.DataFrame(rows, columns=["step", "rows"])
+def flow(study: Study, untested: Mapping[Unused | Lack, int], final: int | None) -> tuple[Step, ...]:
+    """Rows in the input, each exclusion with its reason, and those that were tested and that trained the model."""
+    steps = [Step(stage="input", rows=len(study.table))]
+    steps += [Step(stage="left_out", reason=reason, rows=rows) for reason, rows in study.excluded.items()]
+    steps.append(Step(stage="analysed", rows=study.n))
+    for reason, rows in untested.items():
+        stage: Stage = "left_out" if reason is Unused.NO_PREDICTION else "untested"
+        steps.append(
+            Step(stage=stage, reason="in a fold with " * isinstance(reason, Lack) + reason, rows=rows)
+        )
+    steps.append(Step(stage="tested", rows=study.n - sum(untested.values())))
+    return tuple(steps if final is None else [*steps, Step(stage="final", rows=final)])
 
 
-def study_facts(study: Study) -> dict[str, object]:
-    times = (
-        None if study.time is None else [study.format_time(end(study.time)) for end in (np.nanmin, np.nanmax)]
+def study_facts(study: Study) -> StudyFacts:
+    time, events = study.time, study.outcome.events()
+    return StudyFacts(
+        data=study.table.name,
+        outcome=study.outcome_name,
+        outcome_column=study.outcome_columns[-1],
+        outcome_kind=study.kind,
+        event_label=study.event_label,
+        horizon=None if study.horizon is None else str(study.horizon),
+        rows=study.n,
+        events=None if events is None else int(events.sum()),
+        patients=None if study.patient is None else len(study.patient.levels),
+        sites=None if study.site is None else len(study.site.levels),
+        input_sites=None if study.site is None else len(study.input_sites),
+        time_span=None
+        if time is None
+        else (study.format_time(np.nanmin(time)), study.format_time(np.nanmax(time))),
+        dated=study.dated,
     )
-    return {
-        "data": study.table.name,
-        "outcome": study.outcome_name,
-        "outcome_kind": study.kind,
-        "event_label": study.event_label,
-        "horizon": study.horizon and str(study.horizon),
-        "rows": study.n,
-        "events": None if study.kind == "continuous" else int(study.y.sum()),
-        "patients": study.patient and len(study.patient.levels),
-        "sites": study.site and len(study.site.levels),
-        "input_sites": study.site and len(study.input_sites),
-        "time_span": times,
-        "dated": study.dated,
-    }
+
+
+def size_facts(study: Study, parameters: int, folds: pd.DataFrame) -> SizeFacts | None:
+    """Whether the smallest training set reaches Riley's minimum. His criteria need a model with predictors."""
+    if not parameters:
+        return None
+    smallest = folds.sort_values("n_train", kind="stable").iloc[0]
+    needed = sample_size(parameters=parameters, **study.outcome.size_inputs())
+    return SizeFacts(
+        parameters=parameters,
+        needed_rows=needed.rows,
+        needed_events=needed.events,
+        note=needed.note,
+        smallest_fold=smallest["fold"],
+        rows=int(smallest["n_train"]),
+        events=None if needed.events is None else int(smallest["events_train"]),
+    )

@@ -1,26 +1,56 @@
 """What is sent to the workers."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
-from sitefold.arrays import Ints
-from sitefold.validation.learners import Learner
-from sitefold.validation.plan import Plan
-from sitefold.validation.training import Cases, Rules
+import numpy as np
+
+from sitefold.arrays import Bools, Floats, Ints
+from sitefold.learners.cache import Cache
+from sitefold.learners.frame import ModelFrame
+from sitefold.learners.learner import Candidate
+from sitefold.learners.training import Rules, TrainingSet
+from sitefold.results.plan import Plan
+from sitefold.study.rows import Rows
 
 
 @dataclass(frozen=True)
 class Job:
-    """All that a worker needs. The first learner is the one whose final model is kept."""
+    """All that a worker needs. The first candidate is the one whose final model is kept.
+
+    `baseline` is each row's prediction without a model, where it is not to be learnt from training rows.
+    """
 
     plan: Plan
-    cases: Cases
+    cache: Cache
     rules: Rules
-    learners: dict[str, Learner]
-    site: Ints | None
-    site_labels: tuple[str, ...]
-    patient: Ints | None
+    candidates: list[Candidate]
+    baseline: Floats | None = None
+
+    @property
+    def rows(self) -> Rows:
+        return self.cache.rows
+
+    @property
+    def learns(self) -> bool:
+        return any(candidate.learner.learns for candidate in self.candidates)
+
+    def frame(
+        self, mask: Bools | None = None, cut: float | None = None, cache: Cache | None = None
+    ) -> ModelFrame:
+        """Some rows of the job, or of another `cache`, to train on."""
+        cache = cache or self.cache
+        return ModelFrame(
+            TrainingSet(cache.rows, self.rules, mask, cut), self.candidates[0].specification, cache
+        )
+
+    @cached_property
+    def arrivals(self) -> Ints:
+        """A random order of the patients, for each row."""
+        people = self.rows.clusters.get("patient", self.rows.origin)
+        return np.random.default_rng(self.rules.seed).permutation(int(people.max()) + 1)[people]
 
     def needs_processes(self, trainings: int) -> bool:
         """Whether there is enough work under the GIL to repay starting worker processes."""
-        fits = trainings * sum(learner.python_fits for learner in self.learners.values())
-        return fits >= 40 or fits * len(self.cases.y) >= 500_000
+        fits = trainings * sum(candidate.learner.python_fits for candidate in self.candidates)
+        return fits >= 40 or fits * len(self.rows) >= 500_000

@@ -8,11 +8,11 @@ from scipy.special import stdtrit
 
 from sitefold.arrays import Floats, Ints
 from sitefold.errors import InputError
+from sitefold.learners.cache import Cache
+from sitefold.measures.inference.resampling import resample_clusters
 from sitefold.measures.metric import Metric
-from sitefold.measures.resampling import resample_clusters
 from sitefold.measures.scored import Scored
 from sitefold.validation.job import Job
-from sitefold.validation.training import Cases, Training
 from sitefold.validation.workers import Workers, run_all
 
 
@@ -25,13 +25,13 @@ def optimism(job: Job, workers: Workers) -> pd.DataFrame:
     unit, codes = _unit(job)
     rows = [
         (
-            model,
+            candidate.name,
             metric.name,
             *_corrected(metric, scores[:, i, :, j], int(codes.max()) + 1, job.plan.level),
             unit,
         )
-        for i, model in enumerate(job.learners)
-        for j, metric in enumerate(job.rules.kind.metrics.values())
+        for i, candidate in enumerate(job.candidates)
+        for j, metric in enumerate(job.rows.outcome.metrics.values())
     ]
     columns = ["model", "metric", "apparent", "optimism", "estimate", "lower", "upper", "resamples", "unit"]
     return pd.DataFrame(rows, columns=columns)
@@ -51,46 +51,44 @@ def _corrected(metric: Metric, scores: Floats, units: int, level: float) -> tupl
     with np.errstate(all="ignore"):
         errors = np.ma.masked_invalid(scale.forward(drawn[:, 0]) - scale.forward(drawn[:, 1]))
         variance = np.ma.filled(errors.var(ddof=1) * units / (units - 1) + errors.mean() ** 2 / 3, np.nan)
-        reach = stdtrit(units - 1, (1 + level) / 2) * np.sqrt(variance)
-        lower, upper = scale.back(scale.forward(corrected) + np.array([-reach, reach]))
+        half_width = stdtrit(units - 1, (1 + level) / 2) * np.sqrt(variance)
+        lower, upper = scale.back(scale.forward(corrected) + np.array([-half_width, half_width]))
     return apparent, mean, corrected, lower, upper, len(drawn)
 
 
 def _unit(job: Job) -> tuple[str, Ints]:
-    if job.site is not None and job.rules.design.holds_out_sites:
-        return "site", job.site
-    return ("row", job.cases.origin) if job.patient is None else ("patient", job.patient)
+    level = "site" if job.rules.design.holds_out_sites else "patient"
+    return (level, job.rows.clusters[level]) if level in job.rows.clusters else ("row", job.rows.origin)
 
 
 def _scores(job: Job, draw: int) -> Floats:
     """By model, then (resample, original), then metric. Draw -1 is the original sample itself."""
-    original, (unit, codes) = job.cases, _unit(job)
+    original, cache, level, (unit, codes) = job.rows, job.cache, job.plan.cluster, _unit(job)
     # Known sites stay known when patients are resampled; any other cluster stands for a new one.
-    sites_stay = job.plan.cluster == "site" and unit != "site"
-    cases: Cases = original
+    sites_stay = level == "site" and unit != "site"
     if draw >= 0:
-        rows, fresh = resample_clusters(codes, np.random.default_rng([job.rules.seed, draw]))
-        cases = replace(original.take(rows), inference=False)
-        if cases.cluster is not None and not sites_stay:
-            cases.cluster = pd.factorize(fresh * len(original.cluster_sizes) + cases.cluster)[0]
-    training, known = Training(cases, job.rules), None
-    if sites_stay and original.cluster is not None and cases.cluster is not None:
-        known = np.where(np.isin(original.cluster, cases.cluster), original.cluster, -1)
-    scores, metrics = [], job.rules.kind.metrics.values()
-    for learner in job.learners.values():
+        positions, fresh = resample_clusters(codes, np.random.default_rng([job.rules.seed, draw]))
+        rows = original.take(positions)
+        if level is not None and not sites_stay:
+            copies = fresh * len(original.cluster_sizes[level]) + rows.clusters[level]
+            rows = replace(rows, clusters={**rows.clusters, level: pd.factorize(copies)[0]})
+        cache = Cache(rows, inference=False)
+    frame, known = job.frame(cache=cache), None
+    if sites_stay:
+        site = original.clusters["site"]
+        known = np.where(np.isin(site, cache.rows.clusters["site"]), site, -1)
+    scores, metrics = [], original.outcome.metrics.values()
+    for candidate in job.candidates:
         try:
-            values = learner.train(training).predict_others(original.predictors, known).values
+            values = candidate.train(frame).predict_others(original.predictors, known).values
         except InputError:
             if draw < 0:
                 raise
             # Such as too few distinct sites to tune on. The table counts the resamples that were usable.
             scores.append(np.full((2, len(metrics)), np.nan).tolist())
             continue
-        baseline = np.full(len(values), training.baseline)
-        everyone = Scored(
-            original.y, values, baseline, job.site, follow_up=original.follow_up, horizon=job.rules.horizon
-        )
-        scores.append(
-            [[metric.value(each) for metric in metrics] for each in (everyone.take(cases.origin), everyone)]
-        )
+        baseline = np.full(len(values), frame.training.baseline)
+        everyone = Scored(original.outcome, values, baseline, original.codes("site"))
+        resampled = everyone.take(cache.rows.origin)
+        scores.append([[metric.value(each) for metric in metrics] for each in (resampled, everyone)])
     return np.array(scores)

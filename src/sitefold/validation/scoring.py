@@ -1,107 +1,74 @@
-"""Measuring predictions that were made elsewhere."""
+"""An analysis of predictions that were made elsewhere. It runs as any other does."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from sitefold.arrays import Bools, Floats
-from sitefold.errors import InputError, listed, option
-from sitefold.files.table import column_name
-from sitefold.measures.kinds import KINDS
-from sitefold.measures.scored import Scored
-from sitefold.study.numbers import as_number
+from sitefold.arrays import Floats
+from sitefold.columns.numbers import as_number
+from sitefold.designs.unsplit import Unsplit
+from sitefold.errors import InputError, option
+from sitefold.features.formula import Formula
+from sitefold.learners.cache import Cache, Specification
+from sitefold.learners.given import Given
+from sitefold.learners.learner import Candidate
+from sitefold.learners.training import Rules
+from sitefold.notes.data import StudyNote
+from sitefold.notes.design import Unused
+from sitefold.options.data import column_name
+from sitefold.results.plan import Plan
+from sitefold.study.rows import Predictors, Rows
 from sitefold.study.study import Study
-from sitefold.validation.analysis import draft_plan
-from sitefold.validation.describe import characteristics, flow, study_facts
-from sitefold.validation.equation import Predicted
-from sitefold.validation.findings import FOLD_COLUMNS, Findings, measure, prediction_rows
-from sitefold.validation.plan import Plan
-from sitefold.validation.stored import as_stored
-from sitefold.validation.training import rows_of
-from sitefold.validation.workers import Workers
-
-_OPTIONS = ("baseline", "target", "primary", "threshold", "level", "seed")
-_TARGETS = ("new-site", "new-patient")
+from sitefold.validation.analysis import Analysis
+from sitefold.validation.job import Job
 
 
-def plan_scoring(study: Study, prediction: str | Sequence[str], **options: Any) -> Plan:
-    if unknown := [name for name in options if name not in _OPTIONS]:
-        raise InputError(f"Scoring takes no {listed(unknown)}. Its options are {listed(_OPTIONS)}.")
-    names = prediction if isinstance(prediction, list | tuple | pd.Index) else [prediction]
-    plan = draft_plan(study, options, prediction=[column_name(name) for name in names])
-    several_sites = study.site is not None and len(study.site.levels) > 1
-    if plan.target not in (None, *_TARGETS[not several_sites :]):
-        raise InputError(
-            f"{option('target')} is {plan.target}. For given predictions it only says what the intervals are for: "
-            "new-patient, or new-site where there are several sites."
-        )
-    return plan.model_copy(update={"target": plan.target or _TARGETS[not several_sites]})
-
-
-def run_scoring(study: Study, plan: Plan, workers: Workers) -> Findings:
+def prepare_scoring(study: Study, prediction: str | Sequence[str], plan: Plan) -> Analysis:
     """A row that lacks any of the predictions is left out for all, so that they are compared on the same rows."""
-    kind, study = KINDS[study.kind], study.for_one_run()
-    given = {name: _read(study, name) for name in plan.prediction}
-    number = None if plan.baseline is None or plan.baseline in study.table else as_number(plan.baseline)
-    baseline = None
-    if plan.baseline is not None:
-        baseline = _read(study, plan.baseline) if number is None else np.full(study.n, number)
-        kind.check_predictions(baseline[~np.isnan(baseline)], plan.baseline)
-    kept = _complete(study, [*given.values(), *([] if baseline is None else [baseline])])
-
-    y, follow_up = study.y[kept], rows_of(study.follow_up, kept)
-    horizon = study.risk_horizon
-    notes = list(study.notes)
-    if baseline is None:
-        baseline = np.full(study.n, kind.baseline(y, follow_up, horizon))
-        notes.append(
-            f"No {option('baseline')} was given, so skill is against the observed mean, {baseline[0]:.4g}."
-        )
-    if lost := int((~kept).sum()):
-        notes.append(f"Left out for lack of a prediction: {lost:,} of {study.n:,} rows.")
-    shared = {
-        "baseline": baseline[kept],
-        "site": study.site and study.site.codes[kept],
-        "site_labels": () if study.site is None else tuple(study.site.levels),
-        "patient": study.patient and study.patient.codes[kept],
-        "new_sites": plan.target == "new-site",
-        "follow_up": follow_up,
-        "horizon": horizon,
-    }
-    scored = {name: Scored(y, values[kept], **shared) for name, values in given.items()}
-    tables, measured = measure(kind, scored, plan, workers)
-    steps = [("left out: no prediction", lost)] * bool(lost) + [("tested", len(y))]
-    no_folds = pd.Categorical.from_codes(np.full(len(y), -1, np.int8), pd.Index([], dtype="str"))
-    kinds = {name: Predicted.of(y, "given").kinds for name in scored}
-    return Findings(
-        plan=plan,
-        summary=tables.pop("summary"),
-        sites=tables.pop("sites"),
-        folds=pd.DataFrame(columns=FOLD_COLUMNS),
-        tables=tables
-        | {
-            "flow": flow(study, steps),
-            "characteristics": characteristics(study, {}),
-            "readings": study.readings,
-        },
-        facts=as_stored(study_facts(study) | {"models": measured}),
-        notes={"data": notes},
-        predictions=prediction_rows(study.rows[kept], no_folds, scored, kinds),
-    )
-
-
-def _read(study: Study, name: str) -> Floats:
-    values = study.prediction(name)
-    KINDS[study.kind].check_predictions(values[~np.isnan(values)], name)
-    return values
-
-
-def _complete(study: Study, columns: list[Floats]) -> Bools:
-    kept: Bools = ~np.any([np.isnan(values) for values in columns], axis=0)
+    study = study.for_one_run()
+    names = prediction if isinstance(prediction, list | tuple | pd.Index) else [prediction]
+    plan = replace(plan, prediction=[column_name(name) for name in names], target=_target(study, plan.target))
+    if not plan.prediction:
+        raise InputError(f"No column of predictions was named. Give one with {option('prediction')}.")
+    given = {name: _checked(study, study.prediction(name), name) for name in plan.prediction}
+    baseline = None if plan.baseline is None else _baseline(study, plan.baseline)
+    kept = ~np.any([np.isnan(values) for values in (*given.values(), baseline) if values is not None], axis=0)
     if not kept.any():
         raise InputError(
             f"No row of {study.table.name} has both an outcome and every prediction. Check the columns."
         )
-    return kept
+    if baseline is None:
+        baseline = np.full(study.n, study.outcome.take(kept).baseline())
+        study.notes.append(StudyNote.OBSERVED_BASELINE(mean=baseline[0]))
+    if lost := int((~kept).sum()):
+        study.notes.append(StudyNote.NO_PREDICTION(rows=lost, of=study.n))
+
+    design = Unsplit(kept, str(plan.target), {Unused.NO_PREDICTION: lost} if lost else {})
+    no_terms = Specification(Formula(()))
+    candidates = [Candidate(name, no_terms, Given(name), "given") for name in given]
+    cache = Cache(Rows.of(study, Predictors(given, {}, study.rows)))
+    return Analysis(
+        study, Job(plan, cache, Rules(design, str(plan.primary), plan.seed), candidates, baseline)
+    )
+
+
+def _target(study: Study, target: str | None) -> str:
+    possible = ["new-site"] * (study.site is not None and len(study.site.levels) > 1) + ["new-patient"]
+    if target not in (None, *possible):
+        raise InputError(
+            f"{option('target')} is {target}. For given predictions it only says what the intervals are for: "
+            "new-patient, or new-site where there are several sites."
+        )
+    return target or possible[0]
+
+
+def _baseline(study: Study, given: str) -> Floats:
+    number = None if given in study.table else as_number(given)
+    return _checked(study, study.prediction(given) if number is None else np.full(study.n, number), given)
+
+
+def _checked(study: Study, values: Floats, name: str) -> Floats:
+    study.outcome.family.check(values[~np.isnan(values)], name)
+    return values

@@ -15,11 +15,11 @@ from threadpoolctl import ThreadpoolController
 
 from sitefold.compiled import threads
 from sitefold.errors import InputError, option
+from sitefold.options.jobs import Progress, Running
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Value = TypeVar("Value")
-Progress = Callable[[str, int, int], None]
 
 CONNECT_SECONDS = 5
 
@@ -37,6 +37,10 @@ class Workers:
             raise InputError(
                 f"{option('jobs')} is {self.jobs}. Give 1 or more, or leave it out for all cores."
             )
+
+    @classmethod
+    def of(cls, options: Running) -> "Workers":
+        return cls(options.jobs, options.scheduler, options.progress)
 
     @property
     def cores(self) -> int:

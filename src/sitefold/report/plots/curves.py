@@ -23,6 +23,7 @@ from sitefold.report.plots.canvas import (
     scale,
     shortened,
 )
+from sitefold.report.wording import Axis
 
 Entries = list[tuple[Any, str]]
 Limits = tuple[float, float]
@@ -35,26 +36,28 @@ def band(axes: Axes, x: Any, lower: Any, upper: Any, colour: str = BLUE, alpha: 
     return axes.fill_between(x, lower, upper, color=colour, alpha=alpha, linewidth=0)
 
 
-def calibration_limits(curve: pd.DataFrame, groups: pd.DataFrame, risks: bool) -> Limits:
+def calibration_limits(curve: pd.DataFrame, groups: pd.DataFrame, axis: Axis) -> Limits:
     points = pd.concat([table[["predicted", "observed"]] for table in (curve, groups) if len(table)])
     predicted, observed = points.to_numpy().T
     # The wild end of one curve may leave the plot.
-    reach = np.ptp(predicted) + 0.5 * predicted.max() * risks
-    low, high = padded([*predicted, *np.clip(observed, predicted.min() - reach, predicted.max() + reach / 2)])
-    return (0.0, 1.0 if high > 0.85 else high) if risks else (low, high)
+    margin = np.ptp(predicted) + 0.5 * predicted.max() * axis.percent
+    low, high = padded(
+        [*predicted, *np.clip(observed, predicted.min() - margin, predicted.max() + margin / 2)]
+    )
+    return (0.0, 1.0 if high > 0.85 else high) if axis.percent else (low, high)
 
 
-def _square(axes: Axes, limits: Limits, risks: bool, x: bool = True, y: bool = True, most: int = 5) -> Any:
-    labels = ("Predicted risk", "Observed risk") if risks else ("Predicted", "Observed")
-    scale(axes, "x", *limits, labels[0] * x, percent=risks, most=most)
-    scale(axes, "y", *limits, labels[1] * y, percent=risks, most=most, numbered=y)
+def _square(axes: Axes, limits: Limits, axis: Axis, x: bool = True, y: bool = True, most: int = 5) -> Any:
+    labels = f"Predicted{axis.noun}", f"Observed{axis.noun}"
+    scale(axes, "x", *limits, labels[0] * x, percent=axis.percent, most=most)
+    scale(axes, "y", *limits, labels[1] * y, percent=axis.percent, most=most, numbered=y)
     return axes.plot(limits, limits, **IDEAL)[0]
 
 
 def draw_calibration(
-    axes: Axes, curve: pd.DataFrame, groups: pd.DataFrame, risks: bool, *, next_site: bool = True
+    axes: Axes, curve: pd.DataFrame, groups: pd.DataFrame, axis: Axis, *, next_site: bool = True
 ) -> Entries:
-    ideal = _square(axes, calibration_limits(curve, groups, risks), risks)
+    ideal = _square(axes, calibration_limits(curve, groups, axis), axis)
     entries: Entries = []
     if len(curve):
         x = curve["predicted"].to_numpy()
@@ -75,34 +78,34 @@ def draw_calibration(
 
 
 def calibration_plot(
-    curve: pd.DataFrame, groups: pd.DataFrame, distribution: pd.DataFrame, risks: bool
+    curve: pd.DataFrame, groups: pd.DataFrame, distribution: pd.DataFrame, axis: Axis
 ) -> Figure:
     figure, (left, right) = panels(2, 2.5, gap=0.8, left=0.6, right=0.25, bottom=0.78)
-    legend_below(left, draw_calibration(left, curve, groups, risks), 2)
+    legend_below(left, draw_calibration(left, curve, groups, axis), 2)
     left.set_title("Calibration", loc="left")
     right.set_title("Distribution of predictions", loc="left")
     edges = np.append(distribution["low"], distribution["high"].iloc[-1])
     rows, events = distribution["n"].to_numpy(float), distribution["events"].to_numpy(float)
-    others = (rows - events if risks else rows) / max(np.nansum(rows) - np.nansum(events), 1)
+    others = (rows - np.nan_to_num(events)) / max(np.nansum(rows) - np.nansum(events), 1)
     events = np.nan_to_num(events) / max(np.nansum(events), 1)
     filled = right.stairs(others, edges, color=BLUE, fill=True, alpha=0.35, linewidth=0)
-    if risks:
+    if distribution["events"].notna().any():
         outline = right.stairs(events, edges, color=RED, linewidth=1.1)
         legend_below(right, [(filled, "Without the event"), (outline, "With the event")], 2)
     low, high = left.get_xlim()
-    scale(right, "x", min(low, edges[0]), max(high, edges[-1]), left.get_xlabel(), percent=risks)
+    scale(right, "x", min(low, edges[0]), max(high, edges[-1]), left.get_xlabel(), percent=axis.percent)
     scale(right, "y", 0, 1.05 * max(others.max(), events.max()), "Share of rows", percent=True)
     return figure
 
 
-def calibration_of_models(curves: Mapping[str, pd.DataFrame], risks: bool) -> Figure:
+def calibration_of_models(curves: Mapping[str, pd.DataFrame], axis: Axis) -> Figure:
     figure, (axes, beside) = panels(2, 2.7, gap=0.8, left=0.6, right=0.25, top=0.12)
     beside.remove()
     entries: Entries = [
         (axes.plot(curve["predicted"].to_numpy(), curve["observed"].to_numpy(), **line_style(index))[0], name)
         for index, (name, curve) in enumerate(curves.items())
     ]
-    ideal = _square(axes, calibration_limits(pd.concat(curves.values()), pd.DataFrame(), risks), risks)
+    ideal = _square(axes, calibration_limits(pd.concat(curves.values()), pd.DataFrame(), axis), axis)
     legend(axes, [*entries, (ideal, "Ideal")], loc="upper left", bbox_to_anchor=(1.08, 1))
     return figure
 
@@ -122,11 +125,11 @@ def _site_grid(
     return figure, cells
 
 
-def site_calibration_plot(curves: Mapping[str, pd.DataFrame], risks: bool) -> Figure:
-    limits = calibration_limits(pd.concat(curves.values()), pd.DataFrame(), risks)
+def site_calibration_plot(curves: Mapping[str, pd.DataFrame], axis: Axis) -> Figure:
+    limits = calibration_limits(pd.concat(curves.values()), pd.DataFrame(), axis)
     figure, cells = _site_grid(curves)
     for axes, curve, last_row, first_column in cells:
-        _square(axes, limits, risks, last_row, first_column, most=2)
+        _square(axes, limits, axis, last_row, first_column, most=2)
         band(axes, curve["predicted"], curve["lower"], curve["upper"])
         axes.plot(curve["predicted"].to_numpy(), curve["observed"].to_numpy(), color=BLUE)
     return figure

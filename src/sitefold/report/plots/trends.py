@@ -24,6 +24,7 @@ from sitefold.report.plots.canvas import (
 )
 from sitefold.report.plots.curves import Entries, draw_calibration
 from sitefold.report.plots.intervals import Panel, draw_rows, limits
+from sitefold.report.wording import Axis
 
 MOST_NAMED = 10
 _MOST_INTERVALS = 30
@@ -31,7 +32,7 @@ _MARKERS = "os^Dv<>"
 
 
 def overview_plot(
-    ranking: Panel, shift: Panel, sites: pd.DataFrame, curve: pd.DataFrame, groups: pd.DataFrame, risks: bool
+    ranking: Panel, shift: Panel, sites: pd.DataFrame, curve: pd.DataFrame, groups: pd.DataFrame, axis: Axis
 ) -> Figure:
     """A panel for each part of the headline."""
     figure, (first, second, third) = panels(
@@ -39,7 +40,7 @@ def overview_plot(
     )
     draw = _named_sites if len(sites) <= MOST_NAMED else _funnel
     draw(first, ranking, sites)
-    draw_calibration(second, curve, groups, risks, next_site=False)
+    draw_calibration(second, curve, groups, axis, next_site=False)
     second.set_title("Calibration over all rows", loc="left")
     draw(third, shift, sites)
     return figure

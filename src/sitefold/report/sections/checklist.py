@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sitefold.report.blocks import Block, Paragraph, Table
+from sitefold.report.blocks import Block, Paragraph, PrintedTable
 from sitefold.report.view import View
 
 _TEXT, _DATA, _DESIGN = "Draft text", "Data", "Design"
@@ -18,7 +18,7 @@ def blocks(view: View) -> Iterator[Block]:
         ("2", "Abstract", "Findings", "The abstract itself"),
         ("3", "Background and aims", "", "The clinical need, earlier models, and why clustered data"),
         ("4", "Participants and data", "", "Who and which sources qualified, and how the data were obtained"),
-        ("5", "Sample size", _DESIGN * bool(view.facts.get("sample_size")), "Why the study has this size"),
+        ("5", "Sample size", _DESIGN * bool(view.facts.sample_size), "Why the study has this size"),
         ("6", "Outcome and predictors", _DATA, "How and when each was measured, and by whom"),
         ("7a", "Preparing the data", _DATA, "Cleaning, harmonising and linking done beforehand"),
         ("7b", "Judging each cluster's risk of bias", "", "The method"),
@@ -67,4 +67,4 @@ def blocks(view: View) -> Iterator[Block]:
         for item, topic, here, left in items
     ]
     header = ["Item", "Topic", "Status", "Section", "Left for the authors"]
-    yield Table("Reporting checklist", header, rows, words=range(5))
+    yield PrintedTable("Reporting checklist", header, rows, words=range(5))

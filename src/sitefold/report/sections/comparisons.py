@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Iterator
 
 from sitefold.errors import counted
-from sitefold.report.blocks import Block, Cell, Heading, Paragraph, Table
+from sitefold.report.blocks import Block, Cell, Heading, Paragraph, PrintedTable
 from sitefold.report.headline import better_model
-from sitefold.report.view import OVERSAMPLED, TARGETS, UPDATES, View, records
+from sitefold.report.view import TARGETS, UPDATES, View, records
 from sitefold.report.wording import UNDEFINED, capital, in_sentence, number, p_value, span
 
 Charts = Callable[..., list[Block]]
@@ -41,9 +41,9 @@ def blocks(view: View, charts: Charts) -> Iterator[Block]:
         yield _update_table(view)
 
 
-def model_table(view: View) -> Table:
+def model_table(view: View) -> PrintedTable:
     metrics = view.compared_metrics
-    ranking = ["auc"] * (view.has_sites and view.kind.risks)
+    ranking = view.within_site_metrics
     rows: list[list[Cell]] = [
         [
             model,
@@ -56,10 +56,10 @@ def model_table(view: View) -> Table:
     note = "All were tested on the same rows. Judge them by the paired differences, not by whether intervals overlap."
     if view.fitted and not view.plan.choose_best:
         note += " The score of a model picked from this table is flattered; --choose-best validates the choice too."
-    return Table("Each model over all tested rows", header, rows, note)
+    return PrintedTable("Each model over all tested rows", header, rows, note)
 
 
-def _difference_table(view: View) -> Table:
+def _difference_table(view: View) -> PrintedTable:
     rows: list[list[Cell]] = []
     shown = [metric.name for metric in view.compared_metrics]
     for row in records(view.whole("comparison")):
@@ -75,12 +75,12 @@ def _difference_table(view: View) -> Table:
             rows.append([row["model"] * first, label, difference, p_value(row["p_value"]), better])
     header = ["Model", "Measure", f"Difference ({view.level} CI)", "p", "Better"]
     note = "The primary metric decides. The p-values are not adjusted for their number."
-    return Table(f"Each model less {view.model}", header, rows, note, (0, 1, 4))
+    return PrintedTable(f"Each model less {view.model}", header, rows, note, (0, 1, 4))
 
 
 def oversampling_words(view: View) -> Iterator[str]:
-    for name in view.models:
-        if name.endswith(OVERSAMPLED) and (plain := name.removesuffix(OVERSAMPLED)) in view.models:
+    for name, facts in view.facts.models.items():
+        if plain := facts.oversamples:
             changes = [
                 f"the {in_sentence(view.metrics[metric].label)} from {view.estimate(metric, model=plain).point} to "
                 f"{view.estimate(metric, model=name).point}"
@@ -90,12 +90,12 @@ def oversampling_words(view: View) -> Iterator[str]:
     yield "Only training rows were copied, so the test rows have their natural share of events."
 
 
-def target_table(view: View) -> Table:
+def target_table(view: View) -> PrintedTable:
     metrics, found = view.compared_metrics, {}
     for row in records(view.whole("targets")):
         found[row["target"], row["metric"], row["scope"]] = row
     columns = [(metric.label, metric.name, "overall") for metric in metrics]
-    columns += [("Within-site AUC", "auc", "within_site")] * (view.has_sites and view.kind.risks)
+    columns += [("Within-site AUC", name, "within_site") for name in view.within_site_metrics]
     rows: list[list[Cell]] = [
         [
             TARGETS[target][1],
@@ -103,12 +103,12 @@ def target_table(view: View) -> Table:
         ]
         for target in dict.fromkeys(key[0] for key in found)
     ]
-    return Table(
+    return PrintedTable(
         f"Performance of {view.model} under each target", ["Target", *(column[0] for column in columns)], rows
     )
 
 
-def _optimism_table(view: View) -> Table:
+def _optimism_table(view: View) -> PrintedTable:
     table, several = records(view.whole("optimism")), len(view.models) > 1
     rows: list[list[Cell]] = [
         [
@@ -127,24 +127,24 @@ def _optimism_table(view: View) -> Table:
     )
     if (fewest := min(row["resamples"] for row in table)) < (view.plan.bootstrap or 0):
         note += f" Some measures were defined in as few as {fewest:,} of them."
-    return Table("Performance corrected by the bootstrap", header, rows, note, range(1 + several))
+    return PrintedTable("Performance corrected by the bootstrap", header, rows, note, range(1 + several))
 
 
-def _update_table(view: View) -> Table:
+def _update_table(view: View) -> PrintedTable:
     found = {
         (r["method"], r["patients"], r["metric"], r["scope"]): r for r in records(view.whole("local_updates"))
     }
-    shift = "oe" if view.kind.risks else "citl"
+    shift = view.key.shift
     rows: list[list[Cell]] = []
     for method, patients in sorted(
         {key[:2] for key in found}, key=lambda key: (list(UPDATES).index(key[0]), key[1])
     ):
         site = found.get((method, patients, shift, "within_site"), {})
-        reach = span(site.get("pi_lower", math.nan), site.get("pi_upper", math.nan), view.places[shift])
+        next_site = span(site.get("pi_lower", math.nan), site.get("pi_upper", math.nan), view.places[shift])
         overall = [
             view.read(name, found[method, patients, name, "overall"]) for name in (view.primary.name, "slope")
         ]
-        rows.append([UPDATES[method], number(patients, 0), *overall, reach or UNDEFINED])
+        rows.append([UPDATES[method], number(patients, 0), *overall, next_site or UNDEFINED])
     header = [
         "Update",
         "Local patients",
@@ -153,4 +153,4 @@ def _update_table(view: View) -> Table:
         f"{view.metrics[shift].label} at one site",
     ]
     note = "Every line is scored on the same rows, which no update used. The last column is a prediction interval."
-    return Table("Performance after updating", header, rows, note)
+    return PrintedTable("Performance after updating", header, rows, note)

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import pandas as pd
 
 from sitefold.errors import counted
-from sitefold.report.blocks import MOST_ROWS, Block, Cell, Notes, Paragraph, Shaded, Table
+from sitefold.report.blocks import MOST_ROWS, Block, Cell, NoteList, Paragraph, PrintedTable, Shaded
 from sitefold.report.view import View, size_words
 from sitefold.report.wording import UNDEFINED, capital, number, percent, places_for
-from sitefold.validation.describe import FEWEST_SHOWN
+from sitefold.results.tables import FEWEST_SHOWN
 
 _MOST_SITE_COLUMNS = 6
 _MOST_GAP_COLUMNS = 10
@@ -17,42 +17,42 @@ _FILE = "tables/characteristics.csv"
 
 
 def blocks(view: View) -> Iterator[Block]:
-    times = view.facts["time_span"]
+    times = view.facts.time_span
     period = f" Their times run from {times[0]} to {times[1]}." if times else ""
     yield Paragraph(f"The analysis has {size_words(view.facts)}.{period}")
     yield _flow(view)
-    yield Notes(view.notes("data"))
+    yield NoteList(view.notes("data"))
     yield _characteristics(view)
     yield from _missing(view)
-    yield Table.of(
+    yield PrintedTable.of(
         "How each column was read",
         view.whole("readings").rename(columns=lambda name: capital(name.replace("_", " "))),
     )
 
 
-def _flow(view: View) -> Table:
+def _flow(view: View) -> PrintedTable:
     facts = view.facts
-    sites = {"in the input": facts["input_sites"], "analysed": facts["sites"], "tested": view.tested_sites}
+    sites = {"input": facts.input_sites, "analysed": facts.sites, "tested": view.tested_sites}
     rows = []
-    for step, count in view.whole("flow").itertuples(index=False):
-        row = [capital(step) if ":" not in step else f"\N{EM SPACE}{capital(step)}", number(count, 0)]
-        if facts["patients"]:
-            row.append(number(facts["patients"], 0) if step == "analysed" else "")
-        if facts["sites"]:
-            row.append(number(sites[step], 0) if step in sites else "")
+    for step in facts.flow:
+        row = ["\N{EM SPACE}" * bool(step.reason) + capital(step.words), number(step.rows, 0)]
+        if facts.patients:
+            row.append(number(facts.patients, 0) if step.stage == "analysed" else "")
+        if facts.sites:
+            row.append(number(sites[step.stage], 0) if step.stage in sites else "")
         rows.append(row)
-    header = ["Step", "Rows", *(name.capitalize() for name in ("patients", "sites") if facts[name])]
-    return Table("Flow of rows and sites", header, rows)
+    header = ["Step", "Rows", *["Patients"] * bool(facts.patients), *["Sites"] * bool(facts.sites)]
+    return PrintedTable("Flow of rows and sites", header, rows)
 
 
-def _characteristics(view: View) -> Table:
+def _characteristics(view: View) -> PrintedTable:
     table = view.whole("characteristics")
     sizes = table.drop_duplicates("site").set_index("site")["n"].iloc[1:]
     many = len(sizes) > _MOST_SITE_COLUMNS
     shown = ["", *(sizes.nlargest(3).index if many else sizes.index)]
-    outcome = table["variable"].iloc[0] if view.kind.risks else None
+    outcome = table["variable"].iloc[0] if view.has_events else None
     header = ["", "All", *map(view.site_name, shown[1:]), *["Range over sites"] * many]
-    counts = [number(count, 0) for count in [view.facts["rows"], *sizes[shown[1:]]]]
+    counts = [number(count, 0) for count in [view.facts.rows, *sizes[shown[1:]]]]
     rows: list[list[Cell]] = [["Rows", *counts, *[f"{sizes.min():,} to {sizes.max():,}"] * many]]
     for (variable, level), part in table.groupby(["variable", "level"], sort=False):
         means, sds = (part.set_index("site")[name] for name in ("mean", "sd"))
@@ -84,7 +84,9 @@ def _characteristics(view: View) -> Table:
     if many:
         note += f" The three largest sites are shown; {_FILE} has all {len(sizes):,}."
     title = "Characteristics, overall and by site" if len(sizes) else "Characteristics"
-    return Table(title, header, rows[:MOST_ROWS], note, file=_FILE, left_off=max(len(rows) - MOST_ROWS, 0))
+    return PrintedTable(
+        title, header, rows[:MOST_ROWS], note, file=_FILE, left_off=max(len(rows) - MOST_ROWS, 0)
+    )
 
 
 def _is_indicator(overall: "pd.Series[float]") -> bool:
@@ -143,7 +145,7 @@ def _missing(view: View) -> Iterator[Block]:
         notes.append(f"Not listed: {counted(whole, 'site')} with none of these missing.")
     if len(variables) > len(shown):
         notes.append(f"{_FILE} has {counted(len(variables) - len(shown), 'more predictor')} with fewer gaps.")
-    yield Table(
+    yield PrintedTable(
         "Missing predictor values" + " by site" * (len(sizes) > 1),
         ["Site" * (len(sizes) > 1), "Rows", *shown],
         rows,

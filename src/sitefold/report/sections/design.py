@@ -5,18 +5,19 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from sitefold.errors import counted
-from sitefold.report.blocks import MOST_ROWS, Block, Heading, Notes, Paragraph, Table
+from sitefold.notes.note import Note
+from sitefold.report.blocks import MOST_ROWS, Block, Heading, NoteList, Paragraph, PrintedTable
 from sitefold.report.view import View
 from sitefold.report.wording import number, plain_cells
 
-# Each count of the audit, and words of the note that it gets when it is a fault.
+# Each count of the audit. Where it is a fault, the audit has a note with the same code.
 _CHECKS = {
-    "shared_rows": ("The same row in training and test", "very same rows"),
-    "shared_patients": ("Patients in both training and test", "patients are on both sides"),
-    "shared_sites": ("Sites in both training and test", "sites are on both sides"),
-    "future_rows": ("Training rows from the cut or later", "not earlier than"),
-    "labels_not_known": ("Training outcomes not yet known at the cut", "not yet known"),
-    "identical_rows": ("Test rows equal to a training row in every value", "same predictors and outcome"),
+    "shared_rows": "The same row in training and test",
+    "shared_patients": "Patients in both training and test",
+    "shared_sites": "Sites in both training and test",
+    "future_rows": "Training rows from the cut or later",
+    "labels_not_known": "Training outcomes not yet known at the cut",
+    "identical_rows": "Test rows equal to a training row in every value",
 }
 _FOLD_COLUMNS = {
     "fold": "Fold",
@@ -32,31 +33,35 @@ _FOLD_COLUMNS = {
 
 
 def blocks(view: View, picture: Sequence[Block], extrapolation: Sequence[Block]) -> Iterator[Block]:
-    yield Paragraph(view.facts["design"]["description"])
-    yield Notes(view.notes("design"))
+    yield Paragraph(view.design_words)
+    yield NoteList(view.notes("design"))
     yield from picture
-    yield from audit_blocks(view.findings.folds, view.whole("extrapolation"), view.notes("audit"))
+    yield from audit_blocks(view.results.folds, view.whole("extrapolation"), view.notes("audit"))
     yield from extrapolation
-    if words := sample_size_words(view):
+    if size := view.facts.sample_size:
         yield Heading("Sample size")
-        yield Paragraph(f"{words} {view.facts['sample_size']['note']}")
+        yield Paragraph(f"{sample_size_words(view)} {size.note}")
 
 
-def audit_blocks(folds: pd.DataFrame, extrapolation: pd.DataFrame, notes: Sequence[str]) -> Iterator[Block]:
+def audit_blocks(folds: pd.DataFrame, extrapolation: pd.DataFrame, notes: Sequence[Note]) -> Iterator[Block]:
     yield _fold_table(folds, extrapolation)
     yield Heading("Audit")
-    yield Notes(notes) if notes else Paragraph("The audit found no leak between training and test rows.")
+    yield NoteList(notes) if notes else Paragraph("The audit found no leak between training and test rows.")
     rows = []
-    for column, (check, fault) in _CHECKS.items():
+    for column, check in _CHECKS.items():
         if column in folds:
             found = int((folds[column] > 0).sum())
             harmless = "No sign of copying" if column == "identical_rows" else "Intended by the design"
-            reading = "None" if not found else "A leak" if any(fault in note for note in notes) else harmless
+            reading = (
+                "None" if not found else "A leak" if any(note.code == column for note in notes) else harmless
+            )
             rows.append([check, f"{found:,} of {len(folds):,}", number(folds[column].max(), 0), reading])
-    yield Table("Checks for leaks", ["Check", "Folds", "Most in a fold", "Finding"], rows, words=(0, 3))
+    yield PrintedTable(
+        "Checks for leaks", ["Check", "Folds", "Most in a fold", "Finding"], rows, words=(0, 3)
+    )
 
 
-def _fold_table(folds: pd.DataFrame, extrapolation: pd.DataFrame) -> Table:
+def _fold_table(folds: pd.DataFrame, extrapolation: pd.DataFrame) -> PrintedTable:
     table, notes = folds.head(MOST_ROWS).reset_index(drop=True), []
     if len(extrapolation):
         apart = extrapolation.head(MOST_ROWS).reset_index(drop=True)
@@ -79,7 +84,7 @@ def _fold_table(folds: pd.DataFrame, extrapolation: pd.DataFrame) -> Table:
     if "cut" in folds and folds["cut"].equals(folds["fold"]):
         labels["fold"] = labels["cut"]
         del cells["cut"]
-    return Table(
+    return PrintedTable(
         "The folds",
         [labels[name] for name in cells],
         list(zip(*cells.values(), strict=True)),
@@ -91,12 +96,12 @@ def _fold_table(folds: pd.DataFrame, extrapolation: pd.DataFrame) -> Table:
 
 
 def is_too_small(view: View) -> bool:
-    size = view.facts.get("sample_size")
-    return bool(size and size["rows"] < size["needed_rows"])
+    size = view.facts.sample_size
+    return bool(size and size.rows < size.needed_rows)
 
 
 def sample_size_words(view: View) -> str:
-    if not (size := view.facts.get("sample_size")):
+    if not (size := view.facts.sample_size):
         return ""
 
     def rows(count: int, events: float | None) -> str:
@@ -104,7 +109,7 @@ def sample_size_words(view: View) -> str:
 
     verdict = "so the model may overfit" if is_too_small(view) else "which meets them"
     return (
-        f"For {counted(size['parameters'], 'parameter')} and modest predictors, Riley's criteria ask for at least "
-        f"{rows(size['needed_rows'], size['needed_events'])}. The smallest training set has "
-        f"{rows(size['rows'], size['events'])}, {verdict}."
+        f"For {counted(size.parameters, 'parameter')} and modest predictors, Riley's criteria ask for at least "
+        f"{rows(size.needed_rows, size.needed_events)}. The smallest training set has "
+        f"{rows(size.rows, size.events)}, {verdict}."
     )

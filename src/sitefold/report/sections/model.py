@@ -5,29 +5,11 @@ from collections.abc import Iterator
 import pandas as pd
 
 from sitefold.errors import counted, listed
-from sitefold.report.blocks import MOST_ROWS, Block, Cell, Code, Heading, Notes, Paragraph, Table
+from sitefold.report.blocks import MOST_ROWS, Block, Cell, Code, Heading, NoteList, Paragraph, PrintedTable
 from sitefold.report.sections import equation
-from sitefold.report.view import OVERSAMPLED, View, records
+from sitefold.report.view import View, records
 from sitefold.report.wording import Estimate, number, p_value, places_for, significant
 
-_REGRESSIONS = {"binary": "logistic", "continuous": "linear", "time-to-event": "Cox"}
-_METHODS = {
-    "logistic": "logistic regression",
-    "linear": "linear regression",
-    "firth": "logistic regression with Firth's penalty",
-    "ridge": "{regression} regression with a ridge penalty",
-    "lasso": "{regression} regression with a lasso penalty",
-    "random-intercept": "{regression} regression with a normal random intercept for each {cluster}",
-    "gee": "{regression} regression by generalised estimating equations, exchangeable within each {cluster}",
-    "forest": "a random forest",
-    "boosting": "gradient-boosted trees",
-    "cox": "Cox regression",
-    "frailty": "Cox regression with a shared gamma frailty for each {cluster}",
-}
-_VARIANTS = {
-    "zero": ", with that effect set to zero to predict",
-    "zeger": ", with Zeger's rescaling to predict",
-}
 _PARAMETERS = {
     "sigma": "SD of the {cluster} effects",
     "icc": "Intraclass correlation",
@@ -50,27 +32,23 @@ _DOUBTFUL = 0.05
 
 def method_words(view: View, name: str) -> str:
     """What kind of model a name stands for, to follow 'The model was'."""
-    plan = view.plan
-    if name == "best" and plan.choose_best:
-        return f"the best of {listed(plan.model)}, chosen on inner folds"
-    plain = name.removesuffix(OVERSAMPLED) if plan.oversample else name
-    family, _, variant = plain.partition(":")
-    if plain in plan.estimators or family not in _METHODS:
-        words = f"the estimator {plain}"
-    else:
-        words = _METHODS[family].format(regression=_REGRESSIONS[view.kind.name], cluster=plan.cluster)
-        words += _VARIANTS.get(variant, "")
-    return words + ", trained with the rarer outcome oversampled" * (plain != name)
+    facts = view.facts.models[name]
+    if facts.method == "best":
+        return f"the best of {listed(view.plan.model)}, chosen on inner folds"
+    words = f"the estimator {facts.oversamples or name}"
+    if method := view.kind.methods.get(facts.method):
+        words = method.words.format(cluster=view.plan.cluster)
+    return words + ", trained with the rarer outcome oversampled" * bool(facts.oversamples)
 
 
 def blocks(view: View) -> Iterator[Block]:
-    model, settings = view.findings.model, view.own.get("settings", {})
+    model, settings = view.results.model, view.own.settings
     chosen = f" Its settings were {listed(f'{name} = {value}' for name, value in settings.items())}." * bool(
         settings
     )
     yield Paragraph(
         f"The final model is {method_words(view, view.model)}. It was fitted to "
-        f"{counted(view.flow('in the final model'), 'row')} by the same procedure as in each fold, so the "
+        f"{counted(view.facts.rows_at('final'), 'row')} by the same procedure as in each fold, so the "
         f"validation describes that procedure.{chosen} To use it: sitefold predict model.json NEW_DATA --out FILE."
     )
     yield Code("\n".join([str(view.plan.formula), *view.plan.estimators.values()]))
@@ -82,11 +60,11 @@ def blocks(view: View) -> Iterator[Block]:
         yield Paragraph("This model has no equation to print. It is saved in model.skops, beside model.json.")
     if len(facts := view.whole("site_facts")):
         note = "Derived once, without outcomes. New data must have these columns."
-        yield Table.of("Site-level predictors", facts, note, "tables/site_facts.csv")
+        yield PrintedTable.of("Site-level predictors", facts, note, "tables/site_facts.csv")
     yield _site_effects(view)
     yield from _assumptions(view)
     yield _settings(view)
-    yield Notes(view.notes("fits"), "Notes on the fits")
+    yield NoteList(view.notes("fits"), "Notes on the fits")
 
 
 def _estimate(row: dict[str, float]) -> Estimate:
@@ -94,22 +72,21 @@ def _estimate(row: dict[str, float]) -> Estimate:
     return Estimate(row["estimate"], row["lower"], row["upper"], places_for(size))
 
 
-def _coefficients(view: View) -> Table:
+def _coefficients(view: View) -> PrintedTable:
     table = view.table("coefficients")
     rows: list[list[Cell]] = [
         [row["term"], _estimate(row), significant(row["se"], 2)] for row in records(table.head(MOST_ROWS))
     ]
-    scale = {"binary": "log odds", "continuous": "units of the outcome", "time-to-event": "log hazard ratios"}
-    note = f"Coefficients are {scale[view.kind.name]}, with 95% confidence intervals where the method gives them."
-    if view.own.get("loglik") is not None:
-        note += f" Log-likelihood {number(view.own['loglik'])}."
+    note = f"Coefficients are {view.words.coefficients}, with 95% confidence intervals where the method gives them."
+    if view.own.loglik is not None:
+        note += f" Log-likelihood {number(view.own.loglik)}."
     header = ["Term", "Coefficient", "Standard error"]
     if len(marginal := view.table("marginal_coefficients")):
         header.append("Marginal coefficient")
         for cells, row in zip(rows, records(marginal), strict=False):
             cells.append(_estimate(row))
         note += f" The first hold within a {view.plan.cluster}; the marginal ones approximate the average over all."
-    return Table(
+    return PrintedTable(
         "Coefficients of the final model",
         header,
         rows,
@@ -119,15 +96,15 @@ def _coefficients(view: View) -> Table:
     )
 
 
-def _parameters(view: View) -> Table:
+def _parameters(view: View) -> PrintedTable:
     rows: list[list[Cell]] = [
         [_PARAMETERS.get(row["name"], row["name"]).format(cluster=view.plan.cluster), _estimate(row)]
         for row in records(view.table("parameters"))
     ]
-    return Table("Other parameters", ["Parameter", "Estimate (95% CI)"], rows)
+    return PrintedTable("Other parameters", ["Parameter", "Estimate (95% CI)"], rows)
 
 
-def _site_effects(view: View) -> Table:
+def _site_effects(view: View) -> PrintedTable:
     table = view.table("site_effects")
     places = places_for(table["sd"].median(), 2) if len(table) else 2
     rows = [
@@ -136,7 +113,7 @@ def _site_effects(view: View) -> Table:
     ]
     note = "What each site's rows say of its effect, on the scale of LP. A small site's effect is drawn towards zero."
     header = ["Site", "Posterior mean", "Posterior SD"]
-    return Table(
+    return PrintedTable(
         "Site effects", header, rows, note, file="tables/site_effects.csv", left_off=len(table) - len(rows)
     )
 
@@ -166,22 +143,22 @@ def _assumptions(view: View) -> Iterator[Block]:
     if rows:
         yield Heading("Assumptions")
         note = "Score tests of the final model. With few clusters they miss all but gross departures."
-        yield Table(
+        yield PrintedTable(
             "Checks of the model's two assumptions", ["Assumption", "p", "Finding"], rows, note, (0, 2)
         )
 
 
-def _settings(view: View) -> Table:
+def _settings(view: View) -> PrintedTable:
     table, rows = view.whole("settings"), []
     for (model, setting), part in table.groupby(["model", "setting"], sort=False) if len(table) else ():
         counts, numbers = part["value"].value_counts(), pd.to_numeric(part["value"], errors="coerce")
         chosen = "; ".join(f"{value} ({count:,})" for value, count in counts.items())
         if len(counts) > 6 and numbers.notna().all():
             chosen = f"from {numbers.min():.3g} to {numbers.max():.3g}"
-        final = view.facts["models"][model]["settings"].get(setting, "")
+        final = view.facts.models[str(model)].settings.get(str(setting), "")
         rows.append([str(model), str(setting), chosen, final])
     note = (
         "Each fold chose on its own inner folds, by the primary metric. tables/settings.csv lists every fold."
     )
     header = ["Model", "Setting", "Chosen (number of folds)", "Final model"]
-    return Table("Settings chosen", header, rows, note, (0, 1, 2, 3))
+    return PrintedTable("Settings chosen", header, rows, note, (0, 1, 2, 3))

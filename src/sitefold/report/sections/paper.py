@@ -1,6 +1,7 @@
 """Methods and Results paragraphs, written from what was run, and the record of the run."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from sitefold.errors import counted, listed
@@ -11,7 +12,7 @@ from sitefold.report.sections.data import gaps, imputation_words
 from sitefold.report.sections.design import sample_size_words
 from sitefold.report.sections.model import method_words
 from sitefold.report.sections.performance import interval_words
-from sitefold.report.view import OVERSAMPLED, TARGETS, UPDATES, View, size_words
+from sitefold.report.view import TARGETS, UPDATES, View, size_words
 from sitefold.report.wording import in_sentence
 
 _COMPETING = {
@@ -44,16 +45,11 @@ def record(view: View) -> Iterator[Block]:
         "These choices were fixed before this run fitted or measured anything. To run them again: sitefold validate "
         "--plan plan.toml --out DIR."
     )
-    yield Code(
-        view.plan.model_copy(update={"data": view.plan.data and Path(view.plan.data).name})
-        .toml()
-        .decode()
-        .strip()
-    )
+    yield Code(replace(view.plan, data=view.plan.data and Path(view.plan.data).name).toml().decode().strip())
 
 
 def _outcome_words(view: View) -> str:
-    return f"We studied the {view.kind.name} outcome {view.outcome}."
+    return f"We studied the {view.facts.outcome_kind} outcome {view.outcome}."
 
 
 def _given(view: View) -> Iterator[str]:
@@ -71,7 +67,7 @@ def _development(view: View) -> Iterator[str]:
     if others := [method_words(view, name) for name in view.models[1:]]:
         yield f"On the same folds we compared it with {'; '.join(others)}."
     yield f"We estimated performance {TARGETS[view.target][0]} by {_DESIGNS[view.target]}."
-    yield view.facts["design"]["description"]
+    yield view.design_words
     yield imputation_words(view) if len(gaps(view)) else "No predictor value was missing."
     yield "Everything learnt from the data, such as category levels and any spline knots, came from the training rows."
     if len(settings := view.whole("settings")):
@@ -79,7 +75,7 @@ def _development(view: View) -> Iterator[str]:
             f"Settings ({listed(settings['setting'].unique())}) were chosen by the primary metric, on inner folds that "
             "followed the same rule as the outer ones."
         )
-    if view.model.removesuffix(OVERSAMPLED) in ("random-intercept", "frailty"):
+    if (method := view.kind.methods.get(view.own.method)) and method.integrates_effects:
         cluster = plan.cluster
         if view.new_sites and cluster == "site":
             yield "Predictions for a held-out site were marginal, that is, averaged over the site effects."
@@ -92,20 +88,13 @@ def _measurement(view: View) -> Iterator[str]:
     plan = view.plan
     others = [in_sentence(metric.label) for metric in view.metrics.values() if metric is not view.primary]
     yield f"The primary metric was {in_sentence(view.primary.label)}; we also measured {listed(others, most=12)}."
-    if view.facts.get("earlier_primaries"):
-        yield f"Earlier runs had {listed(view.facts['earlier_primaries'])} as the primary metric."
-    if view.kind.name == "time-to-event":
-        yield "Measures refer to the horizon, with inverse-probability weights for censoring."
+    if view.facts.earlier_primaries:
+        yield f"Earlier runs had {listed(view.facts.earlier_primaries)} as the primary metric."
+    yield from view.words.methods
     if plan.study.competing:
         yield f"A competing event was {_COMPETING[plan.study.competing]}."
-    curves = [
-        words
-        for name, words in (
-            ("calibration_curve", "smooth calibration curves"),
-            ("decision_curve", "decision curves"),
-        )
-        if len(view.table(name))
-    ]
+    curves = ["smooth calibration curves"] * bool(len(view.table("calibration_curve")))
+    curves += ["decision curves"] * bool(len(view.table("decision_curve")))
     if curves:
         yield f"We drew {listed(curves)}."
     yield f"We give {view.level} confidence intervals (CI). {interval_words(view)}"
@@ -132,12 +121,12 @@ def _measurement(view: View) -> Iterator[str]:
 
 
 def _results(view: View) -> Iterator[str]:
-    given, tested = view.flow("in the input"), view.flow("tested")
-    if lost := given - view.facts["rows"]:
+    given, tested = view.facts.rows_at("input"), view.facts.rows_at("tested")
+    if lost := given - view.facts.rows:
         yield f"Of {counted(given, 'row')}, {lost:,} could not be analysed."
     yield (
         f"We analysed {size_words(view.facts)}"
-        + f"; {counted(tested, 'row')} were tested" * (tested != view.facts["rows"])
+        + f"; {counted(tested, 'row')} were tested" * (tested != view.facts.rows)
         + "."
     )
     yield sample_size_words(view)

@@ -3,9 +3,9 @@
 import math
 
 from sitefold.errors import counted, listed
-from sitefold.measures.curves import CURVE_LABELS
+from sitefold.measures.curves.calibration import CURVE_LABELS
 from sitefold.measures.metric import Metric
-from sitefold.report.blocks import MOST_ROWS, Cell, Notes, Table
+from sitefold.report.blocks import MOST_ROWS, Cell, NoteList, PrintedTable
 from sitefold.report.view import View, records
 from sitefold.report.wording import (
     UNDEFINED,
@@ -29,14 +29,14 @@ _MEANINGS = {
 }
 
 
-def glossary(view: View) -> Notes:
+def glossary(view: View) -> NoteList:
     meanings = [
         f"{metric.label}: {_MEANINGS[name]}" for name, metric in view.metrics.items() if name in _MEANINGS
     ]
     meanings.append(
         "ICI and E90: the mean, and the 90th percentile, of the gap between the calibration curve and the ideal."
     )
-    return Notes(meanings, "What the measures mean")
+    return NoteList(meanings, "What the measures mean")
 
 
 def _aim(metric: Metric) -> str:
@@ -44,11 +44,11 @@ def _aim(metric: Metric) -> str:
 
 
 def interval_words(view: View) -> str:
-    unit, units = view.own["unit"], view.own["units"]
+    unit, units = view.own.unit, view.own.units
     return f"Overall intervals take the {counted(units, unit)} as the independent units."
 
 
-def summary_table(view: View) -> Table:
+def summary_table(view: View) -> PrintedTable:
     """Every metric over all rows and within sites, with the range for one site."""
     rows: list[list[Cell]] = []
     for metric in view.metrics.values():
@@ -61,7 +61,7 @@ def summary_table(view: View) -> Table:
             ]
     for name, label in CURVE_LABELS.items():
         if row := view.row(name):
-            places = 3 if view.kind.risks else view.places["rmse"]
+            places = view.places[view.key.unit] if view.key.unit else 3
             rows.append(
                 [
                     label,
@@ -75,7 +75,7 @@ def summary_table(view: View) -> Table:
     if view.has_sites:
         notes.append(f"The range is a {view.level} prediction interval for a site's true value.")
     notes += row_notes(view, ["overall", "within_site"] if view.has_sites else ["overall"])
-    return Table(f"Performance of {view.model}", header, rows, " ".join(notes), (0, 1))
+    return PrintedTable(f"Performance of {view.model}", header, rows, " ".join(notes), (0, 1))
 
 
 def row_notes(view: View, scopes: list[str]) -> list[str]:
@@ -93,7 +93,7 @@ def row_notes(view: View, scopes: list[str]) -> list[str]:
     return notes
 
 
-def benefit_table(view: View) -> Table:
+def benefit_table(view: View) -> PrintedTable:
     """The user's thresholds, or a few round ones."""
     curve = records(view.table("decision_curve"))
     if not view.plan.threshold:
@@ -121,4 +121,4 @@ def benefit_table(view: View) -> Table:
         )
     header = ["Threshold", "Rows flagged", "Model", "Treat all", "Gain", *["Sites that gain, %"] * by_sites]
     note = "The gain is over the better of treating all and treating none, whose net benefit is zero."
-    return Table("Net benefit per 100 patients", header, rows, note)
+    return PrintedTable("Net benefit per 100 patients", header, rows, note)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from sitefold.errors import listed
-from sitefold.report.blocks import MOST_ROWS, Block, Cell, Paragraph, Table
+from sitefold.report.blocks import MOST_ROWS, Block, Cell, Paragraph, PrintedTable
 from sitefold.report.sections.performance import row_notes
 from sitefold.report.view import View, records, spread_label
 from sitefold.report.wording import (
@@ -37,13 +37,15 @@ def heterogeneity(view: View) -> Iterator[Block]:
             "sites this different. Its risks are averaged over sites, so it cannot be ideal within each one; do not "
             "rank models by their calibration within sites."
         )
-    yield Table("Differences between sites", [*header, *["A correct model"] * bool(correct)], rows, note)
+    yield PrintedTable(
+        "Differences between sites", [*header, *["A correct model"] * bool(correct)], rows, note
+    )
     if view.two_stage_shown:
         note = (
             "Random-effects meta-analysis of the sites' own estimates: REML, Hartung-Knapp intervals, and prediction "
             "intervals on k - 2 degrees of freedom. Sites without an estimate and a standard error are not counted."
         )
-        yield Table(
+        yield PrintedTable(
             "Two-stage meta-analysis",
             header,
             _spread_rows(view, "two_stage"),
@@ -60,13 +62,13 @@ def _spread_rows(view: View, scope: str) -> list[list[Cell]]:
     rows: list[list[Cell]] = []
     for name, metric in view.metrics.items():
         row = view.row(name, scope)
-        reach = view.next_site(name, scope).interval or UNDEFINED
+        next_site = view.next_site(name, scope).interval or UNDEFINED
         spread = number(math.sqrt(row["tau2"]), view.places[name])
         rows.append(
             [
                 metric.label,
                 view.estimate(name, scope),
-                reach,
+                next_site,
                 spread,
                 percent(row["i2"] / 100),
                 number(row["k"], 0),
@@ -75,7 +77,7 @@ def _spread_rows(view: View, scope: str) -> list[list[Cell]]:
     return rows
 
 
-def site_tables(view: View) -> Iterator[Table]:
+def site_tables(view: View) -> Iterator[PrintedTable]:
     """The key metrics with their intervals, and then the others."""
     key = view.key_metrics
     rest = [metric for metric in view.metrics.values() if metric not in key]
@@ -95,7 +97,7 @@ def site_tables(view: View) -> Iterator[Table]:
             capital("; ".join(dict.fromkeys(note for note in notes if isinstance(note, str) and note)))
             for notes in zip(*(column["note"].tolist() for column in columns), strict=True)
         ]
-        counts = {"Rows": "n", "Events": "events"} if view.kind.risks else {"Rows": "n"}
+        counts = {"Rows": "n", "Events": "events"} if view.has_events else {"Rows": "n"}
         sizes = {
             label: [number(count, 0) for count in sites[name].tolist()]
             for label, name in counts.items()
@@ -103,21 +105,20 @@ def site_tables(view: View) -> Iterator[Table]:
         }
         shown = [sites["site"].tolist(), *sizes.values(), *cells, *[reasons] * any(reasons)]
         header = ["Site", *sizes, *(metric.label for metric in metrics), *["Note"] * any(reasons)]
-        yield Table(
+        yield PrintedTable(
             title + ", largest first" * many,
             header,
             list(zip(*shown, strict=True)),
             f"Brackets hold {view.level} confidence intervals."
             + " A dash is an undefined value." * any(reasons)
-            + " Events are counted up to the horizon."
-            * (view.kind.name == "time-to-event" and metrics is key),
+            + view.words.counted_until * (metrics is key),
             (0, len(header) - 1) if any(reasons) else (0,),
             "sites.csv",
             len(view.sites) - len(sites),
         )
 
 
-def concordance_table(view: View) -> Table:
+def concordance_table(view: View) -> PrintedTable:
     pairs = {"within_site": "From the same site", "between_site": "From different sites"}
     rows: list[list[Cell]] = [
         [
@@ -129,7 +130,7 @@ def concordance_table(view: View) -> Table:
         for row in records(view.table("concordance"))
     ]
     note = "Only pairs from the same site show how the model ranks the patients that one clinician sees."
-    return Table(
+    return PrintedTable(
         "Ranking within and between sites",
         ["Measure", "Pairs of rows", "Share of pairs", "Estimate"],
         rows,

@@ -1,0 +1,69 @@
+"""The plan in a folder of results: written before any fit, and remembered when a rerun changes it."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from sitefold.errors import InputError
+from sitefold.files.write import check_folder, write_folder
+from sitefold.results.plan import Plan
+from sitefold.results.results import Results
+
+RESULT_FILES = ("report.html", "summary.csv", "sites.csv", "folds.csv", "predictions.csv", "results.json")
+
+
+def plan_bytes(plan: Plan, folder: Path) -> bytes:
+    """The data's path is relative to the plan, so that a project can be moved whole."""
+    data = plan.data
+    if data is not None and Path(data).absolute().anchor == folder.absolute().anchor:
+        data = Path(os.path.relpath(Path(data).resolve(), folder.resolve())).as_posix()
+    return replace(plan, data=data).toml()
+
+
+def read_plan(path: str | Path) -> Plan:
+    plan = Plan.read(path)
+    return replace(plan, data=plan.data and os.path.normpath(Path(path).resolve().parent / plan.data))
+
+
+def check_output(folder: Path, names: Sequence[str], inputs: Sequence[Path] = ()) -> None:
+    """Refuse a folder that cannot take these files, or where they would displace another command's work."""
+    for name in ("results.json", "model.json"):
+        if name not in names and (folder / name).exists():
+            raise InputError(
+                f"{folder} holds a {name} from other work, which this run would not renew. Choose another folder."
+            )
+    check_folder(folder, names, inputs)
+
+
+def record_plan(
+    plan: Plan, folder: Path, inputs: Sequence[Path], names: Sequence[str] = RESULT_FILES
+) -> None:
+    """Check that the folder can take the results, and put the plan there before any fit.
+
+    An earlier plan stays with its results until the new ones replace them; the new plan waits beside it.
+    """
+    inputs = inputs_of(plan, inputs)
+    renewed = ["model.json"] * bool(plan.formula) + ["plan.toml"] * (not holds_plan(folder, inputs))
+    check_output(folder, [*names, *renewed], inputs)
+    name = "plan.pending.toml" if (folder / "plan.toml").exists() else "plan.toml"
+    write_folder(folder, {name: plan_bytes(plan, folder)}, inputs=inputs, keep_others=True)
+
+
+def inputs_of(plan: Plan, others: Iterable[Path] = ()) -> list[Path]:
+    return [*others, *([Path(plan.data)] if plan.data else [])]
+
+
+def holds_plan(folder: Path, inputs: Sequence[Path]) -> bool:
+    """Whether the folder's plan.toml is the one being run, and so must stay as it is."""
+    return any(path.resolve() == (folder / "plan.toml").resolve() for path in inputs)
+
+
+def earlier_primaries(folder: Path, results: Results) -> tuple[str, ...]:
+    """The other primary metrics that runs into this folder have had, oldest first."""
+    earlier = results.facts.earlier_primaries
+    with suppress(InputError):
+        before = Results.read(folder / "results.json")
+        earlier = (*before.facts.earlier_primaries, str(before.plan.primary), *earlier)
+    return tuple(metric for metric in dict.fromkeys(earlier) if metric != results.plan.primary)

@@ -1,0 +1,194 @@
+"""The result that users hold: tables that can be shown, drawn, saved and loaded."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from sitefold.api.folder import (
+    RESULT_FILES,
+    check_output,
+    earlier_primaries,
+    holds_plan,
+    inputs_of,
+    plan_bytes,
+    read_plan,
+)
+from sitefold.deploy.model import Model, load_model
+from sitefold.errors import InputError
+from sitefold.files.write import Content, csv_writer, write_folder
+from sitefold.notes.fits import FitNote
+from sitefold.notes.note import Note
+from sitefold.results.plan import Plan
+from sitefold.results.results import Results, Topic
+from sitefold.results.tables import TableName
+from sitefold.storage.values import SENTENCES
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from rich.console import Console
+
+_PREDICTION_TYPES = {"fold": "category", "model": "category", "kind": "category", "outcome": "float64"}
+
+
+class Result:
+    """What `validate` and `score` return. Printing it gives the findings on one screen.
+
+    Examples
+    --------
+    >>> result = sf.validate(sf.Study(sf.demo_data(), outcome="positive", site="clinic"), "age", folds=3)
+    >>> result.models, len(result.folds), result.facts["events"]
+    (['logistic'], 3, 865)
+    >>> result.save("out")
+    """
+
+    def __init__(self, results: Results) -> None:
+        self._results = results
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """Each model's metrics in each scope, with their intervals."""
+        return self._results.summary
+
+    @property
+    def sites(self) -> pd.DataFrame:
+        """Each model's metrics at each site."""
+        return self._results.sites
+
+    @property
+    def folds(self) -> pd.DataFrame:
+        """What each fold holds, and its audit."""
+        return self._results.folds
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """Each model's prediction for each tested row."""
+        return self._results.predictions
+
+    @property
+    def tables(self) -> dict[TableName, pd.DataFrame]:
+        """All other tables by name. One that does not apply is absent."""
+        return self._results.tables
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        """Single values: the study's counts, and under "models" each model's own."""
+        return self._results.facts.model_dump(mode="json", exclude_unset=True, context=SENTENCES)
+
+    @property
+    def notes(self) -> dict[Topic, list[Note]]:
+        """By topic, what was left out, filled in or found wrong: sentences, each with a `code` and `values`."""
+        return self._results.notes
+
+    @property
+    def plan(self) -> Plan:
+        return self._results.plan
+
+    @property
+    def models(self) -> list[str]:
+        """The names in the tables' `model` column. The first leads the report, and is the final model."""
+        return list(self._results.facts.models)
+
+    @property
+    def model(self) -> Model | None:
+        """The final model; None for given predictions."""
+        return self._results.model
+
+    def __repr__(self) -> str:
+        from sitefold.report.terminal import summary_text
+
+        return summary_text(self._results)
+
+    def _repr_html_(self) -> str:
+        from sitefold.report.page import notebook_html
+
+        return notebook_html(self._results)
+
+    def show(self, console: "Console") -> None:
+        """Print the summary as the command line does: in colour, and without the audit, which it shows first."""
+        from sitefold.report.terminal import print_summary
+
+        print_summary(self._results, console)
+
+    @property
+    def figure_names(self) -> list[str]:
+        from sitefold.report.figures import figure_names
+
+        return figure_names(self._results)
+
+    def figure(self, name: str, model: str | None = None) -> "Figure":
+        """One of `figure_names` as a Matplotlib figure, for `model` or else the first."""
+        from sitefold.report.figures import figure
+
+        return figure(self._results, name, model)
+
+    def save(self, folder: str | Path, *, figures: Iterable[str] = (), inputs: Iterable[Path] = ()) -> None:
+        """Write the report, tables, plan and model. Either all are written, or the folder stays as it was.
+
+        `figures` lists formats (svg, pdf, png) in which to save each figure, with each table as CSV, for a journal.
+        None of `inputs` is ever written over.
+        """
+        from sitefold.report.export import journal_files
+        from sitefold.report.page import report_html
+
+        results, plan = self._results, self.plan
+        folder, inputs = Path(folder), inputs_of(plan, inputs)
+        check_output(folder, [*RESULT_FILES, *["model.json"] * bool(self.model)], inputs)
+        notes = dict(results.notes)
+        contents: dict[str, Content] = {}
+        try:
+            contents |= self.model.files() if self.model else {}
+        except InputError as error:
+            notes["fits"] = [*notes["fits"], FitNote.MODEL_NOT_SAVED(cause=str(error))]
+        # The results are sent around, so they name the data file and not its folder.
+        shown = replace(
+            results,
+            plan=replace(plan, data=plan.data and Path(plan.data).name),
+            facts=results.facts.model_copy(update={"earlier_primaries": earlier_primaries(folder, results)}),
+            notes=notes,
+        )
+        for name in ("summary", "sites", "folds", "predictions"):
+            contents[f"{name}.csv"] = csv_writer(getattr(self, name))
+        contents["results.json"] = shown.json()
+        contents["report.html"] = report_html(shown).encode()
+        contents |= journal_files(shown, [figures] if isinstance(figures, str) else list(figures))
+        if not holds_plan(folder, inputs):
+            contents["plan.toml"] = plan_bytes(plan, folder)
+        write_folder(folder, contents, inputs=inputs)
+
+
+def load_result(path: str | Path, *, trusted: Sequence[str] = ()) -> Result:
+    """Read results that any release of sitefold has saved, with the predictions and model that lie beside them.
+
+    Parameters
+    ----------
+    path
+        A folder of results, or its results.json.
+    trusted
+        As in `load_model`.
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> _ = sf.validate(sf.Study(sf.demo_data(), outcome="positive"), "age", folds=3, out="out")
+    >>> sf.load_result("out").plan.primary
+    'log_loss'
+    """
+    path = Path(path, "results.json") if Path(path).is_dir() else Path(path)
+    results = Results.read(path)
+    beside: dict[str, Any] = {}
+    if (model := path.with_name("model.json")).exists():
+        beside["model"] = load_model(model, trusted=trusted)
+    if (rows := path.with_name("predictions.csv")).exists():
+        beside["predictions"] = pd.read_csv(
+            rows, dtype=_PREDICTION_TYPES, keep_default_na=False, na_values=[""]
+        )
+    if (plan := path.with_name("plan.toml")).exists():
+        beside["plan"] = replace(results.plan, data=read_plan(plan).data)
+    return Result(replace(results, **beside))

@@ -1,0 +1,1 @@
+"""A column read as numbers, labels or times."""

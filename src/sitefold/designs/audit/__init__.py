@@ -1,0 +1,1 @@
+"""What the folds hold, and whether anything leaks between their sides."""

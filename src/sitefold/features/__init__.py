@@ -1,0 +1,1 @@
+"""From a formula and the predictors to the columns of a model."""

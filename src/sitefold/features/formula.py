@@ -1,0 +1,185 @@
+"""A model formula as plain data. formulaic expands the terms; none of the text is ever run."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from formulaic.parser import DefaultFormulaParser
+
+from sitefold.errors import InputError, option
+from sitefold.features.formula_terms import (
+    ALLOWED,
+    CATEGORY,
+    FUNCTIONS,
+    STRING,
+    TRANSFORMS,
+    WORD,
+    Column,
+    Factor,
+    leaves,
+    parse_factor,
+    quoted,
+)
+from sitefold.files.table import Table
+
+MAX_COLUMNS = 2_000
+_NUMBER = r"\d+\.?\d*(?:[eE][-+]?\d+)?"
+_SURV = re.compile(r"\s*Surv\s*\((.+),(.+)\)\s*")
+
+Term = tuple[Factor, ...]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """The right-hand side of a model. `text` parses to the same terms without the data at hand."""
+
+    terms: tuple[Term, ...]
+
+    @property
+    def text(self) -> str:
+        return " + ".join(":".join(map(_code, term)) for term in self.terms) or "1"
+
+    @property
+    def factors(self) -> list[Factor]:
+        return list(dict.fromkeys(factor for term in self.terms for factor in term))
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(leaf.name for f in self.factors for leaf in leaves(f.expression)))
+
+
+def _code(factor: Factor) -> str:
+    plain = factor.expression == Column(factor.label)
+    return quoted(factor.label) if plain else factor.label
+
+
+def split_formula(text: str) -> tuple[str | tuple[str, str] | None, str]:
+    """The outcome (a column, the two columns of `Surv`, or None) and the right-hand side."""
+    sides = re.fullmatch(r"((?:`[^`]*`|[^~`])*)~(.*)", text, flags=re.DOTALL)
+    if sides is None:
+        return None, text
+    left, right = sides.groups()
+    if survival := _SURV.fullmatch(left):
+        return (survival[1].strip().strip("`"), survival[2].strip().strip("`")), right
+    return left.strip().strip("`") or None, right
+
+
+def outcome_of(formula: str) -> str | tuple[str, str]:
+    """The outcome that a formula names, as `Study` takes it.
+
+    Returns
+    -------
+    str or tuple
+        A column, or the time and status columns of `Surv`.
+
+    Examples
+    --------
+    >>> sf.outcome_of("Surv(days, dead) ~ age + sex")
+    ('days', 'dead')
+    """
+    if (outcome := split_formula(formula)[0]) is None:
+        raise InputError(f"The formula {formula!r} names no outcome. Write it as 'outcome ~ predictors'.")
+    return outcome
+
+
+def parse_formula(text: str, table: Table | None = None, spare: Sequence[str] = ()) -> Formula:
+    """Parse a right-hand side.
+
+    With a `table`, every name must be one of its columns, and names with spaces or brackets need no backticks.
+    A `.` stands for all of `spare`.
+    """
+    if not text.strip():
+        raise InputError(
+            "The formula names no predictors. Write 'outcome ~ a + b', or 'outcome ~ 1' for none."
+        )
+    code, names = _stand_ins(text, table, spare)
+    formula = Formula(
+        tuple(tuple(parse_factor(part, names) for part in term) for term in _expand(code, text))
+    )
+    for factor in formula.factors:
+        if not any(leaves(factor.expression)):
+            raise InputError(f"The formula term {factor.label} uses no column. Remove it.")
+    return formula
+
+
+def _stand_ins(text: str, table: Table | None, spare: Sequence[str]) -> tuple[str, dict[str, str]]:
+    """Swap each column for a plain identifier, so that no name is mangled or taken for code."""
+    stand_ins: dict[str, str] = {}
+
+    def stand_in(name: str) -> str:
+        name = name if table is None else table.find(name)
+        if "`" in name:
+            raise InputError(f"Column {name!r} has a backtick in its name. Rename it.")
+        return stand_ins.setdefault(name, f"column_{len(stand_ins)}")
+
+    def swap(match: re.Match[str]) -> str:
+        if match.lastgroup == "name":
+            return stand_in(match[0])
+        if match.lastgroup == "ticked":
+            return stand_in(match[0][1:-1])
+        if match.lastgroup == "word" and not re.match(r"\s*(\(|=(?!=))", text[match.end() :]):
+            return stand_in(match[0])
+        if match[0] == ".":
+            return f"({' + '.join(map(stand_in, spare)) or 1})"
+        return "**" if match[0] == "^" else match[0]
+
+    odd = "|".join(map(re.escape, _needing_quotes(() if table is None else list(table.columns)))) or "(?!)"
+    token = (
+        rf"(?P<ticked>`[^`]+`)|(?P<name>(?<!\w)(?:{odd})(?!\w))|{STRING}|%in%|{_NUMBER}|(?P<word>{WORD})|[.^]"
+    )
+    return re.sub(token, swap, text), {short: name for name, short in stand_ins.items()}
+
+
+def _needing_quotes(columns: Sequence[str]) -> list[str]:
+    """Longest first, the names that are not one word and could not be read as a formula of other columns."""
+    words = {*columns, *CATEGORY, *FUNCTIONS, *TRANSFORMS}
+
+    def is_formula(name: str) -> bool:
+        plain = re.fullmatch(r"[\w.\s+\-*/:()^,]*", name) and not re.search(r"\w\s+\w|\b\d+[^\W\d]", name)
+        return bool(plain) and set(re.findall(WORD, name)) <= words
+
+    return sorted((name for name in columns if name.strip() and not is_formula(name)), key=len, reverse=True)
+
+
+def _expand(code: str, text: str) -> list[list[str]]:
+    """The factors of each term, after formulaic has multiplied out `*`, `**` and `/`."""
+    if "|" in re.sub(STRING, "", code):
+        raise InputError(
+            "The formula has a '|'. Leave random effects out of it: name the clusters with "
+            f"{option('site')} or {option('patient')}, and choose the model random-intercept."
+        )
+    parser = DefaultFormulaParser()
+    try:
+        if "~" in re.sub(STRING, "", code):
+            raise InputError(f"The formula {text.strip()!r} has a second '~'. Write 'outcome ~ a + b'.")
+        if _most_terms(parser.get_ast(code)) > 50 * MAX_COLUMNS:
+            raise InputError(f"The formula expands to over {MAX_COLUMNS:,} terms. Use fewer interactions.")
+        terms = [[factor.expr for factor in term.factors] for term in parser.get_terms(code).root]
+    except InputError:
+        raise
+    except Exception:  # The parser fails in many ways on text that is no formula.
+        raise InputError(
+            f"The formula {text.strip()[:200]!r} cannot be read. Join terms with +, as in 'y ~ age + sex', "
+            f"and check its brackets and quotes. {ALLOWED}"
+        ) from None
+    if ["1"] not in terms:
+        raise InputError("A prediction model needs its intercept. Remove '- 1' or '+ 0' from the formula.")
+    return sorted((term for term in terms if term != ["1"]), key=len)
+
+
+def _most_terms(node: Any) -> float:
+    """An upper bound on the work of expanding a parsed formula, found without expanding it."""
+    sums, total = [node], 0.0
+    while sums:
+        node = sums.pop()
+        if not hasattr(node, "args"):
+            total += 1
+        elif node.operator.symbol in ("+", "-"):
+            sums.extend(node.args)
+        elif node.operator.symbol == "**":
+            total += min(_most_terms(node.args[0]) + 1, 1e9) ** min(float(str(node.args[1])), 30)
+        else:
+            left, right = map(_most_terms, node.args)
+            total += left * right + (0 if node.operator.symbol == ":" else left + right)
+    return total

@@ -1,0 +1,43 @@
+"""A formula held against the roles of a study's columns."""
+
+import re
+from collections.abc import Sequence
+
+from sitefold.errors import InputError
+from sitefold.features.formula import Formula, parse_formula, split_formula
+from sitefold.features.formula_terms import quoted
+from sitefold.options.data import column_name
+from sitefold.outcomes.reading import outcome_columns
+from sitefold.study.study import Study
+
+# What R and pandas leave of a saved index. In a file sorted by outcome, it would give the outcome away.
+_ROW_NUMBERS = re.compile(r"column 1|Unnamed: 0|__index_level_\d+__")
+
+
+def outcome_text(study: Study) -> str:
+    names = [quoted(name) for name in study.outcome_columns]
+    return names[0] if len(names) == 1 else f"Surv({', '.join(names)})"
+
+
+def study_formula(study: Study, predictors: str | Sequence[str], fold_column: str | None) -> Formula:
+    """From a formula or a list of columns. A `.` stands for the columns that have no role."""
+    table, roles = study.table, study.roles
+    outcomes = [table.find(name) for name in study.outcome_columns]
+    if not isinstance(predictors, str):
+        predictors = " + ".join(f"`{table.find(column_name(name))}`" for name in predictors) or "1"
+    outcome, right = split_formula(predictors)
+    if outcome is not None and [table.find(name) for name in outcome_columns(outcome, table)] != outcomes:
+        raise InputError(
+            f"The formula predicts {outcome!r}, but the study's outcome is {study.outcome_name!r}. "
+            "Make them agree, or leave out the formula's left-hand side."
+        )
+    times = [roles.time, roles.label_time and roles.label_time.removeprefix("+"), *roles.available.values()]
+    others = [roles.site, roles.patient, fold_column, *times]
+    used = {*outcomes, *(table.find(name) for name in others if name and name in table)}
+    spare = [name for name in table.columns if name not in used and not _ROW_NUMBERS.fullmatch(name)]
+    formula = parse_formula(right, table, spare)
+    if times[1] and times[1] in table and times[1] != roles.time and table.find(times[1]) in formula.columns:
+        raise InputError(
+            f"{times[1]!r} says when the outcome became known, so it cannot be a predictor. Leave it out."
+        )
+    return formula

@@ -1,0 +1,1 @@
+"""Procedures that turn a training set into something that predicts."""

@@ -1,0 +1,112 @@
+"""From the models that a user names, or hands over, to candidates."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from sitefold.errors import InputError, choices, listed, option
+from sitefold.learners.cache import Specification
+from sitefold.learners.learner import Candidate, Learner
+from sitefold.learners.regressions import PenalisedRegression, Regression
+from sitefold.learners.wrappers import Best, Oversampled
+from sitefold.options.analysis import Learning
+from sitefold.outcomes.kinds import KINDS
+from sitefold.outcomes.methods import Ensemble, Method, Penalised, Unpenalised
+from sitefold.outcomes.outcome import Outcome
+
+
+def named_models(model: Any) -> dict[str, Any]:
+    """Names or estimators, given singly, in a list or in a mapping, by the name that results will use."""
+    if isinstance(model, Mapping):
+        return {str(name): one for name, one in model.items()}
+    named: dict[str, Any] = {}
+    for one in model if isinstance(model, list | tuple) else [] if model is None else [model]:
+        if isinstance(one, str):
+            named[one] = one
+            continue
+        name = first = type(one.steps[-1][1] if hasattr(one, "steps") else one).__name__
+        while name in named:
+            name = f"{first} {len(named) + 1}"
+        named[name] = one
+    return named
+
+
+def make_candidates(
+    models: Mapping[str, Any],
+    tune: Any,
+    outcome: Outcome,
+    specification: Specification,
+    no_clusters: str,
+    seed: int,
+    dtypes: Mapping[str, str],
+) -> list[Candidate]:
+    """`no_clusters` is the remedy, where a model needs clusters and there are none."""
+    default = next(iter(outcome.methods))
+    models = models or {default: default}
+    learners: dict[str, Learner] = {}
+    estimators: dict[str, Any] = {}
+    for name, model in models.items():
+        match _look_up(model, outcome) if isinstance(model, str) else model:
+            case Unpenalised(needs_clusters=True) if specification.cluster is None:
+                raise InputError(f"The model {name} needs clusters. {no_clusters}")
+            case Unpenalised() as method:
+                learners[name] = Regression(method)
+            case Penalised() as method:
+                learners[name] = PenalisedRegression(method)
+            case other if isinstance(other, Ensemble) or (
+                hasattr(other, "get_params") and not isinstance(other, type)
+            ):
+                estimators[name] = other
+            case other:
+                raise InputError(
+                    f"model= got {other!r}. Give a model's name, or an instance of a scikit-learn estimator."
+                )
+    if estimators:
+        from sitefold.learners.scikit.learner import estimator_learners
+
+        fallback = outcome.methods[default]
+        assert isinstance(fallback, Unpenalised)
+        learners |= estimator_learners(estimators, tune, outcome, seed, Regression(fallback), dtypes)
+    elif tune:
+        raise InputError("tune= applies to scikit-learn estimators, forest and boosting. Leave it out.")
+    return [
+        Candidate(name, specification, learners[name], model if isinstance(model, str) else "estimator")
+        for name, model in models.items()
+    ]
+
+
+def wrapped(candidates: list[Candidate], learning: Learning, outcome: Outcome) -> list[Candidate]:
+    """With the oversampled ones and the choice among them in front, where those are asked for."""
+    asked, others = candidates, []
+    if learning.oversample:
+        if not outcome.can_oversample:
+            raise InputError(
+                f"{option('oversample')} is for a binary outcome, and this one is {outcome.kind}."
+            )
+        others = candidates
+        asked = [
+            replace(
+                each, name=f"{each.name}+oversample", learner=Oversampled(each.learner), oversamples=each.name
+            )
+            for each in candidates
+        ]
+    if not learning.choose_best:
+        return asked + others
+    if len(asked) < 2:
+        raise InputError(f"{option('choose_best')} needs two or more models to choose from.")
+    if any(each.name == "best" for each in candidates):
+        raise InputError(f"{option('choose_best')} adds a model called 'best'. Give yours another name.")
+    return [Candidate("best", asked[0].specification, Best(asked), "best"), *asked, *others]
+
+
+def _look_up(name: str, outcome: Outcome) -> Method:
+    if name in outcome.methods:
+        return outcome.methods[name]
+    if kinds := [kind for kind, other in KINDS.items() if name in other.methods]:
+        raise InputError(
+            f"The model {name} is for {listed(kinds)} outcomes, but this outcome is {outcome.kind}. "
+            f"Choose from {listed(outcome.methods, most=99)}."
+        )
+    raise InputError(
+        f"There is no model {name!r}. {choices(name, outcome.methods)} An estimator of your own is given in Python."
+    )

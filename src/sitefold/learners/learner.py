@@ -1,0 +1,83 @@
+"""A learner turns a training set into a predictor. A candidate is a learner with its name and its terms."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from sitefold.arrays import Ints
+from sitefold.learners.cache import Specification
+from sitefold.learners.frame import ModelFrame
+from sitefold.learners.predictor import Predictor
+from sitefold.learners.training import Rules
+from sitefold.models.prediction import Predicted
+from sitefold.notes.note import Note
+from sitefold.study.rows import Predictors
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trained:
+    """A predictor beside the rows that trained it, with the settings that were chosen."""
+
+    frame: ModelFrame
+    predictor: Predictor
+    settings: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[Note, ...] = ()
+
+    def predict(self, test: Ints) -> Predicted:
+        """Conditional for a cluster that has training rows, so the split decides the kind of prediction."""
+        frame = self.frame
+        level = frame.specification.cluster if self.predictor.uses_clusters else None
+        return self.predict_others(frame.predictors(test), frame.training.known_clusters(level, test))
+
+    def predict_others(self, predictors: Predictors, cluster: Ints | None) -> Predicted:
+        """For any rows. `cluster` has the training set's codes, and -1 for a cluster that is not in it."""
+        return self.predictor.predict(predictors, cluster)
+
+    def at_sites(self) -> tuple[Predictor, tuple[str, ...]]:
+        """The predictor to save, and the sites that its codes stand for. A saved model knows no patients."""
+        by_site = self.predictor.uses_clusters and self.frame.specification.cluster == "site"
+        return self.predictor, self.frame.training.rows.site_labels if by_site else ()
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """What a report says of it as a final model, which was trained on all of its frame's rows."""
+        return {}
+
+    def facts(self) -> dict[str, Any]:
+        return {}
+
+
+class Learner(ABC):
+    learns = True
+    """Whether it needs training rows, and so leaves a final model."""
+
+    def check(self, rules: Rules) -> list[Note]:
+        """Refuse, before any fit, a design whose inner folds cannot serve. Returns notes on how they will."""
+        return []
+
+    @property
+    def python_fits(self) -> int:
+        """Roughly how many fits of one training hold the GIL."""
+        return 0
+
+    @abstractmethod
+    def train(self, frame: ModelFrame) -> Trained: ...
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`method` is a name in the outcome's `methods`, or "estimator", "best" or "given".
+
+    `oversamples` names the candidate that this one is, but for oversampling.
+    """
+
+    name: str
+    specification: Specification
+    learner: Learner
+    method: str
+    oversamples: str | None = None
+
+    def train(self, frame: ModelFrame) -> Trained:
+        return self.learner.train(frame.under(self.specification))

@@ -1,0 +1,52 @@
+"""What training leaves: something that predicts any rows, can be adapted to a site, and can be saved."""
+
+from abc import abstractmethod
+from typing import Any, Literal, NamedTuple, Protocol
+
+from sitefold.arrays import Ints
+from sitefold.features.preparation import Preparation
+from sitefold.models.prediction import Predicted
+from sitefold.outcomes.outcome import Outcome
+from sitefold.study.rows import Predictors
+
+UpdateMethod = Literal["site-effect", "intercept", "slope"]
+
+
+class Change(Protocol):
+    """What one site's outcomes do to the predictions that an unknown site would get. It prints as a phrase."""
+
+    def apply(self, unadapted: Predicted) -> Predicted: ...
+
+    def to_record(self) -> dict[str, object]: ...
+
+
+class PredictorRecord(NamedTuple):
+    """Fields of model.json, and the state of an estimator that needs a file of its own."""
+
+    fields: dict[str, Any]
+    estimator: dict[str, Any] | None = None
+
+
+class Predictor(Protocol):
+    preparation: Preparation
+    outcome: Outcome
+    """What it predicts: an outcome without rows."""
+
+    @property
+    @abstractmethod
+    def uses_clusters(self) -> bool: ...
+
+    @abstractmethod
+    def predict(self, predictors: Predictors, cluster: Ints | None = None) -> Predicted:
+        """`cluster` is each row's code among the clusters that it knows, or -1."""
+
+    def update_methods(self, level: str | None) -> tuple[UpdateMethod, ...]:
+        """The ways to adapt it to a site, if its clusters are of this level. The first is the default."""
+        return "intercept", "slope"
+
+    def update(self, method: UpdateMethod, unadapted: Predicted, outcome: Outcome) -> Change:
+        """Learn from the outcomes of one site, whose rows were predicted as those of an unknown one."""
+        return outcome.recalibration(unadapted.values, method == "slope")
+
+    @abstractmethod
+    def to_record(self) -> PredictorRecord: ...

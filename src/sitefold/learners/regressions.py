@@ -1,0 +1,127 @@
+"""sitefold's own regressions as learners."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sitefold.arrays import Floats, Ints, places_among
+from sitefold.errors import listed
+from sitefold.learners.equation import Equation
+from sitefold.learners.frame import ModelFrame
+from sitefold.learners.learner import Learner, Trained
+from sitefold.learners.predictor import Predictor
+from sitefold.learners.training import Rules
+from sitefold.learners.tuning import choose
+from sitefold.models.fit import Fit
+from sitefold.models.glm.penalised import fit_penalised, penalty_grid
+from sitefold.models.prediction import EffectRule, Predicted
+from sitefold.notes.fits import FitNote
+from sitefold.notes.note import Note
+from sitefold.outcomes.methods import Penalised, Unpenalised
+from sitefold.study.rows import Predictors
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainedRegression(Trained):
+    predictor: Equation
+    fit: Fit
+
+    @classmethod
+    def of(cls, frame: ModelFrame, fit: Fit, rule: EffectRule = "marginal", **settings: str) -> Trained:
+        notes, outcome = list(fit.notes), frame.training.outcome
+        for columns, note in (
+            (fit.separating, FitNote.SEPARATING_COLUMNS),
+            (fit.aliased, FitNote.ALIASED_COLUMNS),
+        ):
+            if len(columns):
+                names = frame.preparation.encoding.names()
+                notes.append(note(columns=listed(names[j] for j in columns)))
+        coefficients = float(fit.intercept), tuple(fit.coef.tolist())
+        equation = Equation(frame.preparation, outcome.without_rows(), *coefficients, fit.response, rule)
+        return cls(frame=frame, predictor=equation, fit=fit, settings=settings, notes=tuple(notes))
+
+    def predict_others(self, predictors: Predictors, cluster: Ints | None) -> Predicted:
+        if cluster is None or not self.predictor.uses_clusters or (cluster < 0).all():
+            return self.predictor.predict(predictors)
+        wanted = np.flatnonzero(np.bincount(cluster + 1)[1:])
+        return self._knowing(wanted).predict(
+            predictors, places_among(cluster, wanted, len(self._cluster_sizes))
+        )
+
+    def at_sites(self) -> tuple[Predictor, tuple[str, ...]]:
+        if not (labels := super().at_sites()[1]):
+            return self.predictor, ()
+        seen = np.flatnonzero(self._cluster_sizes)
+        return self._knowing(seen), tuple(labels[code] for code in seen)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        fit, encoding = self.fit, self.frame.preparation.encoding
+        coefficients = fit.table(encoding.names()).assign(definition=["1", *encoding.definitions()])
+        tables = {"coefficients": coefficients, "parameters": fit.parameters()}
+        if self.predictor.uses_clusters:
+            tables |= self.predictor.outcome.mixed_model_tables(self.frame.arranged[0], fit, encoding.names())
+        if sites := self.at_sites()[1]:
+            effect, sd = fit.response.effects(self._posterior(np.flatnonzero(self._cluster_sizes)))
+            tables["site_effects"] = pd.DataFrame({"site": sites, "effect": effect, "sd": sd})
+        return tables
+
+    def facts(self) -> dict[str, Any]:
+        return {"loglik": self.fit.loglik, "optimiser": asdict(self.fit.optimiser)}
+
+    @property
+    def _cluster_sizes(self) -> Ints:
+        return self.frame.training.rows.cluster_sizes[str(self.frame.specification.cluster)]
+
+    def _knowing(self, clusters: Ints) -> Equation:
+        return replace(self.predictor, posterior=self._posterior(clusters))
+
+    def _posterior(self, clusters: Ints) -> Floats:
+        """What the training rows say of these clusters' effects."""
+        if self.fit.posterior is not None:
+            return self.fit.posterior[clusters]
+        training = self.frame.training
+        codes = self.frame.clusters(training.fitted_positions)
+        assert codes is not None
+        place = places_among(codes, clusters, len(self._cluster_sizes))
+        rows = training.fitted_positions[place >= 0]
+        eta = self.fit.intercept + self.frame.product(self.fit.coef, rows)
+        return training.outcome.take(rows).posterior(self.fit.response, eta, place[place >= 0], len(clusters))
+
+
+@dataclass(frozen=True)
+class Regression(Learner):
+    method: Unpenalised
+
+    def train(self, frame: ModelFrame) -> Trained:
+        return TrainedRegression.of(frame, frame.fit(self.method.fitter), self.method.rule)
+
+
+@dataclass(frozen=True)
+class PenalisedRegression(Learner):
+    """Ridge or lasso, with the penalty tuned along a path."""
+
+    method: Penalised
+
+    def check(self, rules: Rules) -> list[Note]:
+        rules.splits.check_inner()
+        return []
+
+    def train(self, frame: ModelFrame) -> Trained:
+        penalties = list(penalty_grid(self.method.loss(*frame.arranged), self.method.lasso))
+
+        def predictions(inner: ModelFrame, test: Ints) -> list[Floats]:
+            matrix = inner.matrix(test)
+            return [
+                fit.response.marginal(fit.linear_predictor(matrix)) for fit in self._path(inner, penalties)
+            ]
+
+        best = choose(frame, predictions)
+        return TrainedRegression.of(
+            frame, self._path(frame, penalties[: best + 1])[-1], penalty=f"{penalties[best]:.4g}"
+        )
+
+    def _path(self, frame: ModelFrame, penalties: Sequence[float]) -> list[Fit]:
+        return fit_penalised(self.method.loss(*frame.arranged), penalties, self.method.lasso)

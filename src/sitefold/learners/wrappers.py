@@ -1,0 +1,51 @@
+"""Learners that are made of other learners."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from sitefold.arrays import Floats, Ints
+from sitefold.learners.frame import ModelFrame
+from sitefold.learners.learner import Candidate, Learner, Trained
+from sitefold.learners.training import Rules
+from sitefold.learners.tuning import choose
+from sitefold.notes.note import Note
+
+
+@dataclass(frozen=True)
+class Oversampled(Learner):
+    """Copies of the rarer outcome join each training set, inner ones too, and never a test set."""
+
+    learner: Learner
+
+    def check(self, rules: Rules) -> list[Note]:
+        return self.learner.check(rules)
+
+    @property
+    def python_fits(self) -> int:
+        return self.learner.python_fits
+
+    def train(self, frame: ModelFrame) -> Trained:
+        return self.learner.train(replace(frame, training=replace(frame.training, oversample=True)))
+
+
+@dataclass(frozen=True)
+class Best(Learner):
+    """Picks one of several candidates on inner folds, so that the choice itself is validated."""
+
+    candidates: Sequence[Candidate]
+
+    def check(self, rules: Rules) -> list[Note]:
+        rules.splits.check_inner()
+        return [note for candidate in self.candidates for note in candidate.learner.check(rules)]
+
+    @property
+    def python_fits(self) -> int:
+        return 6 * sum(candidate.learner.python_fits for candidate in self.candidates)
+
+    def train(self, frame: ModelFrame) -> Trained:
+        def predictions(inner: ModelFrame, test: Ints) -> list[Floats]:
+            return [candidate.train(inner).predict(test).values for candidate in self.candidates]
+
+        chosen = self.candidates[choose(frame, predictions)]
+        trained = chosen.train(frame)
+        return replace(trained, settings={"model": chosen.name, **trained.settings})

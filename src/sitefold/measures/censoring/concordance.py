@@ -1,0 +1,84 @@
+"""Concordance for censored outcomes, in O(n log n) for all groups at once."""
+
+from typing import Any
+
+import numpy as np
+
+from sitefold.arrays import Floats, Ints
+from sitefold.compiled import kernel
+from sitefold.measures.censoring.weights import Censoring
+from sitefold.measures.groups import Groups
+from sitefold.measures.scored import Scored
+
+
+def compare_pairs(
+    scored: Scored, groups: Groups, rows: Censoring, first: Floats, second: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Compare each case with the rows of its group that outlast it, at weight first[case] * second[other].
+
+    A row censored at a case's time outlasts it, and tied predictions count half. Returns, for each row, the
+    weight of its concordant pairs and of all its pairs as the case; and the same as the other.
+    """
+    ranks, starts = _ranks(scored.order, scored.prediction, groups.codes, groups.count)
+    order = np.concatenate([rows.order, np.flatnonzero(np.isinf(rows.time))])
+    time, case, codes = rows.time[order], rows.case[order], groups.codes[order]
+    # Cases at one time are not compared with each other.
+    batch = np.cumsum(np.append(True, ~(case[1:] & case[:-1] & (time[1:] == time[:-1]))))
+    places = batch, ranks[order], codes
+    first, second = first[order] * case, second[order]
+    sums = np.empty((4, len(order)))
+    backwards: list[Any] = [values[::-1].copy() for values in (*places, second, first)]
+    below, total = _sweep(starts, *backwards)
+    sums[0, order], sums[1, order] = below[::-1], total[::-1]
+    below, total = _sweep(starts, *places, first, second)
+    sums[2, order], sums[3, order] = total - below, total
+    return sums[0], sums[1], sums[2], sums[3]
+
+
+@kernel
+def _ranks(order: Ints, prediction: Floats, codes: Ints, count: int) -> tuple[Ints, Ints]:
+    """Each row's dense rank in its group, from 1; and where each group's stretch of ranks starts."""
+    ranks, starts, latest = (
+        np.empty(len(order), np.intp),
+        np.zeros(count + 1, np.intp),
+        np.full(count, np.nan),
+    )
+    for row in order:
+        group = codes[row]
+        starts[group + 1] += prediction[row] != latest[group]
+        ranks[row], latest[group] = starts[group + 1], prediction[row]
+    for group in range(count):
+        starts[group + 1] += starts[group] + 1
+    return ranks, starts
+
+
+@kernel
+def _sweep(
+    starts: Ints, batch: Ints, ranks: Ints, codes: Ints, offered: Floats, asking: Floats
+) -> tuple[Floats, Floats]:
+    """Each row meets those of earlier batches in its group, at weight asking[row] * offered[other].
+
+    Returns the weight of those that rank below it (ties half), and of them all. Each group has a Fenwick tree
+    in its stretch of `tree`, with the total in front.
+    """
+    tree, level = np.zeros(starts[-1]), np.zeros(starts[-1])
+    below, total, waiting = np.zeros(len(batch)), np.zeros(len(batch)), 0
+    for row in range(len(batch)):
+        while batch[waiting] != batch[row]:
+            weight = offered[waiting]
+            if weight > 0:
+                start, stop, rank = starts[codes[waiting]], starts[codes[waiting] + 1], ranks[waiting]
+                tree[start] += weight
+                level[start + rank] += weight
+                while start + rank < stop:
+                    tree[start + rank] += weight
+                    rank += rank & -rank
+            waiting += 1
+        if asking[row] > 0:
+            start, rank = starts[codes[row]], ranks[row]
+            lower = -level[start + rank] / 2
+            while rank:
+                lower += tree[start + rank]
+                rank &= rank - 1
+            below[row], total[row] = asking[row] * lower, asking[row] * tree[start]
+    return below, total

@@ -1,0 +1,116 @@
+"""The `within_site` scope: a one-stage mean over sites, their spread, and the range for the next site."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sitefold.measures.groups import divide
+from sitefold.measures.inference.intervals import (
+    Student,
+    Uncertainty,
+    allow_for_fitting,
+    between_sites,
+    by_sites,
+)
+from sitefold.measures.inference.meta import Summary, i_squared, reml_tau2
+from sitefold.measures.inference.sites import pooled_variance, site_errors
+from sitefold.measures.metric import Estimates, Metric, SiteEffects
+from sitefold.measures.scored import Scored
+
+
+def site_effects(
+    metric: Metric, scored: Scored, overall: Estimates, by_site: Estimates
+) -> SiteEffects | None:
+    if metric.within is not None:
+        return metric.within(scored)
+    if np.isnan(overall.value[0]):
+        return None
+    return average_sites(scored, _linearised(scored, overall) if by_site.pairs is None else by_site)
+
+
+def _linearised(scored: Scored, overall: Estimates) -> Estimates:
+    """Each site's value by one linear step from the overall value.
+
+    For a mean or O:E this is the site's own value. For a root or a ratio of errors it avoids the bias that
+    the site's own value has when the site is small.
+    """
+    sites, leverage = scored.sites, overall.leverage
+    share = np.full(1, 1 / len(scored)) if leverage is None else leverage / leverage.sum()
+    size = sites.sizes / len(scored) if leverage is None else sites.total(share)
+    step = divide(sites.total(overall.influence), size)
+    influence = (overall.influence - share * sites.each_row(step)) * sites.each_row(divide(1, size))
+    return Estimates(overall.value + step, influence, size, leverage)
+
+
+def average_sites(scored: Scored, by_site: Estimates) -> SiteEffects | None:
+    """A random-effects mean with the within-site variance pooled; a concordance is weighted by its pairs."""
+    kept = np.isfinite(by_site.value) & (by_site.size > 0)
+    if not kept.any():
+        return None
+    value, size = by_site.value[kept], by_site.size[kept]
+    variance = pooled_variance(site_errors(scored, by_site).se, by_site.size)[kept]
+    if not (variance > 0).all():
+        # Nothing is seen to vary within a site, so all the scatter is put down to differences between them.
+        variance = (np.var(value) * 1e-12 + 1e-100) * size.mean() / size
+    tau2 = reml_tau2(value, variance)
+    weight = 1 / (variance + tau2) if by_site.pairs is None else by_site.pairs[kept]
+    return SiteEffects(float(weight @ value / weight.sum()), tau2, value, variance, weight)
+
+
+def mean_uncertainty(effects: SiteEffects) -> Uncertainty:
+    share = effects.weight / effects.weight.sum()
+    spread = by_sites(effects.value, effects.variance, share, Student(share**2 @ effects.variance, np.inf))
+    return replace(spread, sites=(*spread.sites, Student(effects.least_variance, np.inf)))
+
+
+def next_site_half_width(
+    effects: SiteEffects, level: float, training_noise: float, unseen: float = 0.0
+) -> float:
+    """Half the width of the prediction interval for the true value at a new site.
+
+    It allows for the uncertainty of tau2, and with large sites becomes the exact t interval on k - 1 df.
+    `unseen` is variance between sites that their estimates do not show.
+    """
+    share = effects.weight / effects.weight.sum()
+    spread = between_sites(effects.value, effects.variance, heavy_tails=True)
+    spread = replace(spread, variance=spread.variance * (1 + share @ share))
+    return float(spread.plus(share**2 @ effects.variance * (1 + training_noise) + unseen).half_width(level))
+
+
+def _learnt_noise(scored: Scored, effects: SiteEffects) -> float:
+    """The error in a site's level that a model learns from that site's own rows.
+
+    When a site's patients take turns to train and to test, it cancels in the site's estimate, yet it stays in
+    the final model. It is at most the sampling variance, times how far predictions follow the sites' outcomes.
+    """
+    if not scored.fitted or scored.new_sites or scored.training_noise > 0:
+        return 0.0
+    sites, once = scored.sites, scored.once
+    between = np.mean((sites.each_row(sites.mean(scored.prediction)) - scored.prediction.mean()) ** 2)
+    sampling = np.mean((once.y - once.prediction) ** 2) * once.site_count / len(once)
+    return float(between / (between + sampling + 1e-300) / np.mean(1 / effects.variance))
+
+
+def summarise(metric: Metric, effects: SiteEffects | None, scored: Scored, level: float) -> Summary:
+    if effects is None:
+        return Summary(k=0, note="no site has the information that it needs")
+    centre, k = float(np.clip(effects.centre, *metric.range)), len(effects.value)
+    if k < 2:
+        return Summary(centre, k=k, note="an interval needs two sites")
+    lower, upper = metric.scale.limits(
+        centre, allow_for_fitting(metric, mean_uncertainty(effects), scored).half_width(level)
+    )
+    if np.isnan(lower):
+        return Summary(centre, k=k, note="no interval, as the estimate is at the edge of its range")
+    pi_lower, pi_upper, note = np.nan, np.nan, "a prediction interval needs three sites"
+    if k > 2:
+        allowances = (
+            (0.0, 0.0) if metric.ideal is None else (scored.training_noise, _learnt_noise(scored, effects))
+        )
+        pi_lower, pi_upper = metric.scale.scatter(
+            centre, next_site_half_width(effects, level, *allowances), level
+        )
+        pi_lower, pi_upper, note = min(pi_lower, lower), max(pi_upper, upper), ""
+    tau2 = float(effects.tau2 * metric.pooling_scale.derivative(centre) ** 2)
+    i2 = i_squared(effects.tau2, effects.variance)
+    return Summary(centre, float(lower), float(upper), float(pi_lower), float(pi_upper), tau2, i2, k, note)

@@ -1,0 +1,51 @@
+"""What the measures ask of an outcome. The classes in `outcomes` supply it."""
+
+from collections.abc import Mapping
+from typing import Protocol, Self
+
+from sitefold.arrays import Bools, Floats, Ints
+from sitefold.measures.families import Family
+from sitefold.measures.metric import Metric
+from sitefold.measures.scored import Scored
+
+
+class Measurable(Protocol):
+    @property
+    def family(self) -> Family: ...
+
+    @property
+    def metrics(self) -> Mapping[str, Metric]: ...
+
+    @property
+    def y(self) -> Floats: ...
+
+    @property
+    def by_horizon(self) -> Floats:
+        """What the predictions are of, as far as it was seen."""
+
+    def take(self, rows: Ints | Bools) -> Self: ...
+
+    def baseline(self) -> float:
+        """The prediction of a model without predictors that is fitted to these rows."""
+
+    def observed(self, scored: Scored) -> Scored:
+        """The same rows with what the predictions are of as `y`, and any weights that this takes."""
+
+    def facts(self, scored: Scored) -> dict[str, float]:
+        """What to add to a model's facts."""
+
+    def caveat(self, scored: Scored) -> str:
+        """A note for every `overall` and `within_site` value, or ""."""
+
+
+class Followed(Measurable, Protocol):
+    """A status `y` after `follow_up`, whose predictions are risks by the `horizon`."""
+
+    @property
+    def follow_up(self) -> Floats: ...
+
+    @property
+    def horizon(self) -> float: ...
+
+    def known_status(self, y: Floats) -> Measurable:
+        """The status at the horizon, as an outcome without censoring."""

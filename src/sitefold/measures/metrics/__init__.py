@@ -1,0 +1,1 @@
+"""The metrics: estimates and influence values for every group at once."""

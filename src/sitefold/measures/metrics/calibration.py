@@ -1,0 +1,122 @@
+"""Calibration-in-the-large and the calibration slope, for risks and for continuous predictions."""
+
+import numpy as np
+from scipy.special import expit
+
+from sitefold.arrays import Bools, Floats
+from sitefold.measures.groups import Groups, divide
+from sitefold.measures.inference.within import average_sites
+from sitefold.measures.metric import Estimates, Metric, Reasons, SiteEffects, one_class, reasons
+from sitefold.measures.metrics.losses import mean_of
+from sitefold.measures.metrics.one_stage import citl_within, slope_within
+from sitefold.measures.scored import Scored
+from sitefold.models.glm.by_group import GroupFits, LogisticByGroup
+
+_CONSTANT = "the predictions do not vary"
+_UNCONVERGED = "the fit did not converge"
+
+
+def _one_class(scored: Scored, groups: Groups) -> tuple[tuple[Bools, str], ...]:
+    return one_class(groups.total(scored.weighted(scored.y)), scored.weight_of(groups))
+
+
+def _fit_citl(scored: Scored, groups: Groups) -> tuple[GroupFits, Reasons]:
+    note, columns = reasons(*_one_class(scored, groups)), np.empty((0, len(scored)))
+    regressions = LogisticByGroup(columns, scored.y, groups.codes, groups.count, scored.logit, scored.weight)
+    return regressions.fit(np.zeros(1), note == ""), note
+
+
+def _risk_citl(scored: Scored, groups: Groups) -> Estimates:
+    y, eta, (fits, note) = scored.y, scored.logit, _fit_citl(scored, groups)
+    citl, variance = fits.coef[:, 0], fits.inverse[:, 0, 0]
+    note[(note == "") & np.isnan(citl)] = _UNCONVERGED
+    risk = expit(eta + groups.each_row(citl))
+    influence = scored.weighted(y - risk) * groups.each_row(variance)
+    leverage = scored.weighted(risk * (1 - risk))
+    return Estimates(citl, influence, 1 / variance, leverage, np.sqrt(variance), note=note)
+
+
+def _fit_slope(scored: Scored, groups: Groups) -> tuple[GroupFits, Reasons, Floats]:
+    """Also returns the predictor: the log odds less their group's mean."""
+    eta, classes = scored.logit, scored.classes(groups)
+    counted = slice(None) if scored.weight is None else scored.weight > 0
+    least, greatest = np.reshape(Groups(classes.codes[counted], classes.count).span(eta[counted]), (2, -1, 2))
+    note = reasons(
+        *_one_class(scored, groups),
+        (greatest.max(axis=1) - least.min(axis=1) < 1e-9, _CONSTANT),
+        (
+            (greatest[:, 0] <= least[:, 1]) | (greatest[:, 1] <= least[:, 0]),
+            "the predictions separate events from non-events",
+        ),
+    )
+    centre = groups.mean(eta)
+    x = eta - groups.each_row(centre)
+    start = np.column_stack([centre, np.ones(groups.count)])
+    regressions = LogisticByGroup(x[None], scored.y, groups.codes, groups.count, weight=scored.weight)
+    return regressions.fit(start, note == ""), note, x
+
+
+def _risk_slope(scored: Scored, groups: Groups) -> Estimates:
+    y, (fits, note, x) = scored.y, _fit_slope(scored, groups)
+    (level, slope), variance = fits.coef.T, fits.inverse[:, 1, 1]
+    note[(note == "") & np.isnan(slope)] = _UNCONVERGED
+
+    risk = expit(groups.each_row(level) + groups.each_row(slope) * x)
+    x += groups.each_row(fits.inverse[:, 0, 1] / variance)
+    influence = scored.weighted(x * (y - risk)) * groups.each_row(variance)
+    leverage = scored.weighted(risk * (1 - risk) * x**2)
+    return Estimates(slope, influence, 1 / variance, leverage, np.sqrt(variance), note=note)
+
+
+def _mean_error(scored: Scored, groups: Groups) -> Estimates:
+    return mean_of(scored.y - scored.prediction, groups)
+
+
+def _linear_slope(scored: Scored, groups: Groups) -> Estimates:
+    rows, centre = groups.sizes, groups.mean(scored.prediction)
+    x = scored.prediction - groups.each_row(centre)
+    y = scored.y - groups.each_row(groups.mean(scored.y))
+    spread = groups.total(x**2)
+    spread[spread <= 1e-24 * rows * centre**2] = 0
+    slope = divide(groups.total(x * y), spread)
+    residual = y - groups.each_row(slope) * x
+    return Estimates(
+        slope,
+        x * residual * groups.each_row(divide(1, spread)),
+        spread,
+        x**2,
+        se=np.sqrt(divide(groups.total(residual**2), spread * (rows - 2))),
+        note=reasons((spread == 0, _CONSTANT), (rows == 2, "a standard error needs three rows")),
+    )
+
+
+def _linear_slope_within(scored: Scored) -> SiteEffects | None:
+    return average_sites(scored, _linear_slope(scored, scored.sites))
+
+
+def _quick_citl(scored: Scored) -> float:
+    return float(_fit_citl(scored, scored.whole)[0].coef[0, 0])
+
+
+def _quick_slope(scored: Scored) -> float:
+    return float(_fit_slope(scored, scored.whole)[0].coef[0, 1])
+
+
+_LINE = (-np.inf, np.inf)
+_CITL, _SLOPE = "Calibration-in-the-large", "Calibration slope"
+CITL = Metric("citl", _CITL, "ideal", _LINE, _risk_citl, ideal=0, within=citl_within, quick_value=_quick_citl)
+SLOPE = Metric(
+    "slope",
+    _SLOPE,
+    "ideal",
+    _LINE,
+    _risk_slope,
+    ideal=1,
+    within=slope_within,
+    compares_folds=True,
+    quick_value=_quick_slope,
+)
+LINEAR_CITL = Metric("citl", _CITL, "ideal", _LINE, _mean_error, ideal=0)
+LINEAR_SLOPE = Metric(
+    "slope", _SLOPE, "ideal", _LINE, _linear_slope, ideal=1, within=_linear_slope_within, compares_folds=True
+)

@@ -1,0 +1,73 @@
+"""Metrics that are means of a loss, or ratios of two sums."""
+
+import numpy as np
+
+from sitefold.arrays import Bools, Floats
+from sitefold.measures.groups import Groups, divide
+from sitefold.measures.metric import Estimates, Metric, one_class, reasons
+from sitefold.measures.scales import LOG, LOGIT, SKILL
+from sitefold.measures.scored import RISK_BOUND, Scored
+
+
+def mean_of(values: Floats, groups: Groups) -> Estimates:
+    mean = groups.mean(values)
+    influence = values - groups.each_row(mean)
+    influence *= groups.each_row(divide(1, groups.sizes))
+    return Estimates(mean, influence, groups.sizes)
+
+
+def ratio_of(numerator: Floats, denominator: Floats, groups: Groups) -> tuple[Floats, Floats, Floats]:
+    """The ratio of two sums in each group, its influence values, and the sums below the line."""
+    below = groups.total(denominator)
+    ratio = divide(groups.total(numerator), below)
+    influence = numerator - groups.each_row(ratio) * denominator
+    influence *= groups.each_row(divide(1, below))
+    return ratio, influence, below
+
+
+def _squared_error(scored: Scored, groups: Groups) -> Estimates:
+    return mean_of((scored.y - scored.prediction) ** 2, groups)
+
+
+def _root_squared_error(scored: Scored, groups: Groups) -> Estimates:
+    squared = _squared_error(scored, groups)
+    root = np.sqrt(squared.value)
+    return Estimates(root, squared.influence * groups.each_row(divide(0.5, root)), squared.size)
+
+
+def _absolute_error(scored: Scored, groups: Groups) -> Estimates:
+    return mean_of(np.abs(scored.y - scored.prediction), groups)
+
+
+def log_losses(is_event: Bools, risk: Floats) -> Floats:
+    chance_given = np.where(is_event, risk, 1 - risk)
+    return np.asarray(-np.log(np.clip(chance_given, RISK_BOUND, 1 - RISK_BOUND)))
+
+
+def _log_loss(scored: Scored, groups: Groups) -> Estimates:
+    return mean_of(log_losses(scored.y == 1, scored.prediction), groups)
+
+
+def _skill(scored: Scored, groups: Groups) -> Estimates:
+    errors = (scored.y - scored.prediction) ** 2, (scored.y - scored.baseline) ** 2
+    ratio, influence, below = ratio_of(*errors, groups)
+    return Estimates(1 - ratio, -influence, below, note=reasons((below == 0, "the baseline makes no error")))
+
+
+def _observed_to_expected(scored: Scored, groups: Groups) -> Estimates:
+    ratio, influence, expected = ratio_of(scored.y, scored.prediction, groups)
+    events, rows = groups.total(scored.y), groups.sizes
+    se = ratio * np.sqrt(divide(rows - events, np.where(events < rows, events * rows, 0)))
+    note = reasons((expected == 0, "no events expected"), *one_class(events, rows))
+    return Estimates(ratio, influence, expected, scored.prediction, se, note=note)
+
+
+BRIER = Metric("brier", "Brier score", "lower", (0, 1), _squared_error, LOGIT)
+BRIER_SKILL = Metric("brier_skill", "Brier skill", "higher", (-np.inf, 1), _skill, SKILL, compares_folds=True)
+LOG_LOSS = Metric("log_loss", "Log loss", "lower", (0, np.inf), _log_loss, LOG)
+OE = Metric("oe", "O:E ratio", "ideal", (0, np.inf), _observed_to_expected, LOG, LOG, ideal=1)
+RMSE = Metric("rmse", "RMSE", "lower", (0, np.inf), _root_squared_error, LOG)
+MAE = Metric("mae", "MAE", "lower", (0, np.inf), _absolute_error, LOG)
+R2_BASELINE = Metric(
+    "r2_baseline", "R² against the baseline", "higher", (-np.inf, 1), _skill, SKILL, compares_folds=True
+)

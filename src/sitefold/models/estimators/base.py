@@ -1,0 +1,124 @@
+"""What the estimators share."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from sitefold.arrays import Floats, Ints
+from sitefold.errors import listed
+from sitefold.models.estimators import inputs
+from sitefold.models.fit import Fit
+from sitefold.models.prediction import KINDS_OF_PREDICTION, Effects, Kinds
+from sitefold.models.sample import Sample
+
+_NO_GROUPS = (
+    "No groups were given, so every row is its own cluster. Pass groups= to fit; inside cross_validate or a "
+    "Pipeline, also call sklearn.set_config(enable_metadata_routing=True)."
+)
+
+
+class RegressionEstimator(BaseEstimator):  # type: ignore[misc]
+    """After fitting: `coef_` (1-D), `intercept_`, `loglik_`, `optimiser_`, `notes_`, and the whole `fit_`."""
+
+    _solver: Callable[..., Fit]
+
+    def _fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, offset: ArrayLike | None) -> Self:
+        design = inputs.predictors(self, X, fitting=True)
+        outcome = self._outcome(inputs.outcome(self, y, len(design)), fitting=True)
+        codes, shift = self._clusters(groups, len(design)), inputs.offset(offset, len(design))
+        return self._keep(self._solver(Sample(design, outcome, codes, shift)))
+
+    def _keep(self, fit: Fit) -> Self:
+        self.fit_ = replace(fit, memory=None)
+        self.coef_, self.intercept_, self.loglik_ = fit.coef, fit.intercept, fit.loglik
+        self.optimiser_, self.notes_ = fit.optimiser, fit.notes
+        for parameter in fit.extras:
+            setattr(self, parameter.name + "_", parameter.estimate)
+        if fit.separating:
+            names = listed(self._names()[index] for index in fit.separating)
+            warnings.warn(f"Separation by {names}. {fit.notes[0]}", stacklevel=4)
+        if not fit.optimiser.converged:
+            warnings.warn(" ".join(fit.notes), ConvergenceWarning, stacklevel=4)
+        return self
+
+    def _outcome(self, y: NDArray[Any], fitting: bool) -> Floats:
+        return inputs.numbers(y, "y")
+
+    def _clusters(self, groups: ArrayLike | None, rows: int) -> Ints | None:
+        return None
+
+    def _names(self) -> list[str]:
+        return list(getattr(self, "feature_names_in_", [f"x{index}" for index in range(self.n_features_in_)]))
+
+    def _linear_predictor(self, X: ArrayLike, offset: ArrayLike | None) -> Floats:
+        check_is_fitted(self)
+        eta = self.fit_.linear_predictor(inputs.predictors(self, X, fitting=False))
+        return eta if (shift := inputs.offset(offset, len(eta))) is None else eta + shift
+
+    def coefficients(self) -> pd.DataFrame:
+        """The intercept and each coefficient, with standard error and 95% interval."""
+        check_is_fitted(self)
+        return self.fit_.table(self._names())
+
+    def parameters(self) -> pd.DataFrame:
+        """The other estimates, such as sigma and the ICC, with 95% intervals."""
+        check_is_fitted(self)
+        return self.fit_.parameters()
+
+
+class Clustered(RegressionEstimator):
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None, offset: ArrayLike | None = None
+    ) -> Self:
+        """`groups` labels each row's cluster, in any order."""
+        return self._fit(X, y, groups, offset)
+
+    def _clusters(self, groups: ArrayLike | None, rows: int) -> Ints:
+        if groups is None:
+            warnings.warn(_NO_GROUPS, stacklevel=4)
+        codes, self.groups_ = inputs.clusters(np.arange(rows) if groups is None else groups, rows)
+        return codes
+
+
+class KnownClusters(Clustered):
+    """A model that learns an effect for each of its training clusters, `groups_`."""
+
+    __metadata_request__predict: ClassVar = {"groups": True}
+
+    def _effects(self) -> Effects:
+        return Effects(self.fit_.response)
+
+    def _known(self, groups: ArrayLike | None, rows: int) -> Ints | None:
+        """Each row's place in `groups_`, or -1."""
+        if groups is None:
+            return None
+        codes, labels = inputs.clusters(groups, rows)
+        return np.asarray(pd.Index(self.groups_).get_indexer(pd.Index(labels))[codes], np.intp)
+
+    def _mean(self, eta: Floats, groups: ArrayLike | None) -> Floats:
+        return self._effects().predict(eta, self.fit_.posterior, self._known(groups, len(eta))).values
+
+    def kind_codes(self, rows: int, groups: ArrayLike | None) -> Kinds:
+        """`prediction_kinds` as places in `KINDS_OF_PREDICTION`."""
+        check_is_fitted(self)
+        return self._effects().kinds(rows, self._known(groups, rows))
+
+    def prediction_kinds(self, groups: ArrayLike) -> NDArray[np.str_]:
+        """The kind of prediction that a row of each of these clusters gets, such as "marginal" or "conditional"."""
+        return np.array(KINDS_OF_PREDICTION)[self.kind_codes(np.size(groups), groups)]
+
+    def cluster_effects(self) -> pd.DataFrame:
+        """The posterior mean and SD of each known cluster's effect."""
+        check_is_fitted(self)
+        effect, sd = self.fit_.response.effects(self.fit_.posterior)
+        return pd.DataFrame({"cluster": self.groups_, "effect": effect, "sd": sd})

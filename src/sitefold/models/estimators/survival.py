@@ -1,0 +1,108 @@
+"""The proportional hazards models as scikit-learn estimators."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sitefold.arrays import Floats
+from sitefold.errors import InputError
+from sitefold.models.estimators import inputs
+from sitefold.models.estimators.base import KnownClusters, RegressionEstimator
+from sitefold.models.sample import Sample
+from sitefold.models.survival.cox import fit_cox
+from sitefold.models.survival.frailty import fit_frailty
+
+
+class _Hazards(RegressionEstimator):
+    """`y` is a structured array of (event, time), as in scikit-survival, or two columns: time, then status.
+
+    `baseline_` is the cumulative baseline hazard at `event_times_`, divided by its last value, whose
+    logarithm is `intercept_`.
+    """
+
+    def _fit_hazards(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None) -> Self:
+        design = inputs.predictors(self, X, fitting=True)
+        follow_up, status = _follow_up_and_status(y, len(design))
+        if not status.any():
+            raise InputError("y has no events. A model needs at least one.")
+        fit = self._solver(Sample(design, status, self._clusters(groups, len(design)), follow_up=follow_up))
+        self.event_times_, self.baseline_ = fit.memory.sets.times[1:], fit.memory.baseline[1:]
+        return self._keep(fit)
+
+    def _at(self, X: ArrayLike, horizon: float) -> Floats:
+        """The log cumulative hazard by the horizon at frailty 1."""
+        eta, last = self._linear_predictor(X, None), self.fit_.response.horizon
+        if not 0 <= horizon <= last:
+            raise InputError(
+                f"The horizon is {horizon:g}. Give one from 0 to {last:g}, where follow-up ends."
+            )
+        reached = np.searchsorted(self.event_times_, horizon, side="right")
+        return eta + (np.log(self.baseline_[reached - 1]) if reached else -np.inf)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+class Cox(_Hazards):
+    """Cox regression with Efron's rule for ties, which ignores clusters."""
+
+    _solver: Callable[..., Any] = staticmethod(fit_cox)
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        return self._fit_hazards(X, y, None)
+
+    def predict(self, X: ArrayLike) -> Floats:
+        """The linear predictor: higher means an earlier event."""
+        return self._linear_predictor(X, None)
+
+    def predict_risk(self, X: ArrayLike, horizon: float) -> Floats:
+        """The chance of the event by the horizon."""
+        eta = self._at(X, horizon)
+        return np.asarray(self.fit_.response.marginal(eta))
+
+
+class GammaFrailty(KnownClusters, _Hazards):
+    """Cox regression with a gamma frailty for each cluster. Has `frailty_variance_` and `kendall_tau_`."""
+
+    __metadata_request__predict: ClassVar = {"groups": True}
+    _solver: Callable[..., Any] = staticmethod(fit_frailty)
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:  # type: ignore[override]
+        """`groups` labels each row's cluster, in any order."""
+        return self._fit_hazards(X, y, groups)
+
+    def predict(self, X: ArrayLike, groups: ArrayLike | None = None) -> Floats:
+        """The linear predictor, with the posterior mean log frailty of a known cluster."""
+        eta = self._linear_predictor(X, None)
+        if (places := self._known(groups, len(eta))) is None:
+            places = np.full(len(eta), -1)
+        # The last row, which place -1 finds, is that of a cluster of which nothing is known.
+        posterior = np.pad(np.asarray(self.fit_.posterior), [(0, 1), (0, 0)])
+        return np.asarray(eta + self.fit_.response.effects(posterior)[0][places])
+
+    def predict_risk(self, X: ArrayLike, horizon: float, groups: ArrayLike | None = None) -> Floats:
+        """The chance of the event by the horizon: conditional in a known cluster, otherwise marginal."""
+        return self._mean(self._at(X, horizon), groups)
+
+
+def _follow_up_and_status(y: ArrayLike, rows: int) -> tuple[Floats, Floats]:
+    values = np.asarray(y)
+    if values.dtype.names and len(values.dtype.names) == 2:
+        values = np.column_stack([values[name] for name in reversed(values.dtype.names)])
+    if values.shape != (rows, 2):
+        raise InputError(
+            f"y has shape {values.shape}. Give two columns, time and then status, for each of X's {rows:,} "
+            "rows, or a structured array of (event, time)."
+        )
+    follow_up, status = (inputs.numbers(column, "y") for column in values.T)
+    if (odd := status[(status != 0) & (status != 1)]).size:
+        raise InputError(
+            f"y has the status {odd[0]:g}. Give time first, then 1 for an event and 0 for censoring."
+        )
+    if follow_up.min() < 0:
+        raise InputError(f"y has the time {follow_up.min():g}. Follow-up cannot be negative.")
+    return follow_up, status

@@ -1,0 +1,62 @@
+"""The logistic log-likelihood of independent rows."""
+
+import numpy as np
+
+from sitefold.arrays import Floats, Ints
+from sitefold.compiled import in_threads
+from sitefold.models.kernels import bernoulli as kernels
+from sitefold.models.kernels.columns import BLOCK, symmetric, tiled
+from sitefold.models.kernels.memory import padded
+from sitefold.models.newton import Point
+from sitefold.models.sample import Sample, Selection
+
+UNWEIGHTED = np.empty(0)
+
+
+class Bernoulli:
+    """The log-likelihood of a sample's rows as a function of the coefficients of its active terms."""
+
+    def __init__(self, sample: Sample, active: Ints) -> None:
+        self._sample = sample
+        self._size = len(active)
+        self._terms, self._coef = sample.with_offset(active, np.zeros(self._size))
+        self._parts = sample.terms.parts()
+        self._work = padded(2 * (len(self._parts) - 1), BLOCK)
+
+    def evaluate(self, rows: Selection, coef: Floats, curvature: bool) -> Point:
+        size, parts = self._size, self._parts
+        self._coef[:size] = coef
+        sums = np.zeros((len(parts) - 1, tiled(size) + 2, tiled(size)))
+        misfits = [0.0] * len(sums)
+
+        def work(part: int) -> None:
+            misfits[part] = kernels.add_rows(
+                self._terms.addresses, size, self._coef, self._sample.outcome, rows.keep, UNWEIGHTED,
+                parts[part], parts[part + 1], curvature, self._work[2 * part], self._work[2 * part + 1],
+                sums[part],
+            )  # fmt: skip
+
+        in_threads(work, range(len(sums)))
+        summed = sums[0] if len(sums) == 1 else sums.sum(axis=0)
+        information = symmetric(summed, size) if curvature else None
+        return Point(float(summed[-1, 0]), summed[-2, :size], information, max(misfits))
+
+    def risks(self, rows: Selection, coef: Floats) -> Floats:
+        """The risk of every arranged row; 0 where it is not selected."""
+        self._coef[: self._size] = coef
+        parts = self._parts
+        out: Floats = padded(1, self._sample.n)[0]
+
+        def work(part: int) -> None:
+            kernels.fill_risks(
+                self._terms.addresses, self._coef, rows.keep, parts[part], parts[part + 1], out
+            )
+
+        in_threads(work, range(len(parts) - 1))
+        return out[: self._sample.n]
+
+    def cluster_scores(self, rows: Selection, coef: Floats) -> tuple[Floats, Floats]:
+        """Each cluster's observed less expected events, and the variance of that."""
+        excess, variance = sums = np.zeros((2, len(rows.counts)))
+        kernels.sum_scores(self.risks(rows, coef), self._sample.outcome, rows.keep, self._sample.starts, sums)
+        return excess, variance

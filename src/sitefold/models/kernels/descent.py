@@ -1,0 +1,31 @@
+"""The lasso's inner loop."""
+
+import math
+
+from sitefold.arrays import Floats
+from sitefold.models.kernels.lanes import lane_kernel
+
+
+@lane_kernel
+def descend(information: Floats, gradient: Floats, weights: Floats, coef: Floats) -> None:
+    """Coordinate descent, until a sweep moves a millionth as far as the first."""
+    first = 0.0
+    for _ in range(20_000):
+        moved = 0.0
+        for term in range(len(coef)):
+            curvature = information[term, term]
+            pull = gradient[term] + curvature * coef[term]
+            value = (
+                math.copysign(abs(pull) - weights[term], pull) / curvature
+                if abs(pull) > weights[term]
+                else 0.0
+            )
+            change = value - coef[term]
+            if change != 0:
+                coef[term] = value
+                moved += curvature * change**2
+                for other in range(len(coef)):
+                    gradient[other] -= information[term, other] * change
+        first = max(first, moved)
+        if moved <= 1e-12 * first:
+            break

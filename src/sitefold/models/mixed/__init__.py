@@ -1,0 +1,1 @@
+"""Regressions with a normal effect for each cluster."""

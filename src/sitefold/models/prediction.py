@@ -1,0 +1,95 @@
+"""The one place that chooses between marginal and conditional predictions, and names their kind."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sitefold.arrays import Floats, Ints
+
+KINDS_OF_PREDICTION = ("marginal", "conditional", "zero", "zeger", "recalibrated", "given")
+Kinds = NDArray[np.int8]  # places in KINDS_OF_PREDICTION
+EffectRule = Literal["marginal", "zero", "zeger"]
+_CONDITIONAL = KINDS_OF_PREDICTION.index("conditional")
+
+
+class Response(Protocol):
+    """What turns a model's linear predictor into predictions."""
+
+    @property
+    def clustered(self) -> bool: ...
+
+    @property
+    def shortcuts(self) -> Mapping[str, Callable[[Floats], Floats]]:
+        """Ways to do without the integral over a cluster's effect, by name."""
+
+    def marginal(self, eta: Floats) -> Floats: ...
+
+    def conditional(self, eta: Floats, posterior: Floats, groups: Ints) -> Floats: ...
+
+    def effects(self, posterior: Floats) -> tuple[Floats, Floats]: ...
+
+
+class Predicted(NamedTuple):
+    """Each row's prediction and its kind; from a regression, also its linear predictor."""
+
+    values: Floats
+    kinds: Kinds
+    eta: Floats | None = None
+
+    @classmethod
+    def of(cls, values: Floats, kind: str) -> "Predicted":
+        return cls(values, kinds_of(kind, len(values)))
+
+    def take(self, rows: Ints) -> "Predicted":
+        return Predicted(self.values[rows], self.kinds[rows], None if self.eta is None else self.eta[rows])
+
+    def has(self, kind: str) -> bool:
+        return bool((self.kinds == KINDS_OF_PREDICTION.index(kind)).any())
+
+    def kind_names(self) -> "pd.Categorical[str]":
+        return pd.Categorical.from_codes(self.kinds, pd.Index(KINDS_OF_PREDICTION)).remove_unused_categories()
+
+
+def kinds_of(kind: str, rows: int, cluster: Ints | None = None) -> Kinds:
+    """`kind`, but conditional where `cluster` is not -1."""
+    kinds = np.full(rows, KINDS_OF_PREDICTION.index(kind), np.int8)
+    if cluster is not None:
+        kinds[cluster >= 0] = _CONDITIONAL
+    return kinds
+
+
+@dataclass(frozen=True)
+class Effects:
+    """How a model deals with a cluster's effect.
+
+    By default it integrates over what is known: the cluster's posterior if it has one, else the distribution of
+    all clusters. The shortcuts "zero" and "zeger" are for comparison, and treat every cluster alike.
+    """
+
+    response: Response
+    rule: EffectRule = "marginal"
+
+    @property
+    def uses_clusters(self) -> bool:
+        return self.rule == "marginal" and self.response.clustered
+
+    def kinds(self, rows: int, cluster: Ints | None) -> Kinds:
+        return kinds_of(self.rule, rows, cluster if self.uses_clusters else None)
+
+    def predict(self, eta: Floats, posterior: Floats | None = None, cluster: Ints | None = None) -> Predicted:
+        """`cluster` is each row's place in `posterior`, or -1 where its cluster is not known."""
+        response, kinds = self.response, self.kinds(len(eta), None if posterior is None else cluster)
+        values = np.array(
+            (response.marginal if self.rule == "marginal" else response.shortcuts[self.rule])(eta)
+        )
+        if (
+            posterior is not None
+            and cluster is not None
+            and len(known := np.flatnonzero(kinds == _CONDITIONAL))
+        ):
+            values[known] = response.conditional(eta[known], posterior, cluster[known])
+        return Predicted(values, kinds, eta)

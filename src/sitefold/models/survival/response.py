@@ -1,0 +1,101 @@
+"""From the linear predictor of a proportional hazards model to the risk by the horizon."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import digamma, polygamma
+
+from sitefold.arrays import Floats, Ints
+from sitefold.errors import InputError
+from sitefold.models.survival.horizon import event_by
+
+_SMALLEST_RISK, _LARGEST_RISK = 1e-300, 1 - 2**-53
+
+
+@dataclass(frozen=True)
+class HazardResponse:
+    """A row's cumulative hazard is frailty * baseline(t) * exp(eta), and the baseline is 1 at the horizon.
+
+    Frailties are gamma with mean 1 and this `variance`; a Cox model has variance 0. `baseline` is linear
+    between `times`, which are round numbers, and is needed only to learn from a cluster's outcomes.
+    `baseline_at_event` is what a row with an event at that time has borne: less, where events are tied.
+
+    `inestimable` is None, or says why the training rows hold no information on the risk by the horizon.
+    Asking for a risk is then an error.
+    """
+
+    variance: float
+    horizon: float
+    times: tuple[float, ...] = ()
+    baseline: tuple[float, ...] = ()
+    baseline_at_event: tuple[float, ...] = ()
+    inestimable: str | None = None
+    family: Literal["hazard"] = "hazard"
+
+    @property
+    def clustered(self) -> bool:
+        return self.variance > 0
+
+    @property
+    def shortcuts(self) -> dict[str, Callable[[Floats], Floats]]:
+        return {"zero": self.at_zero}
+
+    def marginal(self, eta: Floats) -> Floats:
+        """The risk in an unknown cluster: 1 - (1 + variance * exp(eta)) ** (-1 / variance)."""
+        return self._risk(eta, 1.0, self.variance)
+
+    def at_zero(self, eta: Floats) -> Floats:
+        """The risk at frailty 1: 1 - exp(-exp(eta)). It exceeds the marginal risk."""
+        return self._risk(eta, 1.0, 0.0)
+
+    def posterior(self, eta: Floats, y: Floats, groups: Ints, n_groups: int, follow_up: Floats) -> Floats:
+        """Each cluster's observed events, and those expected at frailty 1.
+
+        Follow-up is censored where the baseline ends, as nothing is known of the hazard after that.
+        """
+        self._check()
+        event = event_by(y, follow_up, self.times[-1])
+        borne = np.interp(follow_up, self.times, self.baseline)
+        borne[event] = np.interp(follow_up[event], self.times, self.baseline_at_event)
+        expected = borne * np.exp(np.minimum(eta, 600.0))
+        return np.column_stack([np.bincount(groups, each, n_groups) for each in (event, expected)])
+
+    def conditional(self, eta: Floats, posterior: Floats, groups: Ints) -> Floats:
+        """The posterior mean of the risk in a known cluster, whose frailty is again gamma."""
+        mean, spread = self._frailties(posterior)
+        return self._risk(eta, mean[groups], spread[groups])
+
+    def effects(self, posterior: Floats) -> tuple[Floats, Floats]:
+        """The posterior mean and SD of each cluster's log frailty."""
+        if not self.clustered:
+            return np.zeros(len(posterior)), np.zeros(len(posterior))
+        mean, spread = self._frailties(posterior)
+        return np.log(mean * spread) + digamma(1 / spread), np.sqrt(polygamma(1, 1 / spread))
+
+    def _frailties(self, posterior: Floats) -> tuple[Floats, Floats]:
+        """Each cluster's mean frailty, and its squared coefficient of variation."""
+        observed, expected = 1 + self.variance * posterior.T
+        return observed / expected, self.variance / observed
+
+    def _risk(self, eta: Floats, mean: Floats | float, spread: Floats | float) -> Floats:
+        self._check()
+        hazard = mean * np.exp(np.minimum(eta, 600.0))
+        if np.any(spread):
+            hazard = np.log1p(spread * hazard) / spread
+        risk: Floats = np.clip(-np.expm1(-hazard), _SMALLEST_RISK, _LARGEST_RISK)
+        return risk
+
+    def _check(self) -> None:
+        if self.inestimable:
+            raise InputError(self.inestimable)
+
+
+def round_times(horizon: float, last: float) -> Floats:
+    """Zero, the horizon, and the numbers of two significant digits from well below it until `last`."""
+    powers = range(int(np.floor(np.log10(horizon))) - 3, int(np.log10(last) + 1) + 1)
+    digits = np.arange(10.0, 100.0)
+    # Dividing gives the same float as reading the decimal does, so tied times land on their grid point.
+    grid = np.concatenate([digits * 10**power if power > 0 else digits / 10**-power for power in powers])
+    return np.union1d(grid[: np.searchsorted(grid, last) + 1], [0.0, horizon])

@@ -1,0 +1,62 @@
+"""Notes on how files and columns were read."""
+
+from enum import unique
+
+from sitefold.notes.note import Wording
+
+
+@unique
+class FileNote(Wording):
+    ENCODING = "The text was read as {encoding}. If names look garbled, give {--encoding}."
+    SHEET = "The sheet {sheet!r} was read."
+    NOT_DATA = "Not read as data: {rows}."
+    DECIMAL_COMMA_IN_FILE = "The comma was read as the decimal mark."
+
+
+@unique
+class ColumnNote(Wording):
+    READ_AS_MISSING = "In {column!r}, {spellings} was read as missing ({rows:#row})."
+    DECIMAL_COMMA = "In {column!r}, the comma was read as the decimal mark."
+    PERCENTAGES = "In {column!r}, percentages were read as fractions: 50% is 0.5."
+    SPELLINGS_MERGED = (
+        "In {column!r}, spellings that differ only in case or spaces were read as one: {labels}."
+    )
+    RESPELT = "In {column!r}, other spellings were read as {labels}."
+    PADDED_IDS = "In {column!r}, ids such as 7 and 007 were kept apart: {cases:#case}."
+    DATE_ORDER = "In {column!r}, dates were read with the {order}."
+    MAYBE_DATES = (
+        "{column!r} was read as plain numbers. If they are a spreadsheet's dates, format them as dates."
+    )
+    DELAY = "{column!r} was read as a delay: the {unit} after {time!r}."
+
+
+@unique
+class StudyNote(Wording):
+    EVENT = "In {column!r}, {event!r} is the event, against {others}."
+    COMPOSITE_EVENT = "In {column!r}, any of {events} is the event (a composite outcome)."
+    COMPETING_CENSORED = (
+        "In {column!r}, {event!r} is the event and {others} are censoring. Risks are those in a world "
+        "without the competing event, and so higher than the real ones."
+    )
+    FOLLOW_UP_FROM_ENTRY = "If the rows are visits: {finding}"
+    NO_OUTCOME = "Left out for lack of an outcome: {rows:#row} of {of:,}."
+    SITES_WITHOUT_OUTCOME = "Left out, as no row there has an outcome: site {sites}."
+    IDS_RESTART = "Patient ids restart in each site, which makes {patients:#patient}."
+    PATIENTS_AT_SEVERAL_SITES = (
+        "{crossing:,} of {ids:#patient id} occur at more than one site, and each is taken as one patient. "
+        "If ids restart in each site, say so with {--ids_restart}."
+    )
+    OBSERVED_BASELINE = "No {--baseline} was given, so skill is against the observed mean, {mean:.4g}."
+    NO_PREDICTION = "Left out for lack of a prediction: {rows:,} of {of:,} rows."
+
+
+@unique
+class NewRowsNote(Wording):
+    FILLED_IN = "{column!r} is missing in {rows}, and taken as {value}."
+    IMPUTED = "{column!r} is missing in {rows}, and estimated from the other predictors."
+    OUT_OF_RANGE = "{column!r} is outside the training range, {low:g} to {high:g}, in {rows}."
+    NEW_CATEGORY = "{column!r} is {levels}, which training never saw, in {rows}, and taken as {taken!r}."
+    NOTHING_TO_LEARN = "Left out for lack of an outcome: {rows}."
+    NO_SITE_COLUMN = "There is no column {column!r}, so each row is taken to be from an unknown site."
+    SITE_RELEARNT = "What the model knew of site {sites} is replaced by what these rows show."
+    IN_UPDATE = "Update: {note}"

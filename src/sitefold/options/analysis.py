@@ -1,0 +1,81 @@
+"""The options that decide the results, and so stand in the plan. They are grouped by the jobs that take them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sitefold.options.data import ColumnName, Length, Moment, column_name, written
+from sitefold.options.option import Flag, Many, One, Option
+
+
+@dataclass(kw_only=True)
+class Seed:
+    seed: One[int] = Option("N", "Seed for all that is random.", 0, ge=0, lt=2**32)
+
+
+@dataclass(kw_only=True)
+class Level:
+    level: One[float] = Option("P", "The level of the intervals.", 0.95, gt=0, lt=1)
+
+
+@dataclass(kw_only=True)
+class Aim(Seed):
+    target: One[str | None] = Option(
+        "T", "Who the model is for: new-site, new-patient, future, next-visit or new-site-future."
+    )
+    primary: One[str | None] = Option("METRIC", "Drives tuning and comparison.  [default: log_loss, or rmse]")
+
+
+@dataclass(kw_only=True)
+class Splitting:
+    folds: One[int | None] = Option("K", "The number of folds, groups of sites or test periods.")
+    repeats: One[int] = Option("R", "Repeat the split with other random folds.", 1)
+    fold_column: ColumnName = Option("COL", "A column of your own folds.", read=column_name)
+    cut: Many[Moment, str] = Option("T", "A time at which a model is built.", read=written)
+    every: Length = Option("D", "Build a new model at this interval, such as 1mo.", read=written)
+    window: Length = Option("D", "Train on this much of the past only.", read=written)
+    gap: Length = Option("D", "Leave this much time between training rows and the cut.", read=written)
+
+
+@dataclass(kw_only=True)
+class Learning:
+    cluster: One[Literal["site", "patient"] | None] = Option(
+        "ROLE", "site or patient: whose effects the model fits."
+    )
+    impute: One[Literal["simple", "iterative"]] = Option(
+        "HOW", "simple (median or most common) or iterative.", "simple"
+    )
+    oversample: Flag = Option("", "Copy the rarer outcome in each training set, and show what that does.")
+    add_size: Flag = Option("", "Add each cluster's size as a predictor.")
+    add_means: Flag = Option("", "Add each cluster's mean of each predictor.")
+    choose_best: Flag = Option("", "Add the model 'best', which picks one of the others on inner folds.")
+
+
+@dataclass(kw_only=True)
+class Bootstrap:
+    bootstrap: One[int | None] = Option(
+        "B", "Correct for optimism with this many resamples.", ge=20, le=100_000
+    )
+
+
+@dataclass(kw_only=True)
+class Comparisons:
+    compare_random: Flag = Option("", "Show how much a random split of rows would flatter the model.")
+    compare_target: Many[str, str] = Option("T", "Show the answer for another target too.")
+    local_patients: Many[int, int] = Option("N", "Show the gain from updating on N local patients.", ge=1)
+
+
+@dataclass(kw_only=True)
+class Thresholds:
+    threshold: Many[float, float] = Option("RISK", "A threshold for decision curves.", gt=0, lt=1)
+
+
+@dataclass(kw_only=True)
+class Baseline:
+    baseline: Option[str | float | None, str | None] = Option(
+        "COL|X", "What skill is measured against.  [default: the observed mean]", read=str
+    )
+
+
+@dataclass(kw_only=True)
+class Choices(Level, Thresholds, Bootstrap, Comparisons, Learning, Splitting, Aim, Baseline):
+    """Every option of this module."""

@@ -1,0 +1,114 @@
+"""The options of each job, with those that say only where it runs and where its outputs go."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sitefold.options.analysis import (
+    Aim,
+    Baseline,
+    Bootstrap,
+    Comparisons,
+    Learning,
+    Level,
+    Splitting,
+    Thresholds,
+)
+from sitefold.options.data import ColumnName, Reading, column_name
+from sitefold.options.option import Many, One, Option
+
+Progress = Callable[[str, int, int], None]
+Place = Option[str | Path | None, Path | None]
+Anything = Option[Any, Any]
+
+
+@dataclass(kw_only=True)
+class Models:
+    model: Anything = Option(
+        "M",
+        "logistic, linear, firth, ridge, lasso, random-intercept (also :zeger, :zero), gee, forest, boosting, "
+        "cox or frailty. Several run on the same folds; the first is the final model.",
+    )
+    tune: Anything = Option(
+        None,
+        'Settings to try, such as {"C": [0.1, 1]}. They are chosen on inner folds that follow the target.',
+    )
+
+
+@dataclass(kw_only=True)
+class Watching:
+    progress: One[Progress | None] = Option(
+        None, "Called with the stage, the pieces done and the pieces in all."
+    )
+
+
+@dataclass(kw_only=True)
+class Running(Watching):
+    jobs: One[int | None] = Option("N", "How many cores to use.  [default: all]")
+    scheduler: One[str | None] = Option("ADDRESS", "Run on this Dask cluster.")
+
+
+@dataclass(kw_only=True)
+class Previewing:
+    preview: One[Callable[[Any], None] | None] = Option(
+        None, "Called with the `Split` before any fit, to show how the data were read and will be split."
+    )
+
+
+@dataclass(kw_only=True)
+class Saving:
+    out: Place = Option("DIR", "The folder for the results.")
+
+
+@dataclass(kw_only=True)
+class Reporting(Saving):
+    figures: Many[str, str] = Option("FORMAT", "Also save each figure as svg, pdf or png.")
+
+
+@dataclass(kw_only=True)
+class SplitOptions(Saving, Learning, Models, Splitting, Aim):
+    """The models are checked against the folds, and stand in the plan that is saved with them."""
+
+
+@dataclass(kw_only=True)
+class FitOptions(Previewing, Running, Level, Bootstrap, SplitOptions):
+    pass
+
+
+@dataclass(kw_only=True)
+class ValidateOptions(Reporting, Thresholds, Comparisons, FitOptions):
+    pass
+
+
+@dataclass(kw_only=True)
+class ScoreOptions(Watching, Reporting, Level, Thresholds, Aim, Baseline):
+    pass
+
+
+@dataclass(kw_only=True)
+class DemoOptions(Previewing, Running, Reporting):
+    pass
+
+
+@dataclass(kw_only=True)
+class RerunOptions(DemoOptions, Models):
+    pass
+
+
+@dataclass(kw_only=True)
+class NewRowsOptions(Reading):
+    out: Place = Option("FILE", "The file to write.")
+    site: ColumnName = Option("COL", "The site column, if its name differs here.", read=column_name)
+
+
+@dataclass(kw_only=True)
+class PredictOptions(NewRowsOptions):
+    history: Anything = Option(
+        "FILE", "Patients' earlier rows and outcomes, for a model clustered by patient."
+    )
+
+
+@dataclass(kw_only=True)
+class UpdateOptions(NewRowsOptions):
+    method: One[str | None] = Option("HOW", "site-effect, intercept or slope.")

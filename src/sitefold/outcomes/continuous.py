@@ -1,0 +1,92 @@
+"""A measurement."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from sitefold.arrays import Floats, Ints
+from sitefold.measures.families import Gaussian
+from sitefold.measures.metric import by_name
+from sitefold.measures.metrics import losses
+from sitefold.measures.metrics.calibration import LINEAR_CITL, LINEAR_SLOPE
+from sitefold.measures.metrics.recalibration import recalibrate_linear
+from sitefold.measures.scored import Scored
+from sitefold.models.fit import Fit
+from sitefold.models.glm.gee import fit_gee_linear
+from sitefold.models.glm.linear import fit_linear
+from sitefold.models.glm.penalised import SquaredError
+from sitefold.models.mixed.assumptions import check_assumptions
+from sitefold.models.mixed.linear_mixed import fit_linear_mixed
+from sitefold.models.prediction import Effects
+from sitefold.models.sample import Sample
+from sitefold.outcomes.methods import Unpenalised, ensembles, gee, penalised, with_effects
+from sitefold.outcomes.outcome import Outcome
+from sitefold.outcomes.recalibration import Line, Recalibration
+from sitefold.outcomes.words import KeyMetrics, Words
+
+
+@dataclass(frozen=True, eq=False)
+class Continuous(Outcome):
+    kind = "continuous"
+    family = Gaussian()
+    metrics = by_name(losses.RMSE, losses.MAE, losses.R2_BASELINE, LINEAR_CITL, LINEAR_SLOPE)
+    key = KeyMetrics(
+        primary="rmse",
+        ranking="slope",
+        shift="citl",
+        accuracy="rmse",
+        skill="r2_baseline",
+        explained="r2_baseline",
+        unit="rmse",
+        in_units=("rmse", "mae", "citl"),
+    )
+    words = Words(
+        prediction="prediction",
+        baseline="mean",
+        predicted="{number}",
+        axis="",
+        coefficients="units of the outcome",
+    )
+    methods: ClassVar = {
+        "linear": Unpenalised("linear regression", fit_linear),
+        **penalised("linear regression", SquaredError),
+        **with_effects(
+            "random-intercept",
+            "linear regression with a normal random intercept for each {cluster}",
+            fit_linear_mixed,
+            "zero",
+        ),
+        **gee("linear regression", fit_gee_linear),
+        **ensembles("Regressor"),
+    }
+    estimator_methods, foreign_methods = ("predict",), ("predict_proba",)
+    strata_leak = True
+
+    def strata(self) -> Ints:
+        return np.searchsorted(np.unique(np.quantile(self.y, [0.25, 0.5, 0.75])), self.y)
+
+    def events(self) -> None:
+        return None
+
+    def size_inputs(self) -> dict[str, float | None]:
+        return {"sd": float(self.y.std()), "mean": self.baseline() if self.y.min() > 0 else None}
+
+    def mixed_model_tables(self, sample: Sample, fit: Fit, names: Sequence[str]) -> dict[str, pd.DataFrame]:
+        return {"assumptions": check_assumptions(sample, fit)}
+
+    def estimator_target(self) -> Floats:
+        return self.y
+
+    def ask(self, estimator: Any, inputs: Any, **groups: Ints) -> Any:
+        return estimator.predict(inputs, **groups)
+
+    def recalibration(self, prediction: Floats, slope: bool, response: Any = None) -> Recalibration:
+        return Line(self.family, *recalibrate_linear(Scored(self, prediction, prediction), slope))
+
+    def by_hand(self, effects: Effects, cluster: str) -> tuple[str, list[str]]:
+        return f"It is the prediction{f' for a new {cluster}' * effects.response.clustered}.", [
+            "prediction = LP"
+        ]

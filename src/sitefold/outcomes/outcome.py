@@ -1,0 +1,181 @@
+"""An outcome: its values, and all that depends on what kind of thing they are."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from sitefold.arrays import Bools, Floats, Ints
+from sitefold.columns.durations import Duration
+from sitefold.measures.families import Family
+from sitefold.measures.metric import Metric
+from sitefold.measures.scored import Scored
+from sitefold.models.fit import Fit
+from sitefold.models.prediction import Effects
+from sitefold.models.sample import Sample
+from sitefold.notes.design import Lack
+from sitefold.outcomes.methods import Fitter, Method
+from sitefold.outcomes.recalibration import Recalibration
+from sitefold.outcomes.words import KeyMetrics, Words
+
+Kind = Literal["binary", "continuous", "time-to-event"]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome(ABC):
+    """The outcomes of some rows. One without rows (`blank`) says what a saved model predicts."""
+
+    y: Floats
+
+    kind: ClassVar[Kind]
+    family: ClassVar[Family]
+    metrics: ClassVar[Mapping[str, Metric]]
+    key: ClassVar[KeyMetrics]
+    words: ClassVar[Words]
+    methods: ClassVar[Mapping[str, Method]]
+    """The models that can be named. The first is the default."""
+    estimator_methods: ClassVar[tuple[str, ...]]
+    """A scikit-learn estimator must have one of these ..."""
+    foreign_methods: ClassVar[tuple[str, ...]] = ()
+    """... and none of these, which show it to be for another kind of outcome."""
+    can_oversample: ClassVar[bool] = False
+    strata_leak: ClassVar[bool] = False
+    """Whether a row's stratum depends on the other rows' outcomes."""
+    censored_at_cuts: ClassVar[bool] = False
+    """Whether a row trains at once with what is known of it, where other rows wait for their label."""
+
+    def __post_init__(self) -> None:
+        # One array type, so that each kernel compiles once.
+        for name, values in self.arrays().items():
+            object.__setattr__(self, name, np.require(values, np.float64, ["C", "W", "E"]))
+
+    # The values
+
+    @classmethod
+    def blank(cls, horizon: float | None = None) -> Self:
+        return cls(np.empty(0))
+
+    def without_rows(self) -> Self:
+        return self.blank(self.risk_horizon)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def arrays(self) -> dict[str, Floats]:
+        """All that is held for each row, by field."""
+        return {"y": self.y}
+
+    def take(self, rows: Ints | Bools) -> Self:
+        taken: dict[str, Any] = {name: values[rows] for name, values in self.arrays().items()}
+        return replace(self, **taken)
+
+    @property
+    def missing(self) -> Bools:
+        return np.isnan(self.y)
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether there is nothing to learn."""
+        return bool(self.y.min() == self.y.max())
+
+    @property
+    def risk_horizon(self) -> float | None:
+        """The follow-up by which a risk is predicted, if the rows differ in their follow-up."""
+        return None
+
+    # The study
+
+    def at_horizon(self, horizon: Duration | None, column: str) -> Self:
+        """The outcome by the declared horizon, which is refused if the rows cannot show that."""
+        return self
+
+    def origin_fault(self, patient: Ints, time: Floats | None, column: str) -> str:
+        """How a patient's later rows would give earlier outcomes away; or ""."""
+        return ""
+
+    def rows_overlap(self, patient: Ints, time: Floats | None) -> bool:
+        """Whether two rows of a patient may count the same event."""
+        return False
+
+    # The folds
+
+    @abstractmethod
+    def strata(self) -> Ints:
+        """The codes that folds are balanced on."""
+
+    @abstractmethod
+    def events(self) -> Bools | None:
+        """Which rows are events; None if the outcome has none."""
+
+    def evidence(self) -> dict[Lack, Floats]:
+        """The kinds of row that a training set needs: the follow-up after which each row is one, or NaN."""
+        return {}
+
+    def known_from(self, time: Floats, label_time: Floats | None, horizon: Duration | None) -> Floats | None:
+        """When each row's whole outcome is known; None if nothing says."""
+        if horizon is None:
+            return label_time
+        return horizon.after(time) if label_time is None else np.fmax(horizon.after(time), label_time)
+
+    def known_at(self, cut: float, time: Floats) -> Self:
+        """The outcomes as they were known at the cut, for the rows that may train by then."""
+        return self
+
+    @abstractmethod
+    def size_inputs(self) -> dict[str, float | None]:
+        """What `sample_size` must know of this outcome."""
+
+    # The fits
+
+    def sample(self, X: Floats, cluster: Ints | None) -> Sample:
+        return Sample(X, self.y, cluster)
+
+    def fit(self, fitter: Fitter, sample: Sample, **options: Any) -> Fit:
+        return fitter(sample, **options)
+
+    def posterior(self, response: Any, eta: Floats, cluster: Ints, count: int) -> Floats:
+        """What these rows say of their clusters' effects."""
+        return np.asarray(response.posterior(eta, self.y, cluster, count))
+
+    def mixed_model_tables(self, sample: Sample, fit: Fit, names: Sequence[str]) -> dict[str, pd.DataFrame]:
+        """What else there is to say of a final model with cluster effects."""
+        return {}
+
+    @abstractmethod
+    def estimator_target(self) -> Any:
+        """The `y` of a scikit-learn estimator."""
+
+    @abstractmethod
+    def ask(self, estimator: Any, inputs: Any, **groups: Ints) -> Any:
+        """A fitted estimator's predictions."""
+
+    @abstractmethod
+    def recalibration(self, prediction: Floats, slope: bool, response: Any = None) -> Recalibration:
+        """How to shift, and with `slope` stretch, these rows' predictions. A regression passes its `response`."""
+
+    # The measures: see `Measurable`
+
+    @property
+    def by_horizon(self) -> Floats:
+        return self.y
+
+    def baseline(self) -> float:
+        return float(self.y.mean())
+
+    def observed(self, scored: Scored) -> Scored:
+        return scored
+
+    def facts(self, scored: Scored) -> dict[str, float]:
+        return {}
+
+    def caveat(self, scored: Scored) -> str:
+        return ""
+
+    # The report
+
+    @abstractmethod
+    def by_hand(self, effects: Effects, cluster: str) -> tuple[str, list[str]]:
+        """How a regression's linear predictor, LP, becomes a prediction: in words, and as arithmetic."""

@@ -1,0 +1,207 @@
+"""Reading the outcome: its kind, and which of its values is the event."""
+
+import re
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sitefold.arrays import Bools
+from sitefold.columns.cells import rows_phrase
+from sitefold.columns.labels import Categories, read_labels
+from sitefold.columns.numbers import FALSE, TRUE, Numbers, Text, as_number, read_numbers, try_numbers
+from sitefold.columns.predictor import all_labelled
+from sitefold.columns.spellings import match_labels
+from sitefold.errors import InputError, listed, option
+from sitefold.files.table import Table
+from sitefold.notes.data import StudyNote
+from sitefold.notes.note import Note
+from sitefold.options.data import Roles
+from sitefold.outcomes.binary import Binary
+from sitefold.outcomes.continuous import Continuous
+from sitefold.outcomes.outcome import Outcome
+from sitefold.outcomes.time_to_event import TimeToEvent
+
+_COMPETING = ("censor", "composite")
+_FEW_VALUES = 5
+_MOST_STATUSES = 30
+
+
+class OutcomeColumn(NamedTuple):
+    """For every input row. `y` is NaN where the outcome, or its follow-up time, is missing."""
+
+    outcome: Outcome
+    event_label: str | None = None
+    notes: tuple[Note, ...] = ()
+
+
+def outcome_columns(outcome: str | tuple[str, str], table: Table | None = None) -> tuple[str, ...]:
+    """The outcome's column, or its follow-up time and status columns."""
+    if not isinstance(outcome, str):
+        return outcome
+    name = r"\s*(?:`([^`]+)`|([^,`]+?))\s*"
+    found = re.fullmatch(rf"\s*Surv\({name},{name}\)\s*", outcome)
+    if not found or (table is not None and outcome in table):
+        return (outcome,)
+    return found[1] or found[2], found[3] or found[4]
+
+
+def read_outcome(table: Table, roles: Roles, like: Outcome | None = None) -> OutcomeColumn:
+    """Read an outcome, of the kind that its content shows.
+
+    Where it must be `like` a saved model's, as for a site's first few patients, the event need not occur.
+    """
+    outcome, event, competing = roles.outcome, roles.event, roles.competing
+    *time, name = outcome_columns(outcome, table)
+    for column in (*time, name):
+        if column not in table and re.search(r"[(=<>*/]", column):
+            raise InputError(
+                f"There is no column {column!r} in {table.name}, and an outcome cannot be an expression. Add "
+                f"it to the data as a column, or name the value that is the event with {option('event')}."
+            )
+    if competing not in (None, *_COMPETING):
+        raise InputError(f"{option('competing')} must be 'censor' or 'composite', not {competing!r}.")
+    if competing and not time:
+        raise InputError(f"{option('competing')} is for a time-to-event outcome, Surv(time, status).")
+    if roles.continuous or isinstance(like, Continuous):
+        if time or event is not None:
+            raise InputError(f"{option('continuous')} does not go with an event or a time to an event.")
+        numbers = read_numbers(table, name)
+        return OutcomeColumn(Continuous(numbers.values), notes=numbers.notes)
+
+    found = try_numbers(table, name)
+    binary = isinstance(found, Numbers) and bool((np.isin(found.values, (0, 1)) | found.missing).all())
+    if isinstance(found, Numbers) and binary and (event is None or event.lower() in TRUE | {"1"}):
+        status = OutcomeColumn(Binary(found.values), "1", found.notes)
+    elif like is None and event is None and not time and _is_measurement(found, table, name):
+        assert isinstance(found, Numbers)
+        return OutcomeColumn(Continuous(found.values), notes=found.notes)
+    else:
+        labels = read_labels(
+            table, name, levels=[event] if like is not None and event else [], role="outcome"
+        )
+        if time and len(labels.levels) > _MOST_STATUSES:
+            raise InputError(
+                f"{table.where(name)} has {len(labels.levels):,} values, too many for a status. The order is "
+                "Surv(time, status)."
+            )
+        if time and competing is None and len(labels.levels) > 2:
+            raise InputError(
+                f"{table.where(name)} has the values {listed(map(repr, labels.levels))}, so there may be a "
+                f"competing event. Say how to treat it with {option('competing')}: 'composite' counts any "
+                f"event; 'censor' counts the one that {option('event')} names and takes the others as "
+                "censoring, which gives the risk if they could not happen."
+            )
+        event = _event_level(labels, table, name, event, binary, competing, must_occur=like is None)
+        status = _status(labels, table, name, event, competing)
+    if not time:
+        return status
+
+    follow_up = read_numbers(table, time[0])
+    if (negative := follow_up.values < 0).any():
+        raise InputError(
+            f"{table.where(time[0])} has a negative follow-up time in {rows_phrase(negative)}, such as "
+            f"{follow_up.values[negative][0]:g}. Correct it, or declare it missing with {option('na')}."
+        )
+    blank = like if isinstance(like, TimeToEvent) else TimeToEvent.blank()
+    y = np.where(follow_up.missing, np.nan, status.outcome.y)
+    followed = replace(blank, y=y, follow_up=follow_up.values)
+    return OutcomeColumn(followed, status.event_label, status.notes + follow_up.notes)
+
+
+def _is_measurement(found: Numbers | Text, table: Table, name: str) -> bool:
+    """Whether an outcome for which no event is named is continuous."""
+    if isinstance(found, Text):
+        if found.numeric.any() and found.mostly_numbers:
+            raise found.refusal(table, name)
+        return False
+    if all_labelled(table, name, found):
+        return False
+    known = found.values[~found.missing]
+    nearly_binary = ((known == 0) | (known == 1)).mean() > 0.9
+    if not nearly_binary and len(pd.unique(known[:1000])) > _FEW_VALUES:
+        return True
+    values = np.unique(known)
+    if len(values) <= 2:
+        return False
+    # 0, 1 and 9, or 0, 1 and 2, is far more often a coded outcome than a measurement.
+    ordinary = values[(values >= 0) & (values < 7)]
+    coded = nearly_binary or len(values) == 3 or (len(values) <= _FEW_VALUES and len(ordinary) == 2)
+    if coded and 1 in values and (values % 1 == 0).all() and len(known) > 2 * len(values):
+        raise InputError(
+            f"{table.where(name)} has the values {listed(f'{value:g}' for value in values)}. Declare any "
+            f"code for missing with {option('na')}. To predict one value against the rest, name it with "
+            f"{option('event')}. If it is a measurement, say so with {option('continuous')}."
+        )
+    return True
+
+
+def _event_level(
+    labels: Categories,
+    table: Table,
+    name: str,
+    event: str | None,
+    binary: bool,
+    competing: str | None,
+    must_occur: bool,
+) -> str | None:
+    """The level that is the event; None for a composite of all events."""
+    values = listed(map(repr, labels.levels))
+    if not labels.levels:
+        return event
+    if event is None:
+        if competing == "composite":
+            return None
+        if must_occur and len(labels.levels) == 1:
+            raise constant_outcome(table, name, values)
+        raise InputError(
+            f"{table.where(name)} has the values {values}. Say which is the event with {option('event')}."
+        )
+    value_labels = table.value_labels.get(table.find(name), {})
+    spellings = [event, *(label for code, label in value_labels.items() if code in (event, as_number(event)))]
+    if binary and event.lower() in FALSE | {"0"}:
+        spellings += ["0", *FALSE]
+    if level := next(filter(None, match_labels(spellings, labels.levels)), None):
+        return level
+    if not must_occur and len(labels.levels) <= 1:
+        return event
+    raise InputError(
+        f"{table.where(name)} never has the value {event!r} that {option('event')} names. It has {values}."
+    )
+
+
+def _status(
+    labels: Categories, table: Table, name: str, event: str | None, competing: str | None
+) -> OutcomeColumn:
+    is_event = np.array([level == event for level in labels.levels], dtype=bool)
+    others = listed(repr(level) for level in labels.levels if level != event)
+    notes = labels.notes
+    if competing == "composite":
+        is_event = ~_censoring_levels(labels, table, name)
+        event = " or ".join(np.array(labels.levels)[is_event])
+        notes += (StudyNote.COMPOSITE_EVENT(column=name, events=event),)
+    elif competing and len(labels.levels) > 2:
+        notes += (StudyNote.COMPETING_CENSORED(column=name, event=str(event), others=others),)
+    elif len(labels.levels) > 1:
+        notes += (StudyNote.EVENT(column=name, event=str(event), others=others),)
+    return OutcomeColumn(Binary(np.append(is_event, np.nan)[labels.codes]), event, notes)
+
+
+def _censoring_levels(labels: Categories, table: Table, name: str) -> Bools:
+    zero = table.value_labels.get(table.find(name), {}).get(0, "0")
+    words = (level.lower() for level in labels.levels)
+    censored = np.array([word in ("0", zero.lower(), "alive") or word.startswith("censor") for word in words])
+    if not censored.any():
+        raise InputError(
+            f"{table.where(name)} has the values {listed(map(repr, labels.levels))}, and a composite outcome "
+            "needs to know which is censoring. Code censoring as 0 or 'censored'."
+        )
+    return censored
+
+
+def constant_outcome(table: Table, name: str, value: str) -> InputError:
+    return InputError(
+        f"{table.where(name)} is {value} in every row that has an outcome. "
+        "A constant outcome cannot be predicted: check that this is the right column."
+    )

@@ -1,0 +1,1 @@
+"""What a run was told to do, and what it found."""

@@ -1,0 +1,118 @@
+"""The single values of a result, as results.json holds them under `facts`."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from sitefold.outcomes.outcome import Kind
+from sitefold.storage.values import Number, Record, StoredNote
+
+Stage = Literal["input", "left_out", "analysed", "untested", "tested", "final"]
+_STAGE_WORDS: dict[Stage, str] = {
+    "input": "in the input",
+    "left_out": "left out",
+    "analysed": "analysed",
+    "untested": "never tested",
+    "tested": "tested",
+    "final": "in the final model",
+}
+
+
+class Step(Record):
+    """A line of the flow of rows."""
+
+    stage: Stage
+    rows: int
+    reason: str = ""
+
+    @property
+    def words(self) -> str:
+        return ": ".join(filter(None, [_STAGE_WORDS[self.stage], self.reason]))
+
+
+class StudyFacts(Record):
+    data: str
+    outcome: str
+    outcome_column: str
+    outcome_kind: Kind
+    event_label: str | None
+    horizon: str | None
+    rows: int
+    events: int | None
+    patients: int | None
+    sites: int | None
+    input_sites: int | None
+    time_span: tuple[str, str] | None
+    dated: bool
+
+
+class DesignFacts(Record):
+    target: str
+    folds: int
+    description: str
+
+
+class SizeFacts(Record):
+    """Riley's minimum, beside the smallest training set."""
+
+    parameters: int
+    needed_rows: int
+    needed_events: int | None
+    note: str
+    smallest_fold: str
+    rows: int
+    events: int | None
+
+
+class OptimiserFacts(Record):
+    method: str
+    converged: bool
+    steps: int
+    nodes: int
+    remaining: Number
+
+
+class ModelFacts(Record):
+    """`method` and `oversamples` are as in `Candidate`. docs/measures.md describes the facts of the measures."""
+
+    method: str
+    oversamples: str | None
+    zero_effects: bool
+    settings: dict[str, str] = Field(default_factory=dict)
+    loglik: Number = None
+    optimiser: OptimiserFacts | None = None
+
+    level: float
+    unit: Literal["site", "patient", "row"]
+    units: int
+    rows: int
+    events: int | None
+    sites: int
+    two_stage_shown: bool
+    two_stage_note: str
+    baseline: dict[str, Number]
+    sites_with_curves: int
+    site_sd: Number = None
+    site_icc: Number = None
+    notes: list[StoredNote]
+
+    clip_bound: float | None = None
+    clipped_rows: int = 0
+    horizon: float | None = None
+    censored_before_horizon: int = 0
+    largest_censoring_weight: Number = None
+    short_follow_up_sites: int = 0
+    short_follow_up_rows: int = 0
+
+
+class Facts(StudyFacts):
+    """The first of `models` leads the report, and is the final model. Given predictions have no `design`."""
+
+    flow: tuple[Step, ...]
+    models: dict[str, ModelFacts]
+    design: DesignFacts | None = None
+    sample_size: SizeFacts | None = None
+    earlier_primaries: tuple[str, ...] = ()
+
+    def rows_at(self, stage: Stage) -> int:
+        return sum(step.rows for step in self.flow if step.stage == stage)

@@ -1,0 +1,101 @@
+"""The plan: every choice that decides the results, fixed before any fit."""
+
+import ast
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import tomli_w
+
+from sitefold.features.formula import split_formula
+from sitefold.options.analysis import Choices
+from sitefold.options.data import Roles
+from sitefold.options.option import Many, One, Option, from_record, values_of
+from sitefold.storage.migrations import FORMAT
+from sitefold.storage.reading import read_stored
+
+WrittenGrid = dict[str, list[bool | int | float | str]]
+
+
+def written_grids(tune: Any) -> WrittenGrid | list[WrittenGrid]:
+    """TOML has no None or tuple, so such a setting is kept as Python writes it."""
+    grids = [
+        _each_value(grid, _setting_text)
+        for grid in ([tune or {}] if isinstance(tune or {}, Mapping) else tune)
+    ]
+    return grids[0] if len(grids) == 1 else grids
+
+
+def _each_value(grid: Mapping[str, Any], change: Callable[[Any], Any]) -> dict[str, list[Any]]:
+    return {name: [change(value) for value in values] for name, values in grid.items()}
+
+
+def _setting_text(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, int | float | str) else repr(value)
+
+
+def _setting(written: Any) -> Any:
+    if isinstance(written, str) and written.startswith(("None", "(", "[", "{")):
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError):
+            return ast.literal_eval(written)
+    return written
+
+
+@dataclass(kw_only=True)
+class Subject:
+    """What a plan is for. It comes from the study, and from the main arguments of a call."""
+
+    data: One[str | None] = Option(None, "The data file.")
+    data_sha256: One[str | None] = Option(None, "Its digest, or that of a frame.")
+    formula: One[str | None] = Option(None, "The outcome and the predictors.")
+    model: Many[str, str] = Option(None, "The models' names.")
+    prediction: Many[str, str] = Option(None, "Columns of predictions made elsewhere.")
+    estimators: One[dict[str, str]] = Option(
+        None, "Python objects, described for the record and never rebuilt."
+    )
+    tune: One[WrittenGrid | list[WrittenGrid]] = Option(None, "The settings tried.", {})
+    versions: One[dict[str, str]] = Option(None, "Of the software, for the record.")
+
+
+@dataclass(kw_only=True)
+class Plan(Choices, Subject):
+    """The content of plan.toml. Each key is the option of the same name; docs/formats.md lists them."""
+
+    study: Roles
+
+    @classmethod
+    def read(cls, path: str | Path) -> Self:
+        return read_stored(path, "plan", cls.from_record)
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        study, formula = record.get("study", {}), record.get("formula")
+        if isinstance(study, dict) and isinstance(formula, str) and (outcome := split_formula(formula)[0]):
+            study = {"outcome": outcome} | study
+        options = {name: value for name, value in record.items() if name not in ("format", "study")}
+        return from_record(cls, options, study=from_record(Roles, study))
+
+    def to_record(self) -> dict[str, Any]:
+        return {"format": FORMAT, "study": values_of(self.study)} | values_of(self)
+
+    def grids(self) -> list[dict[str, list[Any]]]:
+        """`tune` as scikit-learn takes it."""
+        written = self.tune if isinstance(self.tune, list) else [self.tune]
+        return [_each_value(grid, _setting) for grid in written] if self.tune else []
+
+    def toml(self) -> bytes:
+        def filled_in(table: dict[str, Any]) -> dict[str, Any]:
+            kept = {
+                key: value
+                for key, value in table.items()
+                if value not in (None, (), {}) and value is not False
+            }
+            return {
+                key: filled_in(value) if isinstance(value, dict) else value for key, value in kept.items()
+            }
+
+        return tomli_w.dumps(filled_in(self.to_record())).encode()

@@ -1,0 +1,61 @@
+"""The tables that a result can hold, besides its summary, sites, folds and predictions."""
+
+from collections.abc import Mapping
+from typing import Literal, cast, get_args
+
+import pandas as pd
+
+# A mean of fewer rows than this would come close to showing one patient's value.
+FEWEST_SHOWN = 5
+
+# The points of figures, and tables that the report prints whole, are saved as CSV only with the figures.
+Backing = Literal[
+    "calibration_curve",
+    "calibration_groups",
+    "site_calibration_curves",
+    "distribution",
+    "site_decision_curves",
+    "picture",
+    "flow",
+    "readings",
+    "correct_marginal",
+    "concordance",
+]
+TableName = Literal[
+    Backing,
+    "decision_curve",
+    "comparison",
+    "characteristics",
+    "extrapolation",
+    "coefficients",
+    "marginal_coefficients",
+    "parameters",
+    "site_effects",
+    "assumptions",
+    "site_facts",
+    "settings",
+    "fit_notes",
+    "targets",
+    "optimism",
+    "local_updates",
+]
+
+
+def known_tables(tables: Mapping[str, pd.DataFrame]) -> dict[TableName, pd.DataFrame]:
+    """Those that have rows. A name that is not listed here is a fault of the program."""
+    assert set(tables) <= set(get_args(TableName)), set(tables) - set(get_args(TableName))
+    return {cast(TableName, name): table for name, table in tables.items() if len(table)}
+
+
+def by_model(frames: Mapping[str, pd.DataFrame], column: str = "model") -> pd.DataFrame:
+    stacked = pd.concat([frame.assign(**{column: name}) for name, frame in frames.items()], ignore_index=True)
+    return stacked[[column, *stacked.columns.drop(column)]]
+
+
+def stacked_tables(tables: Mapping[str, Mapping[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
+    """From tables by model and name to one table for each name."""
+    names = dict.fromkeys(name for some in tables.values() for name in some)
+    return {
+        name: by_model({model: some[name] for model, some in tables.items() if name in some})
+        for name in names
+    }

@@ -1,0 +1,60 @@
+"""Reading a stored file: its version, its migration to today's format, and clear refusals. No code is run."""
+
+import json
+import platform
+import tomllib
+from collections.abc import Callable
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import ValidationError
+
+from sitefold.errors import InputError
+from sitefold.storage.migrations import FORMAT, migrated
+
+Loaded = TypeVar("Loaded")
+Noun = Literal["plan", "model", "results"]
+
+
+@cache
+def versions() -> dict[str, str]:
+    packages = ("sitefold", "numpy", "scipy", "pandas", "numba", "scikit-learn", "formulaic")
+    return {name: version(name) for name in packages} | {"python": platform.python_version()}
+
+
+def read_stored(path: str | Path, noun: Noun, load: Callable[[dict[str, Any]], Loaded]) -> Loaded:
+    """`load` gets the content in today's format, and raises a ValueError if it is not valid."""
+    parse = tomllib.loads if noun == "plan" else json.loads
+    try:
+        content = parse(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged, or is not a sitefold {noun} file: {error}.") from None
+    found = content.get("format") if isinstance(content, dict) else None
+    if not isinstance(found, int) or found < 1:
+        raise InputError(f"{path} is not a sitefold {noun} file: it lacks 'format = {FORMAT}'.")
+    if found > FORMAT:
+        raise InputError(
+            f"{path} has format {found}, from a newer sitefold. This one reads {noun} files up to "
+            f"format {FORMAT}. Upgrade sitefold."
+        )
+    try:
+        return load(migrated(noun, content))
+    except ValueError as error:
+        problem = _first_fault(error) if isinstance(error, ValidationError) else error
+        raise InputError(f"{path} is damaged, or is not a valid sitefold {noun} file. {problem}") from None
+
+
+def _first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    where = ".".join(part for part in map(str, fault["loc"]) if part.isidentifier())
+    if fault["type"] == "extra_forbidden":
+        return f"There is no setting {where!r}. Check its spelling."
+    if fault["type"] == "missing":
+        return f"{where!r} is missing."
+    if fault["type"] == "value_error":
+        return f"{where and where + ': '}{fault['ctx']['error']}"
+    return f"{where} is {repr(fault['input'])[:60]}. {fault['msg']}."

@@ -1,0 +1,80 @@
+"""Tables, notes and numbers as the stored formats hold them."""
+
+import math
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from pydantic import AfterValidator, BaseModel, ConfigDict, PlainSerializer, PlainValidator, SerializationInfo
+
+from sitefold.notes.note import Note, Value
+
+SENTENCES = "sentences"
+"""The context in which a record's notes are dumped as plain sentences."""
+_COLUMN_TYPES = {"number": "float64", "integer": "int64", "boolean": "bool", "text": "str"}
+
+
+def _plain_column(column: pd.Series) -> dict[str, Any]:
+    column = column.infer_objects()
+    name = {"f": "number", "i": "integer", "u": "integer", "b": "boolean"}.get(column.dtype.kind, "text")
+    column = column.astype("str") if name == "text" else column
+    values = column.astype(object).where(column.notna(), None)
+    if name == "number":
+        values = values.mask(column == np.inf, "inf").mask(column == -np.inf, "-inf")
+    return {"type": name, "values": values.tolist()}
+
+
+def _column(type: str, values: list[Any]) -> pd.Series:
+    gappy = {"integer": "Int64", "boolean": "boolean"} if None in values else {}
+    return pd.Series(values, dtype=object).astype((_COLUMN_TYPES | gappy)[type])  # type: ignore[call-overload,no-any-return]
+
+
+def _frame(table: Any) -> pd.DataFrame:
+    if isinstance(table, pd.DataFrame):
+        return table
+    try:
+        columns = {name: _column(**column) for name, column in table.items()}
+    except (AttributeError, KeyError, TypeError) as error:
+        raise ValueError("not a table of typed columns") from error
+    return pd.DataFrame(columns)
+
+
+Frame = Annotated[
+    pd.DataFrame,
+    PlainValidator(_frame),
+    PlainSerializer(lambda frame: {str(name): _plain_column(frame[name]) for name in frame}),
+]
+
+
+class Record(BaseModel):
+    """Plain data, whose fields are a stored format. Changing one takes a migration."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True, from_attributes=True
+    )
+
+
+class _NoteRecord(Record):
+    code: str
+    values: dict[str, Value]
+    text: str
+
+
+def _note(given: Any) -> Note:
+    if isinstance(given, Note):
+        return given
+    record = _NoteRecord.model_validate(given)
+    return Note(record.text, record.code, record.values)
+
+
+def _plain_note(note: Note, info: SerializationInfo) -> Any:
+    return (
+        str(note)
+        if info.context == SENTENCES
+        else {"code": note.code, "values": note.values, "text": str(note)}
+    )
+
+
+StoredNote = Annotated[Note, PlainValidator(_note), PlainSerializer(_plain_note)]
+# JSON has no NaN or infinity.
+Number = Annotated[float | None, AfterValidator(lambda x: x if x is not None and math.isfinite(x) else None)]

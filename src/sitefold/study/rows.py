@@ -1,0 +1,97 @@
+"""Rows as arrays: all that fits and measures know of the data. No table or patient id goes further than this."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from sitefold.arrays import Bools, Floats, Ints
+from sitefold.columns.labels import Categories
+from sitefold.columns.numbers import Numbers
+from sitefold.outcomes.outcome import Outcome
+from sitefold.study.study import Study
+
+
+class Encoded(NamedTuple):
+    """A model's matrix for some rows, where it is at hand, and what made it."""
+
+    encoding: object
+    matrix: Floats
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """A column stands in both mappings where a formula uses it both ways."""
+
+    numbers: dict[str, Floats]
+    categories: dict[str, Categories]
+    rows: Ints  # 1-based input rows, for messages
+    encoded: Encoded | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: Ints) -> Self:
+        return type(self)(
+            {name: values[rows] for name, values in self.numbers.items()},
+            {name: replace(column, codes=column.codes[rows]) for name, column in self.categories.items()},
+            self.rows[rows],
+        )
+
+    def only(self, names: Sequence[str]) -> Self:
+        wanted = set(names)
+        return type(self)(
+            {name: values for name, values in self.numbers.items() if name in wanted},
+            {name: column for name, column in self.categories.items() if name in wanted},
+            self.rows,
+        )
+
+    def columns(self) -> dict[str, Numbers | Categories]:
+        return {**{name: Numbers(values) for name, values in self.numbers.items()}, **self.categories}
+
+    def missing(self, name: str) -> Bools:
+        return np.isnan(self.numbers[name]) if name in self.numbers else self.categories[name].codes < 0
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A study, or a resample of it.
+
+    `clusters` has each row's code at each declared level ("site", "patient"), and `origin` its place in the study.
+    """
+
+    outcome: Outcome
+    predictors: Predictors
+    clusters: Mapping[str, Ints]
+    origin: Ints
+    time: Floats | None = None
+    site_labels: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, study: Study, predictors: Predictors) -> Self:
+        clusters = {level: ids.codes for level, ids in study.clusters.items()}
+        labels = () if study.site is None else tuple(study.site.levels)
+        return cls(study.outcome, predictors, clusters, np.arange(study.n), study.time, labels)
+
+    def __len__(self) -> int:
+        return len(self.origin)
+
+    def take(self, rows: Ints) -> Self:
+        return replace(
+            self,
+            outcome=self.outcome.take(rows),
+            predictors=self.predictors.take(rows),
+            clusters={level: codes[rows] for level, codes in self.clusters.items()},
+            origin=self.origin[rows],
+            time=None if self.time is None else self.time[rows],
+        )
+
+    def codes(self, level: str | None, rows: Ints | slice = slice(None)) -> Ints | None:
+        """Some rows' clusters; None if there is no such level."""
+        return self.clusters[level][rows] if level in self.clusters and level is not None else None
+
+    @cached_property
+    def cluster_sizes(self) -> dict[str, Ints]:
+        return {level: np.bincount(codes) for level, codes in self.clusters.items()}

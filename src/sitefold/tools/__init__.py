@@ -1,0 +1,1 @@
+"""Jobs that need no study: metrics as functions, pooling, and the simulation."""

@@ -1,0 +1,145 @@
+"""The folds' predictions together."""
+
+from collections import defaultdict
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from sitefold.arrays import Floats, Ints
+from sitefold.errors import counted, listed
+from sitefold.measures.inference.intervals import training_noise
+from sitefold.measures.scored import Scored
+from sitefold.models.prediction import Predicted
+from sitefold.notes.design import DesignNote
+from sitefold.notes.fits import FitNote
+from sitefold.notes.note import Note
+from sitefold.validation.folds import FoldResult
+from sitefold.validation.job import Job
+
+
+class HeldOut:
+    """In the order of the input rows, one repeat after another."""
+
+    def __init__(self, job: Job, results: list[FoldResult]) -> None:
+        self.job, self.results = job, results
+        sizes = [len(result.test) for result in results]
+        rows = np.concatenate([result.test for result in results])
+        repeat = np.repeat([result.repeat for result in results], sizes)
+        order = np.argsort(repeat * len(job.rows) + rows, kind="stable")
+        self.rows = rows[order]
+        self.fold = np.repeat(np.arange(len(results)), sizes)[order]
+        self.predicted = {
+            name: Predicted(
+                np.concatenate([result.predicted[name].values for result in results])[order],
+                np.concatenate([result.predicted[name].kinds for result in results])[order],
+            )
+            for name in results[0].predicted
+        }
+
+    @cached_property
+    def scored(self) -> dict[str, Scored]:
+        return {
+            name: self._scored(self.rows, self.fold, each.values) for name, each in self.predicted.items()
+        }
+
+    def _scored(self, rows: Ints, fold: Ints, values: Floats) -> Scored:
+        job, design = self.job, self.job.rules.design
+        return Scored(
+            job.rows.outcome.take(rows),
+            values,
+            np.array([each.baseline for each in self.results])[fold]
+            if job.baseline is None
+            else job.baseline[rows],
+            site=job.rows.codes("site", rows),
+            site_labels=job.rows.site_labels,
+            patient=job.rows.codes("patient", rows),
+            row=rows if design.repeats > 1 else None,
+            new_sites=design.holds_out_sites,
+            fitted=job.learns,
+            training_noise=self._training_noise,
+        )
+
+    @cached_property
+    def _training_noise(self) -> float:
+        """It cancels where folds take turns, so only designs in time need the pass over their folds."""
+        design = self.job.rules.design
+        if not design.temporal:
+            return 0.0
+        return training_noise(((fold.train, fold.test) for fold in design), design.final_rows())
+
+    def updated_locally(self) -> tuple[dict[tuple[str, int], Scored], list[Note]]:
+        """By method and number of local patients, for the methods that every fold's model allows."""
+        local = [result.local for result in self.results if result.local is not None]
+        keys = [key for key in local[0].values if all(key in each.values for each in local)]
+        rows = np.concatenate([each.rows for each in local])
+        fold = np.repeat(np.arange(len(local)), [len(each.rows) for each in local])
+        scored = {
+            key: self._scored(rows, fold, np.concatenate([each.values[key] for each in local]))
+            for key in keys
+        }
+        notes = [
+            DesignNote.LOCAL_UPDATING(
+                rows=len(pd.unique(rows)),
+                used=scored[keys[0]].site_count,
+                sites=len(self.job.rows.site_labels),
+                patients=max(self.job.plan.local_patients),
+            )
+        ]
+        if refused := sum(each.refused[key] for each in local for key in keys):
+            notes.append(DesignNote.UPDATES_REFUSED(updates=refused))
+        return scored, notes
+
+    def table(self) -> pd.DataFrame:
+        """predictions.csv: one block of rows for each model."""
+        count, parts = len(self.predicted), self.predicted.values()
+        joined = Predicted(
+            np.concatenate([p.values for p in parts]), np.concatenate([p.kinds for p in parts])
+        )
+        names = pd.Index([result.name for result in self.results if self.job.learns], dtype="str")
+        (_, y), *others = self.job.rows.outcome.take(self.rows).arrays().items()
+        columns = {
+            "row": np.tile(self.job.rows.predictors.rows[self.rows], count),
+            "fold": pd.Categorical.from_codes(
+                np.tile(self.fold if len(names) else self.fold - 1, count), names
+            ),
+            "model": pd.Categorical.from_codes(
+                np.repeat(np.arange(count, dtype=np.int16), len(self.rows)), pd.Index(list(self.predicted))
+            ),
+            "outcome": np.tile(y, count),
+            "prediction": joined.values,
+            "kind": joined.kind_names(),
+        }
+        return pd.DataFrame(columns | {name: np.tile(values, count) for name, values in others}, copy=False)
+
+    def settings(self) -> pd.DataFrame:
+        rows = [
+            (model, result.name, setting, value)
+            for result in self.results
+            for model, settings in result.settings.items()
+            for setting, value in settings.items()
+        ]
+        return pd.DataFrame(rows, columns=["model", "fold", "setting", "value"])
+
+    def fit_notes(self) -> pd.DataFrame:
+        rows = [
+            (model, r.name, str(note))
+            for r in self.results
+            for model, notes in r.notes.items()
+            for note in notes
+        ]
+        return pd.DataFrame(rows, columns=["model", "fold", "note"])
+
+    def notes(self) -> list[Note]:
+        """Unseen categories, then each note on a fit once, with the folds that it holds for."""
+        folds: dict[tuple[str, Note], list[str]] = defaultdict(list)
+        for result in self.results:
+            for model, notes in result.notes.items():
+                for note in notes:
+                    folds[model, note].append(result.name)
+        grouped = [note for result in self.results for note in result.unseen]
+        for (model, note), names in folds.items():
+            everywhere = len(names) == len(self.results)
+            where = "every fold" if everywhere else f"{counted(len(names), 'fold')} ({listed(names, most=4)})"
+            grouped.append(FitNote.IN_FOLDS(model=model, folds=where, note=str(note), cause=note.code))
+        return grouped

@@ -1,0 +1,158 @@
+"""Running an analysis: folds, final models, measures, and whatever else the plan asks for."""
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from sitefold.deploy.model import Model
+from sitefold.measures.evaluate import Evaluation, evaluate, summary_of
+from sitefold.measures.inference.compare import compare
+from sitefold.measures.scored import Scored
+from sitefold.notes.fits import FitNote
+from sitefold.notes.note import Note
+from sitefold.results.facts import DesignFacts, Facts, ModelFacts
+from sitefold.results.results import Results, Topic
+from sitefold.results.tables import by_model, known_tables, stacked_tables
+from sitefold.validation.analysis import Analysis
+from sitefold.validation.describe import characteristics, flow, size_facts, study_facts
+from sitefold.validation.final import FinalFit, fit_final
+from sitefold.validation.folds import run_fold
+from sitefold.validation.held_out import HeldOut
+from sitefold.validation.job import Job
+from sitefold.validation.optimism import optimism
+from sitefold.validation.workers import Workers, run_all
+
+_FOLD_COLUMNS = ["fold", "n_train", "n_test", "events_train", "events_test"]
+Tables = dict[str, pd.DataFrame]
+
+
+def run_analysis(analysis: Analysis, workers: Workers) -> Results:
+    study, job, plan = analysis.study, analysis.job, analysis.plan
+    audit = analysis.audit if job.learns else None
+    finals, held_out = _train(job, workers, with_finals=True)
+    evaluations = _evaluate(job, held_out, workers)
+    tables = stacked_tables(
+        {name: {"summary": e.summary, "sites": e.sites, **e.tables} for name, e in evaluations.items()}
+    )
+    summary, sites = tables.pop("summary"), tables.pop("sites")
+    if len(job.candidates) > 1:
+        tables["comparison"] = compare(held_out.scored, job.rules.primary, level=plan.level)
+
+    model = next((final.model for final in finals.values()), None)
+    steps = flow(study, job.rules.design.untested, None if model is None else model.n)
+    tables |= stacked_tables({name: final.model.tables for name, final in finals.items()}) | {
+        "flow": pd.DataFrame([(step.words, step.rows) for step in steps], columns=["step", "rows"]),
+        "characteristics": characteristics(study, analysis.predictors.columns()),
+        "readings": study.readings,
+    }
+    facts: dict[str, Any] = {"flow": steps, "models": _model_facts(held_out, evaluations, finals)}
+    notes: dict[Topic, list[Note]] = {"data": list(study.notes)}
+    if audit is not None and model is not None:
+        design = analysis.design
+        facts["design"] = DesignFacts(target=design.target, folds=len(design), description=design.description)
+        facts["sample_size"] = size_facts(study, len(model.columns), audit.folds)
+        notes |= {
+            "design": list(design.notes),
+            "audit": list(audit.notes),
+            "fits": _fit_notes(held_out, finals),
+        }
+        tables |= {"extrapolation": audit.extrapolation, "picture": audit.picture}
+        tables |= {"settings": held_out.settings(), "fit_notes": held_out.fit_notes()}
+    if analysis.others:
+        first = {
+            job.rules.design.target: by_model(
+                {job.candidates[0].name: next(iter(evaluations.values())).summary}
+            )
+        }
+        others = {other.rules.design.target: _first_summary(other, workers) for other in analysis.others}
+        tables["targets"] = by_model(first | others, "target")
+    if plan.local_patients:
+        updated, on_updates = held_out.updated_locally()
+        notes["design"] += on_updates
+        parts = [
+            _summary(job, scored).assign(method=method, patients=n) for (method, n), scored in updated.items()
+        ]
+        tables["local_updates"] = pd.concat(parts, ignore_index=True)
+    return Results(
+        plan=plan,
+        summary=summary,
+        sites=sites,
+        folds=pd.DataFrame(columns=_FOLD_COLUMNS) if audit is None else audit.folds,
+        tables=known_tables(tables | _on_final_models(analysis, job, workers)),
+        facts=Facts(**dict(study_facts(study)), **facts),
+        notes=notes,
+        predictions=held_out.table(),
+        model=model,
+    )
+
+
+def run_fit(analysis: Analysis, workers: Workers) -> Model:
+    job = replace(analysis.job, candidates=analysis.job.candidates[:1])
+    model = run_all(fit_final, job, [0], workers, stage="Final model")[0].model
+    return replace(model, tables=model.tables | _on_final_models(analysis, job, workers))
+
+
+def _on_final_models(analysis: Analysis, job: Job, workers: Workers) -> Tables:
+    tables = {} if analysis.site_facts is None else {"site_facts": analysis.site_facts}
+    return tables | ({"optimism": optimism(job, workers)} if job.plan.bootstrap else {})
+
+
+def _train(job: Job, workers: Workers, *, with_finals: bool) -> tuple[dict[str, FinalFit], HeldOut]:
+    learning = [index for index, each in enumerate(job.candidates) if with_finals and each.learner.learns]
+    finals = [(fit_final, index) for index in learning]
+    folds = [(run_fold, index) for index in range(len(job.rules.design))]
+    if job.needs_processes(len(folds) + 1) or workers.scheduler:
+        done = run_all(_task, job, [*finals, *folds], workers, stage="Folds", processes=True)
+    else:
+        # The final models come first, each on all cores: the folds start from their solutions.
+        done = [run_all(_task, job, [final], workers, stage="Final model")[0] for final in finals]
+        done += run_all(_task, job, folds, workers, stage="Folds")
+    job.cache.release()
+    return {final.model.name: final for final in done[: len(finals)]}, HeldOut(job, done[len(finals) :])
+
+
+def _task(job: Job, task: tuple[Any, int]) -> Any:
+    work, index = task
+    return work(job, index)
+
+
+def _evaluate(job: Job, held_out: HeldOut, workers: Workers) -> dict[str, Evaluation]:
+    def one(_: None, scored: Scored) -> Evaluation:
+        return evaluate(scored, level=job.plan.level, seed=job.plan.seed, thresholds=job.plan.threshold)
+
+    here = Workers(1, progress=workers.progress)
+    found = run_all(one, None, list(held_out.scored.values()), here, stage="Measuring")
+    return dict(zip(held_out.scored, found, strict=True))
+
+
+def _model_facts(
+    held_out: HeldOut, evaluations: dict[str, Evaluation], finals: dict[str, FinalFit]
+) -> dict[str, ModelFacts]:
+    return {
+        each.name: ModelFacts(
+            method=each.method,
+            oversamples=each.oversamples,
+            zero_effects=held_out.predicted[each.name].has("zero"),
+            **evaluations[each.name].facts,
+            **(finals[each.name].facts if each.name in finals else {}),
+        )
+        for each in held_out.job.candidates
+    }
+
+
+def _fit_notes(held_out: HeldOut, finals: dict[str, FinalFit]) -> list[Note]:
+    return held_out.notes() + [
+        FitNote.IN_FINAL_MODEL(model=name, note=str(note), cause=note.code)
+        for name, final in finals.items()
+        for note in final.model.notes
+    ]
+
+
+def _first_summary(job: Job, workers: Workers) -> pd.DataFrame:
+    scored = _train(job, workers, with_finals=False)[1].scored
+    return by_model({name: _summary(job, each) for name, each in scored.items()})
+
+
+def _summary(job: Job, scored: Scored) -> pd.DataFrame:
+    return summary_of(scored, level=job.plan.level, seed=job.plan.seed)
