@@ -11,6 +11,7 @@ from timing import SHARED_DATA, best_time, print_header, print_row
 from sitefold.designs.audit.audit import audit
 from sitefold.designs.design import make_design
 from sitefold.designs.splitters import NewPatientSplit
+from sitefold.options.analysis import Splitting
 from sitefold.study.study import Study
 
 
@@ -27,14 +28,13 @@ def grouped(n_rows=500_000, n_groups=100_000, folds=5):
         print_row([type(splitter).__name__, f"{seconds:.3f}", np.ptp(events), np.ptp(sizes)])
 
 
-def time_design(title, study, names, runs, **options):
+def time_design(title, study, names, runs, target=None, **options):
     predictors = {name: study.predictor(name) for name in names}
-    strata, events = study.y.astype(np.intp), study.y == 1
-    making, design = best_time(lambda: make_design(study, strata, **options), runs)
+    making, design = best_time(lambda: make_design(study, Splitting(**options), target), runs)
     listing, _ = best_time(lambda: sum(len(fold.test) for fold in design), runs)
-    auditing, _ = best_time(lambda: audit(study, design, predictors, events), runs)
+    auditing, _ = best_time(lambda: audit(study, design, predictors), runs)
     tracemalloc.start()
-    audit(study, [design[0], design[-1]], predictors, events)
+    audit(study, [design[0], design[-1]], predictors)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     print_header(title, "folds", "design, s", "all folds, s", "audit, s", "audit's peak, MB")

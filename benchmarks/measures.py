@@ -10,11 +10,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from sitefold.measures.kinds import BINARY
 from timing import SHARED_DATA, best_time, print_header, print_row
 
 from sitefold.measures.evaluate import evaluate
 from sitefold.measures.scored import Scored
+from sitefold.outcomes.binary import Binary
 from sitefold.tools.metrics import auc, bootstrap_auc
 
 PEER_RESAMPLES = 100
@@ -24,7 +24,9 @@ def stroke_trial():
     frame = pd.read_csv(SHARED_DATA / "ist_tidy.csv.gz").dropna(subset=["dead14", "EXPD14"])
     site, labels = pd.factorize(frame["HOSPNUM"])
     y = frame["dead14"].to_numpy(float)
-    return Scored(y, frame["EXPD14"].to_numpy(), np.full(len(y), y.mean()), site, list(map(str, labels)))
+    return Scored(
+        Binary(y), frame["EXPD14"].to_numpy(), np.full(len(y), y.mean()), site, list(map(str, labels))
+    )
 
 
 def made_up(rows, sites, patients=False):
@@ -33,7 +35,7 @@ def made_up(rows, sites, patients=False):
     site = patient % sites if patients else rng.integers(sites, size=rows)
     eta = rng.normal(-2, 1, rows)
     y = rng.random(rows) < expit(eta + rng.normal(0, 0.5, sites)[site])
-    return Scored(y, expit(eta), np.full(rows, y.mean()), site, list(map(str, range(sites))), patient)
+    return Scored(Binary(y), expit(eta), np.full(rows, y.mean()), site, list(map(str, range(sites))), patient)
 
 
 def bootstrap():
@@ -61,10 +63,10 @@ def one_auc():
 
 
 def everything(data, runs=3):
-    evaluate(BINARY, made_up(2000, 5, patients=True))
+    evaluate(made_up(2000, 5, patients=True))
     task = f"All measures, intervals and curves, {len(data):,} rows in {data.sites.count:,} sites"
     task += "" if data.patient is None else ", repeated patients"
-    return task, best_time(lambda: evaluate(BINARY, replace(data)), runs)[0], None
+    return task, best_time(lambda: evaluate(replace(data)), runs)[0], None
 
 
 CASES = {

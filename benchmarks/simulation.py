@@ -7,7 +7,7 @@ import subprocess
 
 from timing import SHARED_DATA, best_time, print_header, print_row
 
-from sitefold.tools.simulation import simulate
+from sitefold import simulate
 
 R_RUNS = 2
 

@@ -12,13 +12,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from sitefold.measures.kinds import KINDS
 from timing import best_time, print_header, print_row
 
 from sitefold.measures.scored import Scored
 from sitefold.models.sample import Sample
 from sitefold.models.survival.cox import fit_cox
 from sitefold.models.survival.frailty import fit_frailty
+from sitefold.outcomes.time_to_event import TimeToEvent
 
 # Rows, sites, predictors, and whether times are whole days.
 CASES = {
@@ -51,8 +51,8 @@ def in_r(task, X, status, site, time):
 
 def tasks(X, status, site, time):
     def concordance():
-        scored = Scored(status, X[:, 0], X[:, 0], follow_up=time, horizon=time.max())
-        return KINDS["time-to-event"].metrics["harrell_c"].value(scored)
+        scored = Scored(TimeToEvent(status, time, time.max()), X[:, 0], X[:, 0])
+        return TimeToEvent.metrics["harrell_c"].value(scored)
 
     return {
         "cox": lambda: fit_cox(Sample(X, status, follow_up=time), horizon=HORIZON).loglik,

@@ -14,11 +14,11 @@ import pandas as pd
 from coverage_designs import CELLS, CUTS
 from coverage_truth import Truth
 from joblib import Parallel, delayed
-from sitefold.measures.kinds import KINDS
 
 import sitefold as sf
 from sitefold.measures.inference.compare import compare
 from sitefold.measures.scored import Scored
+from sitefold.outcomes.kinds import KINDS
 
 MODES = ("score", "validate")
 TARGETS = {"confidence": 0.92, "prediction": 0.90, "comparison": 0.93}
@@ -168,9 +168,10 @@ def check_comparison(cell, frame, model, rival, fitted):
         "fitted": fitted,
     }
     models = {
-        name: Scored(frame["y"].to_numpy(), p.to_numpy(), **shared) for name, p in enumerate((model, rival))
+        name: Scored(kind(frame["y"].to_numpy()), p.to_numpy(), **shared)
+        for name, p in enumerate((model, rival))
     }
-    for row in compare(kind, models, kind.primary).to_dict("records"):
+    for row in compare(models, kind.key.primary).to_dict("records"):
         if kind.metrics[row["metric"]].ideal is None:
             yield record(
                 "comparison", row["metric"], row["scope"], row, 0.0, ("difference", "lower", "upper")

@@ -10,10 +10,10 @@ import sys
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from sitefold.measures.kinds import KINDS
 
 import sitefold as sf
 from sitefold.measures.scored import Scored
+from sitefold.outcomes.binary import Binary
 
 METRICS = ("auc", "log_loss", "brier", "slope", "citl")
 EFFECTS = np.array([0.8, 0.5, 0.3, 0, 0, 0])
@@ -39,8 +39,8 @@ def one(rng: np.random.Generator, cell: tuple[int, int, float], new: pd.DataFram
     )
     risks = model.equation.predict(model.equation.linear_predictor(new.filter(like="x").to_numpy())).values
     table = model.tables["optimism"].set_index("metric").loc[list(METRICS)]
-    scored = Scored(new["y"].to_numpy(), risks, risks)
-    return table.assign(truth=[KINDS["binary"].metrics[name].value(scored) for name in METRICS])
+    scored = Scored(Binary(new["y"].to_numpy()), risks, risks)
+    return table.assign(truth=[Binary.metrics[name].value(scored) for name in METRICS])
 
 
 def main(data_sets: int) -> None:

@@ -12,15 +12,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from scipy import stats
-from sitefold.measures.kinds import KINDS
 
 from sitefold.measures.inference.scopes import level_folds, measure
 from sitefold.measures.scored import Scored
 from sitefold.models.sample import Sample
 from sitefold.models.survival.cox import fit_cox
 from sitefold.models.survival.frailty import fit_frailty
+from sitefold.outcomes.time_to_event import TimeToEvent
 
-KIND = KINDS["time-to-event"]
 HORIZON, LEVEL, TYPES, COEF = 5.0, 0.95, 60, np.array([0.7, 0.5, -0.3])
 
 
@@ -71,9 +70,7 @@ class Rows:
         labels = [str(site) for site in range(len(self.types))]
         sites = {"site": self.site, "site_labels": labels} if len(labels) > 1 else {}
         baseline = np.broadcast_to(baseline, len(risk))
-        return Scored(
-            self.status, risk, baseline, follow_up=self.time, horizon=HORIZON, fitted=fitted, **sites
-        )
+        return Scored(TimeToEvent(self.status, self.time, HORIZON), risk, baseline, fitted=fitted, **sites)
 
     def sample(self):
         return Sample(self.X, self.status, self.site, follow_up=self.time)
@@ -94,7 +91,9 @@ def calibration(runs):
             }
             for name, risk in risks.items():
                 scored = new.scored(risk, 0.5)
-                values = {metric: KIND.metrics[metric].value(scored) for metric in ("oe", "citl", "slope")}
+                values = {
+                    metric: TimeToEvent.metrics[metric].value(scored) for metric in ("oe", "citl", "slope")
+                }
                 table.append({"variance": variance, "risk": name, **values})
     grouped = pd.DataFrame(table).groupby(["variance", "risk"], sort=False)
     return grouped.mean().map("{:.3f}".format) + grouped.sem().map(" ({:.3f})".format)
@@ -120,7 +119,7 @@ def _given_risks(world, rng, runs):
     population = world.population(rng)
     baseline = population.risk.mean()
     everyone = population.scored(population.risk, baseline)
-    truths = {name: measure(metric, everyone, None, LEVEL) for name, metric in KIND.metrics.items()}
+    truths = {name: measure(metric, everyone, None, LEVEL) for name, metric in TimeToEvent.metrics.items()}
     for _ in range(runs):
         if world.sites > 1:
             rows = world.draw(rng)
@@ -129,7 +128,7 @@ def _given_risks(world, rng, runs):
             rows = replace(rows, types=rows.types[:1])
         scored = rows.scored(rows.risk, baseline)
         for name, truth in truths.items():
-            found, by_type = measure(KIND.metrics[name], scored, None, LEVEL), truth.sites["estimate"]
+            found, by_type = measure(TimeToEvent.metrics[name], scored, None, LEVEL), truth.sites["estimate"]
             for scope in ("overall", "within_site")[: len(found.scopes)]:
                 row = found.scopes[scope]
                 yield scope, name, _covered(row.lower, row.upper, truth.scopes[scope].estimate)
@@ -153,14 +152,14 @@ def _cross_validated(world, rng, runs):
             train = rows.site != site
             fit = fit_frailty(sample, rows=train, start=final, inference=False, horizon=HORIZON)
             risk[~train] = fit.response.marginal(fit.linear_predictor(rows.X[~train]))
-            baseline[~train] = KIND.baseline(rows.status[train], rows.time[train], HORIZON)
+            baseline[~train] = TimeToEvent(rows.status[train], rows.time[train], HORIZON).baseline()
         new = population.scored(
             final.response.marginal(final.linear_predictor(population.X)),
-            KIND.baseline(rows.status, rows.time, HORIZON),
+            TimeToEvent(rows.status, rows.time, HORIZON).baseline(),
         )
         scored = rows.scored(risk, baseline, fitted=True)
-        levelled = level_folds(KIND, scored)
-        for name, metric in KIND.metrics.items():
+        levelled = level_folds(scored)
+        for name, metric in TimeToEvent.metrics.items():
             row = measure(metric, scored, levelled, LEVEL).scopes["overall"]
             yield "overall", name, _covered(row.lower, row.upper, metric.value(new))
 

@@ -11,11 +11,12 @@ import argparse
 
 import numpy as np
 from scipy.special import expit
-from sitefold.measures.kinds import BINARY, CONTINUOUS
 
 from sitefold.measures.inference.meta import two_stage, two_stage_warning
 from sitefold.measures.inference.sites import site_errors
 from sitefold.measures.scored import Scored
+from sitefold.outcomes.binary import Binary
+from sitefold.outcomes.continuous import Continuous
 
 SITES = (5, 10, 20, 50, 200)
 EVENTS = (2, 5, 10, 20, 50, 100, 200)
@@ -23,9 +24,9 @@ EVENTS = (2, 5, 10, 20, 50, 100, 200)
 
 def draw(rng, kind, sites, rows):
     x = rng.standard_normal(sites * rows)
-    prediction = expit(x - 1.65) if kind.risks else x
-    y = rng.random(len(x)) < prediction if kind.risks else x + rng.standard_normal(len(x))
-    return Scored(y, prediction, prediction, np.repeat(np.arange(sites), rows))
+    prediction = expit(x - 1.65) if kind is Binary else x
+    y = rng.random(len(x)) < prediction if kind is Binary else x + rng.standard_normal(len(x))
+    return Scored(kind(y), prediction, prediction, np.repeat(np.arange(sites), rows))
 
 
 def lowest_coverage(rng, kind, truth, sites, rows, runs):
@@ -45,10 +46,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=400)
     runs, rng = parser.parse_args().runs, np.random.default_rng(0)
-    auc = BINARY.metrics["auc"].value(draw(rng, BINARY, 1, 4_000_000))
+    auc = Binary.metrics["auc"].value(draw(rng, Binary, 1, 4_000_000))
     for kind, truth, rows_per_event in (
-        (BINARY, {"auc": auc, "citl": 0, "slope": 1, "oe": 1}, 5),
-        (CONTINUOUS, {"rmse": 1, "citl": 0, "slope": 1}, 1),
+        (Binary, {"auc": auc, "citl": 0, "slope": 1, "oe": 1}, 5),
+        (Continuous, {"rmse": 1, "citl": 0, "slope": 1}, 1),
     ):
         print(f"\n| Sites | {' | '.join(map(str, EVENTS))} |\n|{' --- |' * (len(EVENTS) + 1)}")
         for sites in SITES:
@@ -58,7 +59,7 @@ def main():
                     cells.append("")
                     continue
                 coverage, worst = lowest_coverage(rng, kind, truth, sites, events * rows_per_event, runs)
-                mark = "" if two_stage_warning(np.full(sites, events), kind.risks) else "**"
+                mark = "" if two_stage_warning(np.full(sites, events), kind.family) else "**"
                 cells.append(f"{mark}{coverage:.0f}{mark} ({worst})")
             print(f"| {sites} | {' | '.join(cells)} |", flush=True)
 

@@ -6,7 +6,14 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """Input that cannot be used. The message names the cause and the remedy."""
+    """Input that cannot be used. The message names the cause and the remedy. The command line exits with 2.
+
+    Examples
+    --------
+    >>> sf.brier([0, 1], [0.1])
+    Traceback (most recent call last):
+    sitefold.errors.InputError: 'prediction' has 1 value, but 'y' has 2. They must match.
+    """
 
 
 def option(name: str) -> str:

@@ -10,9 +10,6 @@ from made_up import clinics, pick
 from shared_data import shared_path
 
 import sitefold as sf
-from sitefold.cli import options
-from sitefold.options.data import Roles
-from sitefold.results.plan import Plan
 
 VALIDATE = "validate", "data.csv", "--formula", "y ~ age + stage", "--site", "site", "--out", "out"
 POOLED = "estimate", "lower", "upper", "pi_lower", "pi_upper"
@@ -206,11 +203,6 @@ def test_names_cannot_send_codes_to_the_terminal():
     output = succeeds("fit", *VALIDATE[1:])
     assert "\x1b" not in output
     assert "[bold]" in output
-
-
-def test_every_option_is_a_key_of_the_plan():
-    assert {*options.DESIGN, *options.MODELS, *options.EXTRAS} <= set(Plan.model_fields)
-    assert {*options.ROLES, *options.TIMES, *options.READING, "outcome"} == set(Roles.__dataclass_fields__)
 
 
 def imported_by(*arguments):

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from sitefold.designs.design import make_design
+from sitefold.options.analysis import Splitting
 from sitefold.study.study import Study
 
 ROLES = ("site", "patient", "time", "label_time", "horizon", "ids_restart")
@@ -12,14 +13,14 @@ ROLES = ("site", "patient", "time", "label_time", "horizon", "ids_restart")
 def design_of():
     """A design from columns named after their roles, or from a frame and the roles given."""
 
-    def build(columns, outcome="y", **options):
+    def build(columns, outcome="y", target=None, seed=0, **options):
         frame = pd.DataFrame(columns)
         if outcome == "y" and "y" not in frame:
             frame["y"] = np.arange(len(frame)) % 2
         roles = {role: role for role in ROLES if role in frame}
         roles |= {role: options.pop(role) for role in ROLES if role in options}
         study = Study(frame, outcome=outcome, **roles)
-        design = make_design(study, study.y.astype(np.intp), **options)
+        design = make_design(study, Splitting(**options), target, seed)
         design.study = study
         return design
 

@@ -8,7 +8,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, cross_val_predict
 
-from sitefold.designs import audit as audit_module
+from sitefold.designs.audit import audit as audit_module
 from sitefold.designs.audit.audit import audit, audit_splits
 from sitefold.designs.rule import TARGETS
 from sitefold.errors import InputError
@@ -17,7 +17,7 @@ from sitefold.study.study import Study
 
 def audit_of(design, names):
     study = design.study
-    return audit(study, design, {name: study.predictor(name) for name in names}, study.y == 1)
+    return audit(study, design, {name: study.predictor(name) for name in names})
 
 
 @pytest.mark.parametrize("sampled", [100_000, 150])
@@ -95,7 +95,7 @@ def test_unusable_splits(cohort, splits, message):
 
 
 class TestIdenticalRows:
-    def test_case_8_oversampling_before_the_split(self):
+    def test_oversampling_before_the_split(self):
         x = np.r_[np.arange(20), np.repeat([2, 7, 12, 17], 3)]
         study = Study(pd.DataFrame({"x": x, "y": x % 5 == 2}), outcome="y")
         found = audit_splits(study, LeaveOneOut().split(x), ["x"])
@@ -172,7 +172,7 @@ class TestExtrapolation:
         assert found.extrapolation.flagged.tolist() == [True, False, False, False]
         assert "0 (membership AUC 1.00, most of all x2)" in found.notes[-1]
 
-    def test_case_18_names_the_column_level_and_site(self, design_of):
+    def test_names_the_column_level_and_site(self, design_of):
         found = audit_of(design_of({"site": list("AABBCC"), "ward": list("uvuvww")}), ["ward"])
         assert found.extrapolation.set_index("fold").outside.to_dict() == {
             "A": "",

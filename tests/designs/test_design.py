@@ -94,7 +94,7 @@ def test_ids_that_restart(design_of, options):
     assert all("patient seen at a held-out site" not in fold.left_out for fold in design)
 
 
-def test_case_3_all_events_in_one_group(design_of):
+def test_all_events_in_one_group(design_of):
     columns = {"patient": np.repeat(range(4), 10), "y": [1] * 4 + [0] * 36}
     design = design_of(columns, folds=2)
     assert sorted(design.rows.strata[fold.test].sum() for fold in design) == [0, 4]
@@ -105,7 +105,7 @@ def test_case_3_all_events_in_one_group(design_of):
 @pytest.mark.parametrize(
     ("events", "folds", "expected"), [(5, 5, [1] * 5), (3, 5, [0, 0, 1, 1, 1]), (5, 10, [0] * 5 + [1] * 5)]
 )
-def test_case_4_rare_events_stay_stratified(design_of, events, folds, expected):
+def test_rare_events_stay_stratified(design_of, events, folds, expected):
     y = np.arange(100) < events
     for seed in range(10):
         design = design_of({"y": y}, folds=folds, seed=seed, target="new-patient")
@@ -170,13 +170,13 @@ class TestFoldColumn:
         ({"site": "constant"}, "only one site"),
         ({"folds": 7}, "7 folds cannot be made from 6 sites"),
         ({"folds": 1}, "at least 2, not 1"),
-        ({"folds": 2.5}, "whole number"),
+        ({"folds": 2.5}, "--folds .* cannot be 2.5"),
         ({"repeats": 0}, "at least 1, not 0"),
         ({"seed": -1}, "at least 0, not -1"),
         ({"repeats": 2}, "only 1 way to split 6 sites into 6 folds"),
         ({"folds": 5, "repeats": 10**9}, "the limit is 100,000"),
         ({"target": "future", "repeats": 2}, "fixed by the calendar"),
-        ({"cuts": [100]}, "--cut .* the target is new-site"),
+        ({"cut": [100]}, "--cut .* the target is new-site"),
         ({"gap": 5}, "--gap .* the target is new-site"),
         ({"fold_column": "site", "folds": 2}, "fixes the folds"),
         ({"fold_column": "site", "target": "future"}, "follow the calendar"),

@@ -93,7 +93,7 @@ def test_cases_1_and_2_columns_of_x_need_no_routing():
         pd.array([1, 1, 2, 2, None, None]),
     ],
 )
-def test_case_7_every_spelling_of_a_missing_id(ids):
+def test_every_spelling_of_a_missing_id(ids):
     with pytest.raises(InputError, match=r"missing patient id in (2 rows|rows 5 and 6)"):
         NewPatientSplit(2).split(np.zeros((6, 1)), groups=ids)
 

@@ -6,12 +6,15 @@ import pytest
 from scipy.special import expit, ndtri
 
 from sitefold.measures.scored import Scored
+from sitefold.outcomes.binary import Binary
 
 
-def _scored(y, prediction, site=None, **fields):
+def _scored(y, prediction, site=None, kind=Binary, **fields):
     y = np.asarray(y, float)
     labels = () if site is None else fields.pop("site_labels", [f"s{code}" for code in range(max(site) + 1)])
-    return Scored(y, prediction, fields.pop("baseline", np.full(len(y), y.mean())), site, labels, **fields)
+    return Scored(
+        kind(y), prediction, fields.pop("baseline", np.full(len(y), y.mean())), site, labels, **fields
+    )
 
 
 @pytest.fixture(scope="session")

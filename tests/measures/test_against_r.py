@@ -2,23 +2,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import logit
-from shared_data import shared_table
-from sitefold.measures.kinds import BINARY, CONTINUOUS
 
-import sitefold as sf
 from sitefold.measures.evaluate import evaluate
 from sitefold.measures.inference.compare import compare
 from sitefold.measures.inference.meta import two_stage
 from sitefold.measures.scales import IDENTITY, LOGIT
-
-HEART = "heart_uci.csv", "disease", "site", "age + sex + C(cp)"
-STROKE = "ist_tidy.csv.gz", "dead14", "COUNTRY", "AGE + SEX + RSBP + RDELAY + RCONSC + STYPE"
+from sitefold.outcomes.continuous import Continuous
 
 
 def test_site_estimates_and_standard_errors(from_r, scored):
     data = from_r["data"]
-    binary = evaluate(BINARY, scored(data["y"], data["p"], data["site"])).sites
-    linear = evaluate(CONTINUOUS, scored(data["value"], logit(data["p"]), data["site"])).sites
+    binary = evaluate(scored(data["y"], data["p"], data["site"])).sites
+    linear = evaluate(scored(data["value"], logit(data["p"]), data["site"], Continuous)).sites
     ours = pd.concat([binary, linear.assign(metric="linear_" + linear["metric"])])
     for metric in from_r["sites"][0]:
         expected = np.array([site[metric] for site in from_r["sites"]], float)
@@ -29,9 +24,7 @@ def test_site_estimates_and_standard_errors(from_r, scored):
 
 def test_one_stage_fits_match_lme4_and_the_curve_matches_rms(from_r, scored):
     data = from_r["data"]
-    summary = evaluate(BINARY, scored(data["y"], data["p"], data["site"])).summary.set_index(
-        ["scope", "metric"]
-    )
+    summary = evaluate(scored(data["y"], data["p"], data["site"])).summary.set_index(["scope", "metric"])
     within, overall = summary.loc["within_site"], summary.loc["overall", "estimate"]
     ours = {"citl": within.estimate["citl"], "tau2": within.tau2["citl"], "slope": within.estimate["slope"]}
     assert ours == pytest.approx(from_r["within"], abs=1e-4)
@@ -55,7 +48,7 @@ def test_pooling_of_aucs_matches_metamisc():
 @pytest.mark.parametrize(
     ("level", "lower", "upper"), [(0.8, 0.8195, 1.3005), (0.95, 0.6245, 1.4955), (0.99, 0.3379, 1.7821)]
 )
-def test_case_15_pooling_follows_the_level(level, lower, upper):
+def test_pooling_follows_the_level(level, lower, upper):
     pooled = two_stage(np.array([0.6, 0.9, 1.0, 1.3, 1.5]), np.full(5, 0.1), IDENTITY, level)
     assert (pooled.estimate, pooled.tau2, pooled.lower, pooled.upper) == pytest.approx(
         (1.06, 0.113, lower, upper), abs=1e-4
@@ -66,32 +59,6 @@ def test_case_15_pooling_follows_the_level(level, lower, upper):
 
 def test_paired_aucs_agree_with_delongs_test(from_r, scored):
     data = from_r["data"]
-    table = compare(BINARY, {name: scored(data["y"], data[name]) for name in ("p", "rival")}, "auc")
+    table = compare({name: scored(data["y"], data[name]) for name in ("p", "rival")}, "auc")
     assert table["difference"][0] == pytest.approx(from_r["paired"]["difference"], abs=1e-9)
     assert table["p_value"][0] == pytest.approx(from_r["paired"]["p_value"], abs=0.005)
-
-
-@pytest.mark.parametrize(
-    ("name", "data", "model", "tolerance"),
-    [
-        ("heart_logistic", HEART, "logistic", 1e-5),
-        ("heart_random_intercept", HEART, "random-intercept", 1e-3),
-        ("ist_country_logistic", STROKE, "logistic", 1e-5),
-    ],
-)
-def test_real_data_tables(name, data, model, tolerance):
-    file, outcome, site, formula = data
-    result = sf.validate(
-        sf.Study(shared_table(f"data/{file}"), outcome=outcome, site=site), formula, model=model
-    )
-    for ours, table, keys in (
-        (result.sites, "sites", ["site", "metric"]),
-        (result.summary, "summary", ["metric", "scope"]),
-    ):
-        expected = shared_table(f"reference/{name}_{table}.csv").set_index(keys)
-        ours = ours.set_index(keys).loc[expected.index, expected.columns].astype(float)
-        if table == "summary":
-            ours = ours.where(expected.notna())
-        assert ours.to_numpy() == pytest.approx(
-            expected.to_numpy(float), abs=tolerance, rel=tolerance, nan_ok=True
-        )

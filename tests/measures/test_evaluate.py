@@ -5,11 +5,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, logit
-from sitefold.measures.kinds import BINARY, CONTINUOUS
 
 from sitefold.compiled import threads
 from sitefold.measures.evaluate import evaluate
 from sitefold.models.response import LogisticResponse
+from sitefold.outcomes.binary import Binary
+from sitefold.outcomes.continuous import Continuous
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -26,9 +27,8 @@ def assert_same(one, other, **tolerance):
         pd.testing.assert_frame_equal(table, other.tables[name], obj=name, **tolerance)
 
 
-def test_case_10_a_site_with_one_class_stays(scored):
+def test_a_site_with_one_class_stays(scored):
     result = evaluate(
-        BINARY,
         scored([0, 0, 1, 1, 0, 1, 0, 1, 0, 0, 0, 0], [0.1, 0.2, 0.3, 0.4] * 3, np.repeat([0, 1, 2], 4)),
     )
     sites = result.sites.set_index(["metric", "site"])
@@ -40,14 +40,14 @@ def test_case_10_a_site_with_one_class_stays(scored):
     assert "2 of 3 sites" in within.note["auc"]
 
 
-def test_case_11_clipping_is_recorded(scored):
-    facts = evaluate(BINARY, scored([1, 0], [0, 0.5])).facts
+def test_clipping_is_recorded(scored):
+    facts = evaluate(scored([1, 0], [0, 0.5])).facts
     assert (facts["clip_bound"], facts["clipped_rows"]) == (1e-15, 1)
     assert facts["baseline"] == pytest.approx({"brier": 0.25, "log_loss": np.log(2)})
 
 
 def test_a_calibrated_model_on_small_sites_is_reported_as_calibrated(simulate):
-    results = [evaluate(BINARY, simulate(seed, 200, 25, mean=-2.8)) for seed in range(8)]
+    results = [evaluate(simulate(seed, 200, 25, mean=-2.8)) for seed in range(8)]
     within, two_stage = (
         sum(rows(r, scope).estimate for r in results) / 8 for scope in ("within_site", "two_stage")
     )
@@ -55,17 +55,17 @@ def test_a_calibrated_model_on_small_sites_is_reported_as_calibrated(simulate):
     assert two_stage[["oe", "citl", "slope"]].tolist() == pytest.approx([1.32, 0.27, 0.81], abs=0.07)
     assert not results[0].facts["two_stage_shown"]
     assert rows(results[0], "two_stage").note.str.contains("small sites").all()
-    assert evaluate(BINARY, simulate(0, 6, 300)).facts["two_stage_shown"]
+    assert evaluate(simulate(0, 6, 300)).facts["two_stage_shown"]
 
 
 def test_correct_marginal_risks_show_the_values_expected_of_them(simulate):
     sigma = np.sqrt(0.3 / 0.7 * np.pi**2 / 3)
     at_zero = simulate(3, 400, 200, sigma, mean=-2.5)
-    marginal = evaluate(BINARY, replace(at_zero, prediction=LogisticResponse(sigma).marginal(at_zero.logit)))
+    marginal = evaluate(replace(at_zero, prediction=LogisticResponse(sigma).marginal(at_zero.logit)))
     overall, within = rows(marginal, "overall"), rows(marginal, "within_site")
     expected = marginal.tables["correct_marginal"].set_index("metric")
     assert overall.lower["oe"] < 1 < overall.upper["oe"]
-    assert overall.estimate["log_loss"] < BINARY.metrics["log_loss"].value(at_zero)
+    assert overall.estimate["log_loss"] < Binary.metrics["log_loss"].value(at_zero)
     assert expected.estimate[["citl", "slope"]].tolist() == pytest.approx([-0.4, 1.16], abs=0.06)
     assert within.estimate[expected.index].tolist() == pytest.approx(expected.estimate.tolist(), abs=0.03)
     assert marginal.facts["site_icc"] == pytest.approx(0.3, abs=0.04)
@@ -76,14 +76,14 @@ def test_predictions_that_shift_by_site_leave_the_slope_within_sites(simulate):
     shifted = replace(
         true, prediction=expit(true.logit + np.random.default_rng(1).normal(size=300)[true.site])
     )
-    result = evaluate(BINARY, shifted)
+    result = evaluate(shifted)
     assert rows(result, "overall").estimate["slope"] < 0.6
     assert rows(result, "within_site").estimate["slope"] == pytest.approx(1, abs=0.07)
 
 
 def test_concordance_splits_exactly(simulate):
     data = simulate(0, 4, 30, 1.0)
-    table = evaluate(BINARY, data).tables["concordance"].set_index("pairs")
+    table = evaluate(data).tables["concordance"].set_index("pairs")
     events = data.y == 1
     wins = np.greater.outer(data.prediction[events], data.prediction[~events])
     together = np.equal.outer(data.site[events], data.site[~events])
@@ -91,24 +91,24 @@ def test_concordance_splits_exactly(simulate):
     assert table.share["within_site"] == pytest.approx(together.mean())
 
 
-@pytest.mark.parametrize("kind", [BINARY, CONTINUOUS])
+@pytest.mark.parametrize("kind", [Binary, Continuous])
 def test_row_order_does_not_matter(kind, simulate):
-    data = simulate(0, 6, 120, 0.5, patient=np.arange(720) % 500)
+    data = simulate(0, 6, 120, 0.5, kind=kind, patient=np.arange(720) % 500)
     shuffled = data.take(np.random.default_rng(0).permutation(720))
-    assert_same(evaluate(kind, data), evaluate(kind, shuffled), rtol=1e-4, atol=1e-6)
+    assert_same(evaluate(data), evaluate(shuffled), rtol=1e-4, atol=1e-6)
 
 
 def test_threads_do_not_matter(simulate):
-    shared = evaluate(BINARY, simulate(0, 10, 6000, 0.5))
+    shared = evaluate(simulate(0, 10, 6000, 0.5))
     with threads(1):
-        assert_same(shared, evaluate(BINARY, simulate(0, 10, 6000, 0.5)), check_exact=True)
+        assert_same(shared, evaluate(simulate(0, 10, 6000, 0.5)), check_exact=True)
 
 
 @pytest.mark.parametrize("unit", ["row", "patient"])
 def test_copies_of_a_row_add_no_information(unit, simulate):
     single = simulate(0, 8, 150, 0.3, new_sites=False)
     copies = np.tile(np.arange(len(single)), 3)
-    once, thrice = evaluate(BINARY, single), evaluate(BINARY, replace(single.take(copies), **{unit: copies}))
+    once, thrice = evaluate(single), evaluate(replace(single.take(copies), **{unit: copies}))
     for scope in ("overall", "within_site"):
         ratio = rows(thrice, scope).eval("upper - lower") / rows(once, scope).eval("upper - lower")
         assert ratio.drop(["ici", "e90"], errors="ignore").tolist() == pytest.approx([1] * 7, abs=0.15)
@@ -117,7 +117,7 @@ def test_copies_of_a_row_add_no_information(unit, simulate):
 
 
 def test_every_interval_follows_the_level(simulate):
-    narrow, wide = (evaluate(BINARY, simulate(0, 6, 200, 0.5), level=level) for level in (0.8, 0.99))
+    narrow, wide = (evaluate(simulate(0, 6, 200, 0.5), level=level) for level in (0.8, 0.99))
     pairs = [(narrow.summary, wide.summary), (narrow.sites, wide.sites)]
     for small, large in pairs + [(table, wide.tables[name]) for name, table in narrow.tables.items()]:
         for upper in small.filter(like="upper"):
@@ -129,15 +129,17 @@ def test_every_interval_follows_the_level(simulate):
 
 
 def test_the_scale_of_a_continuous_outcome_only_scales_the_results(simulate):
-    data = simulate(0, 6, 50, 1.0)
-    plain = evaluate(CONTINUOUS, data).summary
+    data = simulate(0, 6, 50, 1.0, kind=Continuous)
+    plain = evaluate(data).summary
     for factor in (1e-6, 1e6):
         moved = replace(
-            data, **{name: (getattr(data, name) + 100) * factor for name in ("y", "prediction", "baseline")}
+            data,
+            outcome=Continuous((data.y + 100) * factor),
+            **{name: (getattr(data, name) + 100) * factor for name in ("prediction", "baseline")},
         )
         limits = ["estimate", "lower", "upper", "pi_lower", "pi_upper"]
         units = np.where(plain["metric"].isin(["slope", "r2_baseline"]), 1, factor)[:, None]
-        ours = evaluate(CONTINUOUS, moved).summary[limits].to_numpy() / units
+        ours = evaluate(moved).summary[limits].to_numpy() / units
         assert ours == pytest.approx(plain[limits].to_numpy(), rel=1e-3, abs=1e-6, nan_ok=True)
 
 
@@ -151,18 +153,19 @@ def test_awkward_data_give_a_value_or_a_reason(seed, scored):
     y = [rng.random(count) < risk, rng.random(count) < 0.5, risk > np.median(risk), site == 0][
         rng.integers(4)
     ]
-    kind = CONTINUOUS if seed % 3 == 0 else BINARY
+    kind = Continuous if seed % 3 == 0 else Binary
     data = scored(
-        [y, risk, logit(smooth.clip(0.01, 0.99))][rng.integers(3)] if kind is CONTINUOUS else y,
+        [y, risk, logit(smooth.clip(0.01, 0.99))][rng.integers(3)] if kind is Continuous else y,
         risk,
         site,
+        kind,
         site_labels=[str(code) for code in range(sites + 1)],
         patient=[None, rng.integers(count // 3 + 1, size=count), site][rng.integers(3)],
         baseline=rng.random(sites)[site],
         new_sites=rng.random() < 0.7,
         fitted=rng.random() < 0.5,
     )
-    result = evaluate(kind, data)
+    result = evaluate(data)
     json.dumps(result.facts, allow_nan=False)
     assert len(result.sites) == (sites + 1) * len(kind.metrics)
     for table in (result.summary, result.sites):

@@ -1,33 +1,33 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sitefold.measures.kinds import BINARY
 from sklearn import metrics
 
+import sitefold as sf
 from sitefold.errors import InputError
-from sitefold.measures import functions as sf
+from sitefold.outcomes.binary import Binary
 
 RISKS = [0.1, 0.2, 0.3, 0.4]
 
 
-def test_case_10_one_class():
+def test_with_one_class_only_the_auc_is_undefined():
     with pytest.warns(sf.UndefinedMetricWarning, match="no events"):
         assert np.isnan(sf.auc([0, 0, 0, 0], RISKS))
     assert sf.brier([0, 0, 0, 0], RISKS) == pytest.approx(0.075)
     assert sf.log_loss([0, 0, 0, 0], RISKS) == pytest.approx(0.299001, abs=1e-6)
     assert sf.brier([1, 1], [0.9, 0.7]) == pytest.approx(0.05)
-    assert np.isnan(BINARY.metrics["auc"].badness(np.nan))
+    assert np.isnan(Binary.metrics["auc"].badness(np.nan))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_case_11_one_clipping_bound_for_all_dtypes(dtype):
+def test_one_clipping_bound_for_all_dtypes(dtype):
     with pytest.warns(sf.ClippedRiskWarning, match="1 row.*1e-15"):
         assert sf.log_loss([1, 0], np.array([0, 0.5], dtype)) == pytest.approx(17.6160, abs=1e-4)
     with pytest.warns(sf.ClippedRiskWarning):
         assert sf.log_loss([0, 1], np.array([1, 0.5], dtype)) == pytest.approx(17.6160, abs=1e-4)
 
 
-def test_case_12_the_event_must_be_named_and_nothing_is_flipped():
+def test_the_event_must_be_named_and_nothing_is_flipped():
     y, risks = ["survived", "survived", "died", "died"], [0.1, 0.3, 0.6, 0.8]
     for metric, value in ((sf.auc, 1), (sf.brier, 0.075), (sf.log_loss, 0.299001)):
         assert metric(y, risks, event="died") == pytest.approx(value, abs=1e-6)
@@ -41,12 +41,12 @@ def test_case_12_the_event_must_be_named_and_nothing_is_flipped():
     )
 
 
-def test_case_13_r2_is_against_the_training_mean():
+def test_r2_is_against_the_training_mean():
     assert sf.r2_baseline([10, 11, 12], [9, 10, 13], baseline=2) == pytest.approx(0.987755, abs=1e-6)
     assert sf.r2_baseline([10, 11, 12], [9, 10, 13], baseline=[11, 11, 11]) == pytest.approx(-0.5)
 
 
-def test_case_14_citl_is_not_the_intercept_of_the_slope_model():
+def test_citl_is_not_the_intercept_of_the_slope_model():
     y, risks = [1] * 3 + [0] * 7 + [1] * 4 + [0] * 6, [0.2] * 10 + [0.5] * 10
     assert (sf.citl(y, risks), sf.oe(y, risks), sf.slope(y, risks)) == pytest.approx(
         (0, 1, 0.318715), abs=1e-6
@@ -70,7 +70,7 @@ def test_each_declares_its_direction_and_range():
     assert (sf.auc.direction, sf.auc.range) == ("higher", (0, 1))
     assert (sf.log_loss.direction, sf.log_loss.range) == ("lower", (0, np.inf))
     assert (sf.oe.direction, sf.oe.ideal) == ("ideal", 1)
-    badness = BINARY.metrics["oe"].badness
+    badness = Binary.metrics["oe"].badness
     assert badness(1) < badness(2) == pytest.approx(badness(0.5))
 
 

@@ -7,17 +7,18 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.special import expit
-from sitefold.measures.kinds import BINARY, CONTINUOUS
 
 from sitefold.measures.inference.compare import compare
 from sitefold.measures.inference.intervals import Student, by_sites, overall_uncertainty, training_noise
 from sitefold.measures.inference.scopes import level_folds, measure
 from sitefold.measures.inference.within import next_site_half_width
-from sitefold.measures.metric import SiteEffects
+from sitefold.measures.metric import SiteEffects, by_name
+from sitefold.outcomes.binary import Binary
+from sitefold.outcomes.continuous import Continuous
 
 
 @pytest.mark.parametrize(
-    "metric", [*BINARY.metrics.values(), *CONTINUOUS.metrics.values()], ids=lambda m: m.name
+    "metric", [*Binary.metrics.values(), *Continuous.metrics.values()], ids=lambda m: m.name
 )
 def test_influence_values_predict_leaving_a_row_out(metric, simulate):
     data = simulate(0, 2, 1500, 0.5)
@@ -73,7 +74,7 @@ def test_the_interval_allows_for_folds_that_lean_against_their_site(simulate):
     data = simulate(0, 8, 200, 1.0)
     lean = -0.5 * (data.sites.mean(data.y) - data.y.mean())[data.site]
     stacked = replace(data, prediction=expit(data.logit + lean), baseline=expit(lean - 1), fitted=True)
-    auc, levelled = BINARY.metrics["auc"], level_folds(BINARY, stacked)
+    auc, levelled = Binary.metrics["auc"], level_folds(stacked)
     assert auc.value(levelled) == pytest.approx(auc.value(data))
     plain, allowed = (measure(auc, stacked, each, 0.95).scopes["overall"] for each in (None, levelled))
     assert (allowed.estimate, allowed.lower) == (plain.estimate, plain.lower)
@@ -82,7 +83,7 @@ def test_the_interval_allows_for_folds_that_lean_against_their_site(simulate):
 
 def test_a_site_without_events_still_gets_an_open_interval(simulate):
     data = simulate(0, 30, 25, mean=-3.5)
-    sites = measure(BINARY.metrics["oe"], data, None, 0.95).sites
+    sites = measure(Binary.metrics["oe"], data, None, 0.95).sites
     empty = data.sites.total(data.y) == 0
     assert empty.any()
     assert (sites["lower"][empty] == 0).all()
@@ -92,8 +93,8 @@ def test_a_site_without_events_still_gets_an_open_interval(simulate):
 def test_comparison_is_paired_and_led_by_the_primary_metric(simulate):
     good = simulate(0, 20, 200, 1.0)
     noisy = replace(good, prediction=expit(good.logit + np.random.default_rng(1).normal(0, 0.5, len(good))))
-    table = compare(BINARY, {"good": good, "noisy": noisy, "same": good}, "brier")
-    first, brier = table.iloc[0], BINARY.metrics["brier"]
+    table = compare({"good": good, "noisy": noisy, "same": good}, "brier")
+    first, brier = table.iloc[0], Binary.metrics["brier"]
     assert (first["model"], first["reference"], first["metric"]) == ("noisy", "good", "brier")
     assert first["difference"] == pytest.approx(brier.value(noisy) - brier.value(good))
     own = measure(brier, good, None, 0.95).scopes["overall"]
@@ -102,15 +103,21 @@ def test_comparison_is_paired_and_led_by_the_primary_metric(simulate):
     assert table[table["model"] == "same"]["note"].str.contains("do not differ").all()
 
 
+class OnlyRmse(Continuous):
+    metrics = by_name(Continuous.metrics["rmse"])
+
+
 def test_one_useless_predictor_is_rarely_called_a_difference(scored):
     rng, rejected = np.random.default_rng(0), {True: 0, False: 0}
-    kind = replace(CONTINUOUS, metrics={"rmse": CONTINUOUS.metrics["rmse"]})
     for _ in range(200):
         y, x = rng.normal(size=(2, 400))
         left_out = x * (x @ y - x * y) / (x @ x - x * x)
         for fitted in rejected:
-            models = {"without": scored(y, 0 * x, fitted=fitted), "with": scored(y, left_out, fitted=fitted)}
-            rejected[fitted] += compare(kind, models, "rmse")["p_value"][0] < 0.05
+            models = {
+                name: scored(y, values, kind=OnlyRmse, fitted=fitted)
+                for name, values in (("without", 0 * x), ("with", left_out))
+            }
+            rejected[fitted] += compare(models, "rmse")["p_value"][0] < 0.05
     assert rejected[True] <= 14
     assert rejected[False] > 40
 

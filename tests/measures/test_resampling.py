@@ -8,7 +8,7 @@ from sitefold.models.sample import Sample
 from sitefold.tools.metrics import bootstrap_auc
 
 
-def test_case_9_a_cluster_drawn_twice_counts_as_two():
+def test_a_cluster_drawn_twice_counts_as_two():
     site = np.repeat(np.arange(8), 20)
     y = (np.tile(np.arange(20), 8) < np.repeat([0, 1, 1, 2, 3, 5, 10, 15], 20)) * 1.0
     rows, fresh = rows_of_clusters(site, np.array([1, 4, 7, 7, 8, 8, 8, 8]) - 1)

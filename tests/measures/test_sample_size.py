@@ -71,9 +71,9 @@ def test_more_parameters_and_weaker_models_need_more_rows(outcome):
     [
         ({}, "Describe the outcome"),
         ({"rate": 0.1}, "--follow-up"),
-        ({"prevalence": 17}, "--prevalence .* below 1, not 17"),
+        ({"prevalence": 17}, "--prevalence .* cannot be 17.*less than 1"),
         ({"prevalence": math.nan}, "--prevalence"),
-        ({"prevalence": 0.1, "auc": 0.5}, "--auc .* above 0.5"),
+        ({"prevalence": 0.1, "auc": 0.5}, "--auc .* greater than 0.5"),
         ({"prevalence": 0.1, "auc": 0.7, "r2": 0.1}, "not both"),
         ({"prevalence": 0.01, "r2": 0.3}, "Nagelkerke"),
         ({"prevalence": 0.1, "sd": 1}, "binary outcome does not take --sd"),

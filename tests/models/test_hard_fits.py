@@ -12,13 +12,13 @@ from sitefold.models.glm.firth import fit_firth
 from sitefold.models.glm.gee import fit_gee_linear, fit_gee_logistic
 from sitefold.models.glm.linear import fit_linear
 from sitefold.models.glm.logistic import fit_logistic
-from sitefold.models.glm.penalised import fit_penalised
+from sitefold.models.glm.penalised import LogLoss, SquaredError, fit_penalised
 from sitefold.models.mixed.linear_mixed import fit_linear_mixed
 from sitefold.models.mixed.random_intercept import fit_random_intercept
 from sitefold.models.sample import Sample
 
-BINARY = [fit_logistic, fit_firth, fit_random_intercept, fit_gee_logistic]
-EVERY = [*BINARY, fit_linear, fit_linear_mixed, fit_gee_linear]
+Binary = [fit_logistic, fit_firth, fit_random_intercept, fit_gee_logistic]
+EVERY = [*Binary, fit_linear, fit_linear_mixed, fit_gee_linear]
 
 
 def sites_of_twenty(events):
@@ -59,7 +59,7 @@ def test_identical_sites_give_sigma_zero_as_a_plain_result():
     assert fit_linear_mixed(Sample(np.empty((80, 0)), y, groups)).response.sigma == 0
 
 
-@pytest.mark.parametrize("fit_model", BINARY)
+@pytest.mark.parametrize("fit_model", Binary)
 def test_a_separating_column_is_named_and_risks_stay_moderate(fit_model):
     y, groups = sites_of_twenty([4, 6, 8, 10])
     X = np.column_stack([np.sin(np.arange(80)), np.arange(80) % 20 == 19])
@@ -118,12 +118,14 @@ def test_aliased_and_badly_scaled_columns_change_no_prediction(fit_model):
     assert_allclose(predictions(fit, messy), predictions(fit_model(Sample(X, y, groups)), X), atol=1e-8)
 
 
-def lasso(sample, binary):
-    return fit_penalised(sample, penalties=[0.01], lasso=True, binary=binary)[0]
+def lasso(sample, loss):
+    return fit_penalised(loss(sample, None), [0.01], lasso=True)[0]
 
 
 @pytest.mark.parametrize("value", [0.0, 1.0])
-@pytest.mark.parametrize("fit_model", [*EVERY, partial(lasso, binary=True), partial(lasso, binary=False)])
+@pytest.mark.parametrize(
+    "fit_model", [*EVERY, partial(lasso, loss=LogLoss), partial(lasso, loss=SquaredError)]
+)
 def test_a_constant_outcome_is_predicted(fit_model, value):
     X, _, groups = ordinary()
     assert_allclose(predictions(fit_model(Sample(X, np.full(400, value), groups)), X), value, atol=0.002)

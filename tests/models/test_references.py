@@ -16,7 +16,7 @@ from sitefold.models.glm.firth import fit_firth
 from sitefold.models.glm.gee import fit_gee_linear, fit_gee_logistic
 from sitefold.models.glm.linear import fit_linear
 from sitefold.models.glm.logistic import fit_logistic
-from sitefold.models.glm.penalised import fit_penalised, penalty_grid
+from sitefold.models.glm.penalised import LogLoss, SquaredError, fit_penalised, penalty_grid
 from sitefold.models.mixed.linear_mixed import fit_linear_mixed
 from sitefold.models.mixed.random_intercept import fit_random_intercept
 from sitefold.models.sample import Sample
@@ -131,9 +131,10 @@ def test_penalised_paths_match_scikit_learn(lasso, binary):
     wide = np.column_stack([X, X[:, :1] + rng.normal(size=(len(X), 4))]) * [1, 1e4, 1e-3, 1, 1, 1] + 50
     y, rows = DATA["y" if binary else "value"].to_numpy(float), GROUPS != 4
     data, n = Sample(wide, y, GROUPS), rows.sum()
-    penalties = penalty_grid(data, rows, lasso, binary)[[12, 0, 4, 24]]
+    loss = (LogLoss if binary else SquaredError)(data, rows)
+    penalties = penalty_grid(loss, lasso)[[12, 0, 4, 24]]
     standard = (wide - wide[rows].mean(axis=0)) / wide[rows].std(axis=0)
-    fits = fit_penalised(data, rows=rows, penalties=penalties, lasso=lasso, binary=binary)
+    fits = fit_penalised(loss, penalties, lasso)
     for penalty, fit in zip(penalties, fits, strict=True):
         if binary:
             options = (

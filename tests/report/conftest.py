@@ -108,7 +108,7 @@ def result(request, results):
 def pages(results):
     from sitefold.report.page import report_html
 
-    return cache(lambda name: report_html(results(name)))
+    return cache(lambda name: report_html(results(name)._results))
 
 
 @pytest.fixture(params=RESULTS)

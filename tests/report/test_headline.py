@@ -21,7 +21,7 @@ def sites(count, size, sigma=0.0, mean=-2.0, seed=0):
 
 
 def view_of(frame, predictions):
-    return View(sf.score(sf.Study(frame, outcome="y", site="site"), predictions))
+    return View(sf.score(sf.Study(frame, outcome="y", site="site"), predictions)._results)
 
 
 def test_a_calibrated_model_on_200_small_sites_is_called_calibrated():
@@ -71,8 +71,8 @@ def test_little_data_earns_no_claim_even_for_the_true_model():
 
 
 def test_without_sites_nothing_is_claimed_for_another_site(results):
-    assert answers(View(results("no-site")))[2].verdict == "These data cannot say"
-    assert answers(View(results("two-sites")))[2].verdict == "These data cannot say"
+    assert answers(View(results("no-site")._results))[2].verdict == "These data cannot say"
+    assert answers(View(results("two-sites")._results))[2].verdict == "These data cannot say"
 
 
 def test_a_doubtful_assumption_comes_with_its_remedy():
@@ -81,4 +81,4 @@ def test_a_doubtful_assumption_comes_with_its_remedy():
     study = sf.Study(frame, outcome="y", site="site")
     for added in (False, True):
         result = sf.validate(study, "x", model="random-intercept", folds=3, add_means=added)
-        assert any("--add-means" in note for note in cautions(View(result))) != added
+        assert any("--add-means" in note for note in cautions(View(result._results))) != added

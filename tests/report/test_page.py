@@ -10,7 +10,7 @@ import pytest
 from made_up import clinics, pick
 
 import sitefold as sf
-from sitefold.report.page import notebook_html, report_html, split_files
+from sitefold.report.page import report_html, split_files
 from sitefold.report.pooling import pool_files
 from sitefold.report.simulation import simulation_files
 from sitefold.validation.describe import study_facts
@@ -52,7 +52,7 @@ def test_a_page_stands_alone_and_shows_no_raw_values(page):
 
 
 def test_the_notebook_styles_only_its_own_box(result):
-    html = notebook_html(result)
+    html = result._repr_html_()
     rules = re.findall(r"([^{}]+)\{", re.search(r"(?s)<style>(.*)</style>", html)[1])
     assert all(each.strip().startswith(".sitefold-result") for rule in rules for each in rule.split(","))
     assert "right on average" in html
@@ -61,18 +61,20 @@ def test_the_notebook_styles_only_its_own_box(result):
 @pytest.mark.parametrize("name", ["binary", "survival", "estimator", "score"])
 def test_a_loaded_result_gives_the_same_page(name, results, tmp_path):
     results(name).save(tmp_path)
-    assert report_html(sf.load_result(tmp_path)) == (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert report_html(sf.load_result(tmp_path)._results) == (tmp_path / "report.html").read_text(
+        encoding="utf-8"
+    )
 
 
 def test_results_json_alone_gives_a_page(results, tmp_path):
     results("binary").save(tmp_path)
     (tmp_path / "model.json").unlink()
-    assert "Coefficients of the final model" in report_html(sf.load_result(tmp_path))
+    assert "Coefficients of the final model" in report_html(sf.load_result(tmp_path)._results)
 
 
 def test_threads_make_the_same_page(results, pages):
     with ThreadPoolExecutor(2) as threads:
-        made = list(threads.map(report_html, [results("sparse")] * 2))
+        made = list(threads.map(report_html, [results("sparse")._results] * 2))
     assert made == [pages("sparse")] * 2
 
 
@@ -154,7 +156,7 @@ def test_no_patient_identifier_or_path_is_in_what_is_sent_around(options, tmp_pa
 
 
 def test_hostile_names_stay_text(pages, results, hostile_names):
-    for html in (pages("hostile"), notebook_html(results("hostile"))):
+    for html in (pages("hostile"), results("hostile")._repr_html_()):
         read = Page(html)
         assert not {"script", "u", "i"} & {tag for tag, _ in read.tags}
         assert not read.values("onload")

@@ -6,7 +6,8 @@ import pytest
 from made_up import pick
 from rich.console import Console
 
-from sitefold.report.terminal import print_summary, print_table
+import sitefold as sf
+from sitefold.report.terminal import print_table
 from sitefold.report.wording import Estimate, number, percent
 
 
@@ -17,7 +18,7 @@ def shown(printer, *content, **console):
 
 
 def test_the_summary_is_short_and_plain(result):
-    text = shown(print_summary, result)
+    text = shown(sf.Result.show, result)
     assert len(text.splitlines()) <= 36
     assert "right on average?" in text
     assert "nan" not in text.split()
@@ -36,7 +37,7 @@ def test_hostile_names_stay_text(results, hostile_names):
     table = shown(print_table, pd.DataFrame({"[red]site": hostile_names}), "[blue]title:smile:")
     for name in [*hostile_names[:-1], r"esc\x1b[31m\u202e", "[red]site", "[blue]title:smile:"]:
         assert name in table
-    assert "[red]third " in shown(print_summary, results("hostile"))
+    assert "[red]third " in shown(sf.Result.show, results("hostile"))
 
 
 def test_a_table_rounds_numbers_and_says_what_it_leaves_off():

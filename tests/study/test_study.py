@@ -8,6 +8,9 @@ from shared_data import shared_path
 
 from sitefold.errors import InputError
 from sitefold.files.read import read_table
+from sitefold.options.data import Roles
+from sitefold.outcomes.binary import Binary
+from sitefold.outcomes.continuous import Continuous
 from sitefold.outcomes.reading import read_outcome
 from sitefold.study.demo import demo_data
 from sitefold.study.study import Study
@@ -29,7 +32,6 @@ def test_rows_and_sites_without_an_outcome_are_counted():
     study = Study(FRAME, **ROLES)
     assert (study.n, list(study.rows), study.excluded) == (4, [1, 2, 4, 5], {"no outcome": 2})
     assert study.site.levels == ("A", "B")
-    assert dict(zip(study.input_sites, study.excluded_by_site, strict=True)) == {"A": 1, "B": 0, "C": 1}
     assert "no row there has an outcome: site 'C'" in " ".join(study.notes)
 
 
@@ -155,9 +157,11 @@ def test_a_measurement_with_stray_text_is_refused():
 
 
 def test_a_new_sites_first_outcomes_may_hold_no_event():
-    assert list(read_outcome(read_table({"y": ["alive"]}), "y", event="dead", kind="binary").y) == [0]
-    assert list(read_outcome(read_table({"y": ["-"]}), "y", event="+", kind="binary").y) == [0]
-    assert read_outcome(read_table({"y": [1]}), "y", kind="continuous").kind == "continuous"
+    def read(value, like, **roles):
+        return read_outcome(read_table({"y": [value]}), Roles(outcome="y", **roles), like.blank()).outcome
+
+    assert list(read("alive", Binary, event="dead").y) == list(read("-", Binary, event="+").y) == [0]
+    assert read(1, Continuous).kind == "continuous"
 
 
 def test_a_label_time_may_be_a_delay():

@@ -10,7 +10,7 @@ from shared_data import shared_path, shared_table
 from sklearn.base import BaseEstimator
 
 import sitefold as sf
-from sitefold.learners.training import Training
+from sitefold.learners.training import TrainingSet
 
 CUT = 20.0
 
@@ -100,7 +100,7 @@ def test_no_event_after_the_cut_reaches_the_fit(frame, model, target):
 
 
 def test_the_leak_is_seen_if_follow_up_is_not_censored(frame, monkeypatch):
-    monkeypatch.setattr(Training, "outcomes", property(lambda self: (self.cases.y, self.cases.follow_up)))
+    monkeypatch.setattr(TrainingSet, "outcome", property(lambda self: self.rows.outcome))
     assert change_after_the_cut(frame, SurvivalCurves(), "future") > 0.01
 
 

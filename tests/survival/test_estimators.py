@@ -8,6 +8,9 @@ from numpy.testing import assert_allclose
 from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.metadata_routing import UNUSED
+from sklearn.utils.validation import check_array, column_or_1d
 
 from sitefold.errors import InputError
 from sitefold.models.estimators.survival import Cox, GammaFrailty
@@ -73,3 +76,27 @@ def test_no_risk_is_given_beyond_follow_up(simulate):
     assert model.predict_risk(data.X, 0).max() < 1e-100
     with pytest.raises(InputError, match="where follow-up ends"):
         model.predict_risk(data.X, 13)
+
+
+class TimesFromAnyTarget:
+    """scikit-learn's checks make one column of outcomes, which serves as the times of events."""
+
+    def fit(self, X, y):
+        if y is not None:
+            times = column_or_1d(check_array(y, ensure_2d=False, dtype=float))
+            y = np.column_stack([np.abs(times), np.ones(len(times))])
+        return super().fit(X, y)
+
+
+class CheckedCox(TimesFromAnyTarget, Cox):
+    pass
+
+
+class CheckedFrailty(TimesFromAnyTarget, GammaFrailty):
+    __metadata_request__fit = {"groups": UNUSED}  # noqa: RUF012
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("model", [CheckedCox, CheckedFrailty])
+def test_scikit_learns_checks(model):
+    assert "failed" not in {result["status"] for result in check_estimator(model())}

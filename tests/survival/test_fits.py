@@ -125,7 +125,7 @@ def test_a_predictor_that_orders_the_times_perfectly(simulate, fit_model):
 def test_rows_that_say_nothing_of_the_risk_give_none(simulate, fit_model, horizon, status, reason):
     data = simulate(7)
     fit = fit_model(sample_of(data, status=data.status * status), horizon=horizon)
-    assert fit.response.obstacle in fit.notes
+    assert fit.response.inestimable in fit.notes
     with pytest.raises(InputError, match=reason):
         risks(fit, data.X)
 

@@ -43,7 +43,7 @@ def test_the_columns_span_what_formulaic_builds(formula):
     )
 
 
-def test_case_19_knots_are_frozen_and_tails_are_linear():
+def test_knots_are_frozen_and_tails_are_linear():
     x = np.arange(1.0, 11)
     model = sf.fit(sf.Study(pd.DataFrame({"x": x, "y": x**2}), outcome="y"), "ns(x, 2)")
     inside = model.predict(pd.DataFrame({"x": [4, 5, 6]}))["prediction"]

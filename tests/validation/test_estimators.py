@@ -58,7 +58,7 @@ def test_tuning_equals_a_grid_search_nested_by_site():
         np.testing.assert_allclose(result.predictions["prediction"][test.index], expected, atol=1e-8)
 
 
-def test_case_10_tuning_does_not_choose_among_undefined_scores():
+def test_tuning_does_not_choose_among_undefined_scores():
     frame = clinics(sites=4).assign(y=lambda f: f["site"].isin(["S0", "S1"]).astype(int))
     with pytest.raises(sf.InputError, match="auc is undefined in every inner fold"):
         sf.validate(

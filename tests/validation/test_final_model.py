@@ -94,7 +94,7 @@ def test_recalibration_recovers_a_sites_line_and_leaves_other_sites_alone(model,
     risk = model.predict(local)["prediction"]
     local["y"] = np.random.default_rng(0).binomial(1, expit(1 + slope * logit(risk)))
     updated = model.update(local, method=method)
-    assert (updated.adaptations[0].intercept, updated.adaptations[0].slope) == pytest.approx(
+    assert (updated.adaptations[0].change.intercept, updated.adaptations[0].change.slope) == pytest.approx(
         (1, slope), abs=0.06
     )
     assert set(updated.predict(local)["kind"]) == {"recalibrated"}
@@ -133,9 +133,9 @@ def test_a_cox_model_is_updated_from_follow_up_that_falls_short_of_the_horizon()
     local = followed(clinics(sites=1, size=4000, seed=1), 1).assign(site="new", days=lambda f: f["days"] / 2)
     local = local.assign(status=local["status"] * (local["days"] <= 50), days=local["days"].clip(upper=50))
     updated = model.update(local)
-    assert updated.adaptations[0].hazard_ratio == pytest.approx(2, rel=0.1)
+    assert updated.adaptations[0].change.ratio == pytest.approx(2, rel=0.1)
     before, after = (1 - each.predict(local)["prediction"] for each in (model, updated))
-    np.testing.assert_allclose(after, before ** updated.adaptations[0].hazard_ratio, atol=1e-12)
+    np.testing.assert_allclose(after, before ** updated.adaptations[0].change.ratio, atol=1e-12)
 
 
 def test_a_patient_frailty_is_refused_where_rows_may_share_an_event():

@@ -24,8 +24,10 @@ from sitefold.designs.keys import SplitKeys
 from sitefold.designs.rule import is_temporal
 from sitefold.features.encoding import Encoder
 from sitefold.features.imputation import learn_imputer
-from sitefold.learners.training import Training
-from sitefold.validation.analysis import prepare
+from sitefold.learners.frame import ModelFrame
+from sitefold.learners.training import TrainingSet
+from sitefold.options.analysis import Choices
+from sitefold.validation.analysis import draft_plan, prepare
 from sitefold.validation.folds import run_fold
 
 N_ROWS, CUT = 480, 120
@@ -134,11 +136,15 @@ def tampered(frame, fold, probes, kind, seed):
     return frame
 
 
+def prepared(study, formula, model=None, tune=None, **choices):
+    return prepare(study, formula, draft_plan(study, Choices(**choices)), model, tune)
+
+
 def largest_change(target, step, seed=0):
     kind, formula, options = STEPS[step]
 
     def analysis(frame):
-        return prepare(study_of(frame, kind), formula, target=target, **TARGETS[target], **options)
+        return prepared(study_of(frame, kind), formula, target=target, **TARGETS[target], **options)
 
     frame = cohort(seed)
     before = analysis(frame)
@@ -175,7 +181,7 @@ def test_the_same_holds_through_validate(target):
         return table.prediction[table.row.isin(fold.test[::2] + 1)].to_numpy()
 
     frame = cohort(0)
-    fold = prepare(study_of(frame, "binary"), PLAIN, target=target, **TARGETS[target]).design[-1]
+    fold = prepared(study_of(frame, "binary"), PLAIN, target=target, **TARGETS[target]).design[-1]
     before = predictions(frame)
     assert len(before) == 3 * len(fold.test[::2])
     assert predictions(tampered(frame, fold, fold.test[::2], "binary", 0)) == pytest.approx(before, abs=1e-6)
@@ -195,22 +201,22 @@ LEAKS = [
     (
         "iterative imputation",
         "new-patient",
-        Training,
+        ModelFrame,
         "imputer",
-        property(lambda self: learn_imputer(self.cases.predictors)),
+        property(lambda self: learn_imputer(self.training.rows.predictors)),
     ),
-    ("oversampling", "new-site-future", Training, "fitted_rows", property(from_all_rows)),
-    ("pipeline", "random", Training, "fitted_rows", property(from_all_rows)),
-    ("patient effects", "next-visit", Training, "fitted_rows", property(from_all_rows)),
+    ("oversampling", "new-site-future", TrainingSet, "fitted_positions", property(from_all_rows)),
+    ("pipeline", "random", TrainingSet, "fitted_positions", property(from_all_rows)),
+    ("patient effects", "next-visit", TrainingSet, "fitted_positions", property(from_all_rows)),
     (
         "penalties",
         "new-site",
-        Training,
+        TrainingSet,
         "inner",
-        lambda self, inner=Training.inner: inner(Training(self.cases, self.rules)),
+        lambda self, inner=TrainingSet.inner: inner(TrainingSet(self.rows, self.rules)),
     ),
     ("linear", "new-patient", SplitKeys, "subset", stratified_on_all_outcomes),
-    ("hazards", "future", Training, "outcomes", property(lambda self: (self.cases.y, self.cases.follow_up))),
+    ("hazards", "future", TrainingSet, "outcome", property(lambda self: self.rows.outcome)),
 ]
 
 
@@ -224,7 +230,7 @@ def test_the_check_fails_when_a_leak_is_put_in(monkeypatch, step, target, owner,
 
 
 class TestTwelvePatientsWithIdenticalRows:
-    """Cases 1 and 2: x is the patient's number and y its parity, which one neighbour can only memorise."""
+    """x is the patient's number and y its parity, which one neighbour can only memorise."""
 
     frame = pd.DataFrame({"id": np.tile(np.arange(12), 3)}).assign(x=lambda f: f.id, y=lambda f: f.id % 2)
 
@@ -253,7 +259,7 @@ class TestTwelvePatientsWithIdenticalRows:
         assert not self.validate(search).predictions.prediction.between(0.3, 0.7).any()
 
 
-def test_case_8_oversampling_stays_inside_the_training_rows():
+def test_oversampling_stays_inside_the_training_rows():
     frame = pd.DataFrame({"x": np.arange(20), "y": np.arange(20) % 5 == 2})
     copied = pd.concat([frame, *[frame[frame.y]] * 3])
     assert cross_val_predict(KNeighborsClassifier(1), copied[["x"]], copied.y, cv=LeaveOneOut())[

@@ -3,8 +3,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 from shared_data import shared_table
 
+from sitefold import simulate
 from sitefold.errors import InputError
-from sitefold.tools.simulation import simulate
 
 SMALL = {"runs": 3, "clusters": 30, "log_size_mean": 4.5}
 

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,9 +10,8 @@ from made_up import clinics
 from sklearn.linear_model import LogisticRegression
 
 import sitefold as sf
-from sitefold import api
+from sitefold.api import jobs
 
-FROZEN = Path(__file__).parents[1] / "format_1"
 FORMULA = "y ~ rcs(age, 3) + marker + stage"
 
 
@@ -95,7 +93,7 @@ def test_the_plan_is_on_record_before_any_fit_and_a_failure_spoils_nothing(
         raise KeyboardInterrupt
 
     before = {path.name: path.read_bytes() for path in (project / "out").glob("[!.]*.*")}
-    monkeypatch.setattr(api, "run_validation", fail)
+    monkeypatch.setattr(jobs, "run_analysis", fail)
     with pytest.raises(KeyboardInterrupt):
         sf.validate(sf.Study(clinics(), outcome="y"), "age", primary="brier", out=project / folder)
     assert {name: (project / "out" / name).read_bytes() for name in before} == before
@@ -116,7 +114,7 @@ READERS = {"plan.toml": sf.run_plan, "results.json": sf.load_result, "model.json
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda text: text.replace("1", "2", 1), "newer sitefold.*Upgrade"),
+        (lambda text: text.replace("2", "99", 1), "newer sitefold.*Upgrade"),
         (lambda text: text[:14], "damaged"),
         (lambda text: text.replace("format", "formed", 1), "is not a sitefold"),
         (lambda text: text.replace("study", "stud"), "not a valid sitefold"),
@@ -148,20 +146,3 @@ def test_a_model_whose_parts_disagree_is_refused(project, damage):
     path.write_text(json.dumps(content))
     with pytest.raises(sf.InputError, match="damaged"):
         sf.load_model(path)
-
-
-@pytest.mark.parametrize("outcome", ["binary", "continuous", "time-to-event"])
-def test_files_of_format_1_still_open_and_give_their_numbers(outcome, tmp_path):
-    folder = FROZEN / outcome
-    result = sf.load_result(folder)
-    expected = pd.read_csv(folder / "expected.csv")
-    found = result.model.predict(FROZEN / "data.csv").iloc[: len(expected)]
-    np.testing.assert_allclose(found["prediction"], expected["prediction"], rtol=1e-7)
-    assert found["kind"].tolist() == expected["kind"].tolist()
-    again = sf.run_plan(folder / "plan.toml")
-    overall = [each.summary.query("scope == 'overall'")["estimate"] for each in (again, result)]
-    np.testing.assert_allclose(*overall, atol=1e-5)
-    result.save(tmp_path)
-    assert json.loads((tmp_path / "results.json").read_bytes()) == json.loads(
-        (folder / "results.json").read_bytes()
-    )

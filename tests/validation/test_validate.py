@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +7,10 @@ from made_up import clinics, pick
 from scipy.special import expit
 
 import sitefold as sf
-from sitefold.validation import catalogue
+from sitefold.models.mixed.random_intercept import fit_random_intercept
+from sitefold.outcomes.binary import Binary
+from sitefold.outcomes.kinds import KINDS
+from sitefold.outcomes.methods import with_effects
 
 FORMULA = "age + log(marker) + stage"
 
@@ -52,7 +57,7 @@ def test_awkward_sites_stay_in_the_table_with_reasons():
     assert np.isnan(pick(result.tables["characteristics"], site="lonely", variable="age")["mean"])
 
 
-def test_case_18_an_unseen_level_is_named_and_taken_as_the_most_common():
+def test_an_unseen_level_is_named_and_taken_as_the_most_common():
     frame = clinics().assign(stage=lambda f: f["stage"].replace({"I": "v", "II": "u", "III": "v"}))
     rows = frame.index[frame["site"] == "S1"][:4]
     frame.loc[rows, "stage"] = "w"
@@ -86,17 +91,17 @@ def test_the_three_random_intercept_variants_share_one_fit(monkeypatch):
 
     def counting(*args, **kwargs):
         calls.append(1)
-        return catalogue.fit_random_intercept(*args, **kwargs)
+        return fit_random_intercept(*args, **kwargs)
 
-    variants = {rule: catalogue.Regression(counting, rule) for rule in ("marginal", "zero", "zeger")}
-    monkeypatch.setitem(catalogue.MODELS, "binary", variants)
+    variants = with_effects("counting", "", counting, "zero", "zeger")
+    monkeypatch.setattr(Binary, "methods", variants)
     sf.validate(by_site(), FORMULA, model=list(variants), jobs=1)
     assert len(calls) == 6 + 1
 
 
 @pytest.mark.parametrize(("kind", "outcome"), [("binary", "y"), ("continuous", "value")])
 def test_every_named_regression_beats_the_baseline(kind, outcome):
-    models = [name for name in catalogue.MODELS[kind] if name not in ("forest", "boosting")]
+    models = [name for name in KINDS[kind].methods if name not in ("forest", "boosting")]
     result = sf.validate(by_site(clinics(size=100), outcome), FORMULA, model=models)
     skill = result.summary.query("scope == 'overall' and metric in ('brier_skill', 'r2_baseline')")
     assert skill["model"].tolist() == models
@@ -241,7 +246,8 @@ def test_local_patients_improve_a_model_on_rows_that_no_update_used():
         ("age", {"model": "linear"}, "for continuous outcomes, but this outcome is binary"),
         ("age", {"model": "logistc"}, "Did you mean 'logistic'"),
         ("age", {"primary": "rmse"}, "not a metric of a binary outcome"),
-        ("age", {"fold": 3}, "no setting 'fold'. Did you mean 'folds'"),
+        ("age", {"threshold": 10}, "--threshold .* less than 1"),
+        ("age", {"fold": 3}, "no option 'fold'. Did you mean 'folds'"),
         ("age", {"patient": "patient"}, "given to Study"),
         ("age", {"tune": {"C": [1]}}, "applies to scikit-learn estimators"),
         ("age", {"cluster": "patient"}, "--patient"),
@@ -283,3 +289,41 @@ def test_split_gives_the_folds_that_validate_uses():
     for train, test in split:
         assert len(train) + len(test) == len(frame) - 1
         assert set(frame["site"][train]).isdisjoint(frame["site"][test])
+
+
+@pytest.mark.parametrize("target", ["new-site", "new-patient"])
+@pytest.mark.parametrize("rule", ["marginal", "zero", "zeger"])
+def test_the_estimator_and_the_named_model_predict_alike(rule, target):
+    name = f"random-intercept:{rule}".removesuffix(":marginal")
+    named, own = (
+        sf.validate(by_site(), "age", model=model, target=target, folds=3, jobs=1).predictions
+        for model in (name, sf.RandomInterceptLogistic(new_cluster=rule))
+    )
+    assert own["kind"].tolist() == named["kind"].tolist()
+    np.testing.assert_allclose(own["prediction"], named["prediction"], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("function", "outcome", "options"),
+    [
+        (sf.fit, "y", {"compare_random": True}),
+        (sf.fit, "y", {"local_patients": 10}),
+        (sf.split, "y", {"bootstrap": 20}),
+        (sf.score, "y", {"impute": "iterative"}),
+        (sf.validate, "y", {"figures": "svg"}),
+        (sf.validate, "value", {"threshold": 0.2}),
+    ],
+)
+def test_an_option_that_cannot_be_used_is_refused(function, outcome, options):
+    with pytest.raises(sf.InputError, match=next(iter(options))):
+        function(by_site(outcome=outcome), "age", **options)
+
+
+def test_a_note_keeps_its_code_and_values_when_saved(tmp_path):
+    result = sf.validate(by_site(), FORMULA, out=tmp_path)
+    made, loaded = (
+        [(note.code, note.values) for notes in each.notes.values() for note in notes]
+        for each in (result, sf.load_result(tmp_path))
+    )
+    assert json.loads(json.dumps(made)) == json.loads(json.dumps(loaded))
+    assert any(values for _, values in made)

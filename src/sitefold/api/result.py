@@ -151,7 +151,8 @@ class Result:
             notes=notes,
         )
         for name in ("summary", "sites", "folds", "predictions"):
-            contents[f"{name}.csv"] = csv_writer(getattr(self, name))
+            if len((table := getattr(self, name)).columns):  # results.json alone has no predictions
+                contents[f"{name}.csv"] = csv_writer(table)
         contents["results.json"] = shown.json()
         contents["report.html"] = report_html(shown).encode()
         contents |= journal_files(shown, [figures] if isinstance(figures, str) else list(figures))

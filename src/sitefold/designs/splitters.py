@@ -130,32 +130,148 @@ class _InTime(_Splitter):
 
 
 class NewSiteSplit(_BySite):
-    """Holds out each site, or `folds` groups of sites. Patients seen there leave the training set too."""
+    """Hold out whole sites, to estimate performance at a site that gave no training data.
+
+    Patients who were seen at a held-out site leave the training set too. New sites are taken to be like these.
+
+    Parameters
+    ----------
+    folds
+        Groups of sites to hold out. By default each site is a fold.
+    site, patient
+        Columns of `groups` or `X`. A `groups` of one column is the site.
+    ids_restart
+        Whether one id at two sites is two patients.
+    repeats, seed
+        How often to draw the folds, and from which seed.
+
+    Examples
+    --------
+    >>> data = sf.demo_data()
+    >>> sf.NewSiteSplit().get_n_splits(data, groups=data["clinic"])
+    88
+    """
 
     target, first_role = "new-site", "site"
 
 
 class NewPatientSplit(_Drawn):
-    """Holds out whole patients in `folds` folds (10), with the events as even as the patients allow."""
+    """Hold out whole patients, to estimate performance for a new patient at the same sites and times.
+
+    The folds' events are as even as the patients allow.
+
+    Parameters
+    ----------
+    folds
+        10 by default.
+    patient
+        The column of patient ids, in `groups` or `X`.
+    repeats, seed
+        How often to draw the folds, and from which seed.
+
+    Examples
+    --------
+    >>> data = sf.demo_data()
+    >>> train, test = next(sf.NewPatientSplit(5).split(data, data["positive"], data["patient"]))
+    >>> set(data["patient"][train]) & set(data["patient"][test])
+    set()
+    """
 
     target, first_role = "new-patient", "patient"
 
 
 class FutureSplit(_InTime):
-    """Trains on rows whose labels were known at each cut, and tests new patients until the next cut."""
+    """Train on the past, to estimate performance for new patients in the period that follows.
+
+    A row trains only if its label was known at the cut. Each cut is tested until the next.
+
+    Parameters
+    ----------
+    time, label_time
+        Columns of `groups` or `X`: when the prediction is made, and when its outcome became known.
+    horizon
+        How long after `time` the outcome is settled, such as "30d". It or `label_time` is needed.
+    folds, cuts, every
+        How many cuts, their times, or the time between them.
+    gap, window
+        The time left out before each cut, and the most that training looks back.
+    patient
+        The column of patient ids, in `groups` or `X`.
+
+    Examples
+    --------
+    >>> data = sf.demo_data()
+    >>> splitter = sf.FutureSplit(time="day", horizon=2, cuts=[60])
+    >>> train, test = next(splitter.split(data, data["positive"]))
+    >>> int(data["day"][train].max()), int(data["day"][test].min())
+    (58, 60)
+    """
 
     target, first_role = "future", "time"
 
 
 class NextVisitSplit(_InTime):
-    """Trains on rows whose labels were known at each cut, and tests later rows of the same patients."""
+    """Train on the past, to estimate performance at later visits of patients whom the model has seen.
+
+    A row trains only if its label was known at the cut, and is tested only if its patient has a training row.
+
+    Parameters
+    ----------
+    time, label_time
+        Columns of `groups` or `X`: when the prediction is made, and when its outcome became known.
+    horizon
+        How long after `time` the outcome is settled, such as "30d". It or `label_time` is needed.
+    folds, cuts, every
+        How many cuts, their times, or the time between them.
+    gap, window
+        The time left out before each cut, and the most that training looks back.
+    patient
+        The column of patient ids, in `groups` or `X`.
+
+    Examples
+    --------
+    >>> data = sf.demo_data()
+    >>> splitter = sf.NextVisitSplit(time="day", patient="patient", horizon=2, cuts=[60])
+    >>> train, test = next(splitter.split(data, data["positive"]))
+    >>> set(data["patient"][test]) <= set(data["patient"][train])
+    True
+    """
 
     target, first_role = "next-visit", "patient"
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class NewSiteFutureSplit(_BySite, _InTime):
-    """Tests later rows of each held-out site, having trained on earlier rows of the others."""
+    """Hold out sites and time together, to estimate performance at another site in the period that follows.
+
+    Later rows of each held-out site are tested, after training on the other sites' rows whose labels were known.
+
+    Parameters
+    ----------
+    site, patient
+        Columns of `groups` or `X`. A `groups` of one column is the site.
+    ids_restart
+        Whether one id at two sites is two patients.
+    time, label_time
+        Columns of `groups` or `X`: when the prediction is made, and when its outcome became known.
+    horizon
+        How long after `time` the outcome is settled, such as "30d". It or `label_time` is needed.
+    folds
+        Groups of sites to hold out.
+    cuts, every
+        The times of the cuts, or the time between them.
+    gap, window
+        The time left out before each cut, and the most that training looks back.
+    repeats, seed
+        How often to draw the folds, and from which seed.
+
+    Examples
+    --------
+    >>> data = sf.demo_data()
+    >>> splitter = sf.NewSiteFutureSplit(4, site="clinic", time="day", horizon=2, cuts=[60])
+    >>> splitter.get_n_splits(data)
+    4
+    """
 
     target, first_role = "new-site-future", "site"
 

@@ -50,23 +50,101 @@ def _declared(function: Callable[Arguments, float]) -> MetricFunction[Arguments]
 
 @_declared
 def auc(y: ArrayLike, prediction: ArrayLike, *, event: object = None) -> float:
-    """The chance that an event has a higher prediction than a non-event, with ties counting half.
+    """The chance that a row with the event has a higher prediction than a row without it.
 
-    Any score will do as the prediction. Unlike pROC, this never flips: a backwards model is below 0.5.
-    `event` is the label of the event, and is needed unless `y` is 0/1 or boolean.
+    AUC = mean over all such pairs of [p_event > p_other] + [p_event = p_other] / 2. It depends on the order of the
+    predictions alone, so it says nothing of calibration. Unlike pROC, it never flips: a backwards model is below 0.5.
+
+    Parameters
+    ----------
+    y
+        The outcomes, of two values.
+    prediction
+        Each row's risk, or any score that rises with it.
+    event
+        The event's label. Needed unless `y` is 0/1 or boolean.
+
+    Returns
+    -------
+    float
+        From 0 to 1; NaN if `y` has one class.
+
+    References
+    ----------
+    Hanley and McNeil (1982). The meaning and use of the area under a receiver operating characteristic (ROC)
+    curve. Radiology 143:29.
+
+    Examples
+    --------
+    >>> sf.auc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    0.75
     """
     return _value("auc", _scored(_events(y, event), prediction, Binary))
 
 
 @_declared
 def brier(y: ArrayLike, prediction: ArrayLike, *, event: object = None) -> float:
-    """The mean of (outcome - risk)^2. It falls with prevalence, so read it beside `brier_skill`."""
+    """The mean squared error of risks: mean of (y - p)^2.
+
+    The true risks minimise it. It falls with prevalence, so read it beside `brier_skill`.
+
+    Parameters
+    ----------
+    y
+        The outcomes, of two values.
+    prediction
+        Each row's risk, from 0 to 1.
+    event
+        The event's label. Needed unless `y` is 0/1 or boolean.
+
+    Returns
+    -------
+    float
+        From 0, which is best, to 1.
+
+    References
+    ----------
+    Brier (1950). Verification of forecasts expressed in terms of probability. Monthly Weather Review 78:1.
+
+    Examples
+    --------
+    >>> sf.brier([0, 1], [0.25, 0.5])
+    0.15625
+    """
     return _value("brier", _risks(y, prediction, event))
 
 
 @_declared
 def brier_skill(y: ArrayLike, prediction: ArrayLike, *, baseline: ArrayLike, event: object = None) -> float:
-    """1 - Brier / Brier of `baseline`: the training set's event rate, as one number or one for each row."""
+    """The share of a baseline's Brier score that the model removes: 1 - Brier(p) / Brier(baseline).
+
+    The baseline must not have seen `y`, or it is too hard to beat.
+
+    Parameters
+    ----------
+    y
+        The outcomes, of two values.
+    prediction
+        Each row's risk, from 0 to 1.
+    baseline
+        The training set's event rate, as one number or one for each row.
+    event
+        The event's label. Needed unless `y` is 0/1 or boolean.
+
+    Returns
+    -------
+    float
+        At most 1. Below 0, the model is worse than no model.
+
+    References
+    ----------
+    Kattan and Gerds (2018). The index of prediction accuracy. Diagnostic and Prognostic Research 2:7.
+
+    Examples
+    --------
+    >>> sf.brier_skill([0, 1], [0.25, 0.5], baseline=0.5)
+    0.375
+    """
     scored = _with_baseline(_risks(y, prediction, event), baseline)
     check_risks(scored.baseline, "baseline")
     return _value("brier_skill", scored)
@@ -74,9 +152,33 @@ def brier_skill(y: ArrayLike, prediction: ArrayLike, *, baseline: ArrayLike, eve
 
 @_declared
 def log_loss(y: ArrayLike, prediction: ArrayLike, *, event: object = None) -> float:
-    """The mean of -log(chance given to what happened), in float64 with risks kept 1e-15 from 0 and 1.
+    """The mean of -log(chance given to what happened): -mean of y log(p) + (1 - y) log(1 - p).
 
-    A `ClippedRiskWarning` counts the rows whose loss that bound decides. scikit-learn's bound depends on dtype.
+    The true risks minimise it. Risks are kept 1e-15 from 0 and 1, whatever their dtype, and a `ClippedRiskWarning`
+    counts the rows whose loss that bound decides.
+
+    Parameters
+    ----------
+    y
+        The outcomes, of two values.
+    prediction
+        Each row's risk, from 0 to 1.
+    event
+        The event's label. Needed unless `y` is 0/1 or boolean.
+
+    Returns
+    -------
+    float
+        In nats; 0 is best.
+
+    References
+    ----------
+    Good (1952). Rational decisions. Journal of the Royal Statistical Society B 14:107.
+
+    Examples
+    --------
+    >>> round(sf.log_loss([0, 1], [0.5, 0.5]), 4)
+    0.6931
     """
     scored = _risks(y, prediction, event)
     if misses := int((np.abs(1 - scored.y - scored.prediction) < RISK_BOUND).sum()):
@@ -87,46 +189,174 @@ def log_loss(y: ArrayLike, prediction: ArrayLike, *, event: object = None) -> fl
 
 @_declared
 def citl(y: ArrayLike, prediction: ArrayLike, *, event: object = None, continuous: bool = False) -> float:
-    """Calibration-in-the-large: a in logit P(event) = a + logit(risk). Above 0, risks are too low.
+    """Calibration-in-the-large: the maximum likelihood estimate of a in logit P(event) = a + logit(p).
 
-    It is not the "Intercept" of rms's `val.prob`, which leaves the slope free. For a `continuous` outcome it
-    is the mean of outcome - prediction.
+    It takes the error to be one shift of the log odds. It is not the "Intercept" of rms's `val.prob`, which leaves
+    the slope free. For a continuous outcome it is the mean of y - p.
+
+    Parameters
+    ----------
+    y
+        The outcomes, of two values.
+    prediction
+        Each row's risk, from 0 to 1.
+    event
+        The event's label. Needed unless `y` is 0/1 or boolean.
+    continuous
+        Whether `y` is a measurement, and `prediction` its predicted value.
+
+    Returns
+    -------
+    float
+        0 is ideal. Above it, predictions are too low. NaN if `y` has one class.
+
+    References
+    ----------
+    Cox (1958). Two further applications of a model for binary regression. Biometrika 45:562.
+
+    Examples
+    --------
+    >>> round(sf.citl([0, 1], [0.2, 0.2]), 4)
+    1.3863
     """
     return _value("citl", _scored(y, prediction) if continuous else _risks(y, prediction, event))
 
 
 @_declared
 def slope(y: ArrayLike, prediction: ArrayLike, *, event: object = None, continuous: bool = False) -> float:
-    """The calibration slope: b in logit P(event) = a + b logit(risk). Below 1, risks are too extreme.
+    """The calibration slope: the maximum likelihood estimate of b in logit P(event) = a + b logit(p).
 
-    For a `continuous` outcome it is the least-squares slope of the outcome on the prediction.
+    It takes the calibration curve to be a line in the log odds, and can be 1 for a curve that bends. For a
+    continuous outcome it is the least-squares slope of y on p.
+
+    Parameters
+    ----------
+    y
+        The outcomes, of two values.
+    prediction
+        Each row's risk, from 0 to 1.
+    event
+        The event's label. Needed unless `y` is 0/1 or boolean.
+    continuous
+        Whether `y` is a measurement, and `prediction` its predicted value.
+
+    Returns
+    -------
+    float
+        1 is ideal. Below it, predictions are too extreme. NaN if they are constant or separate the classes.
+
+    References
+    ----------
+    Cox (1958). Two further applications of a model for binary regression. Biometrika 45:562.
+
+    Examples
+    --------
+    >>> round(sf.slope([0, 0, 1, 0, 1, 1], [0.2, 0.2, 0.2, 0.8, 0.8, 0.8]), 4)
+    0.5
     """
     return _value("slope", _scored(y, prediction) if continuous else _risks(y, prediction, event))
 
 
 @_declared
 def oe(y: ArrayLike, prediction: ArrayLike, *, event: object = None) -> float:
-    """Observed events over the sum of the risks. Above 1, risks are too low."""
+    """Observed over expected events: sum(y) / sum(p).
+
+    Errors in low and high risks can cancel in it.
+
+    Parameters
+    ----------
+    y
+        The outcomes, of two values.
+    prediction
+        Each row's risk, from 0 to 1.
+    event
+        The event's label. Needed unless `y` is 0/1 or boolean.
+
+    Returns
+    -------
+    float
+        1 is ideal. Above it, risks are too low.
+
+    References
+    ----------
+    Debray and others (2019). A framework for meta-analysis of prediction model studies with binary and
+    time-to-event outcomes. Statistical Methods in Medical Research 28:2768.
+
+    Examples
+    --------
+    >>> sf.oe([0, 1], [0.25, 0.25])
+    2.0
+    """
     return _value("oe", _risks(y, prediction, event))
 
 
 @_declared
 def rmse(y: ArrayLike, prediction: ArrayLike) -> float:
-    """The root of the mean squared error."""
+    """The root mean squared error: sqrt(mean of (y - p)^2). The true means minimise it.
+
+    Parameters
+    ----------
+    y, prediction
+        The measured and the predicted values.
+
+    Returns
+    -------
+    float
+        In the outcome's units; 0 is best.
+
+    Examples
+    --------
+    >>> sf.rmse([1, 2], [2, 9])
+    5.0
+    """
     return _value("rmse", _scored(y, prediction))
 
 
 @_declared
 def mae(y: ArrayLike, prediction: ArrayLike) -> float:
-    """The mean absolute error."""
+    """The mean absolute error: mean of |y - p|. The true medians minimise it.
+
+    Parameters
+    ----------
+    y, prediction
+        The measured and the predicted values.
+
+    Returns
+    -------
+    float
+        In the outcome's units; 0 is best.
+
+    Examples
+    --------
+    >>> sf.mae([1, 2], [2, 9])
+    4.0
+    """
     return _value("mae", _scored(y, prediction))
 
 
 @_declared
 def r2_baseline(y: ArrayLike, prediction: ArrayLike, *, baseline: ArrayLike) -> float:
-    """1 - SSE / SSE of `baseline`: the training set's mean outcome, as one number or one for each row.
+    """The share of a baseline's squared error that the model removes: 1 - sum (y - p)^2 / sum (y - baseline)^2.
 
-    It can be negative, and is not a squared correlation. scikit-learn's `r2_score` uses the test set's mean.
+    It is not a squared correlation. scikit-learn's `r2_score` takes the mean of `y` itself as the baseline, which
+    nobody knew when predicting.
+
+    Parameters
+    ----------
+    y, prediction
+        The measured and the predicted values.
+    baseline
+        The training set's mean outcome, as one number or one for each row.
+
+    Returns
+    -------
+    float
+        At most 1. Below 0, the model is worse than no model.
+
+    Examples
+    --------
+    >>> sf.r2_baseline([0, 4], [1, 3], baseline=2)
+    0.75
     """
     return _value("r2_baseline", _with_baseline(_scored(y, prediction), baseline))
 
@@ -140,7 +370,39 @@ def bootstrap_auc(
     seed: int = 0,
     event: object = None,
 ) -> Floats:
-    """The AUC in each bootstrap resample of whole `groups` (or of rows); NaN where one class is absent."""
+    """The sampling distribution of `auc`, from resamples of whole clusters.
+
+    Each resample draws as many clusters as there are, with replacement. Clusters must be independent, and many:
+    with few, its percentiles are too close together, and `score` gives the better interval.
+
+    Parameters
+    ----------
+    y
+        The outcomes, of two values.
+    prediction
+        Each row's risk, or any score that rises with it.
+    groups
+        Each row's cluster. Without it, rows are drawn.
+    resamples, seed
+        How many to draw, and from which seed.
+    event
+        The event's label. Needed unless `y` is 0/1 or boolean.
+
+    Returns
+    -------
+    ndarray
+        One AUC for each resample; NaN where it lacks a class.
+
+    References
+    ----------
+    Field and Welsh (2007). Bootstrapping clustered data. Journal of the Royal Statistical Society B 69:369.
+
+    Examples
+    --------
+    >>> data = sf.demo_data().dropna(subset="positive")
+    >>> sf.bootstrap_auc(data["positive"], data["age"], data["patient"], resamples=200).shape
+    (200,)
+    """
     scored = _scored(_events(y, event), prediction, Binary)
     if resamples < 1:
         raise InputError(f"resamples is {resamples}. Give a whole number of 1 or more, such as 2000.")

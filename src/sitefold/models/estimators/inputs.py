@@ -29,10 +29,14 @@ def predictors(estimator: Any, X: ArrayLike, fitting: bool) -> Floats:
     return np.asarray(validate_data(estimator, X, reset=fitting, dtype=np.float64))
 
 
-def outcome(estimator: Any, y: ArrayLike | None, rows: int) -> NDArray[Any]:
+def required(estimator: Any, y: ArrayLike | None) -> ArrayLike:
     if y is None:
         raise InputError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
-    return _vector(y, "y", rows)
+    return y
+
+
+def outcome(estimator: Any, y: ArrayLike | None, rows: int) -> NDArray[Any]:
+    return _vector(required(estimator, y), "y", rows)
 
 
 def offset(values: ArrayLike | None, rows: int) -> Floats | None:

@@ -55,7 +55,28 @@ def _both_classes(risks: Floats) -> Floats:
 
 
 class Logistic(_Classifier):
-    """Unpenalised logistic regression, which ignores clusters."""
+    """Logistic regression by maximum likelihood: logit P(y = 1) = a + x'b, with no penalty.
+
+    Its standard errors take the rows to be independent. Under separation it warns, and names the predictors.
+
+    Attributes
+    ----------
+    coef_, intercept_ : ndarray, float
+        b and a. `coefficients()` adds their intervals.
+    classes_ : ndarray
+        The second is the event.
+
+    References
+    ----------
+    Cox (1958). The regression analysis of binary sequences. Journal of the Royal Statistical Society B 20:215.
+
+    Examples
+    --------
+    >>> data = sf.demo_data().dropna(subset="positive")
+    >>> model = sf.Logistic().fit(data[["age"]], data["positive"])
+    >>> model.predict_proba(data[["age"]][:2])[:, 1].round(3)
+    array([0.045, 0.045])
+    """
 
     _solver = staticmethod(fit_logistic)
 
@@ -64,7 +85,25 @@ class Logistic(_Classifier):
 
 
 class FirthLogistic(Logistic):
-    """Firth's bias-reduced logistic regression, for few events or separation."""
+    """Logistic regression that maximises the log likelihood plus half the log determinant of the information.
+
+    The penalty removes the coefficients' first-order bias, and keeps them finite under separation. It also pulls
+    risks towards a half, most where events are few. Rows are taken to be independent.
+
+    Attributes
+    ----------
+    coef_, intercept_ : ndarray, float
+        b and a. `coefficients()` adds their intervals.
+
+    References
+    ----------
+    Firth (1993). Bias reduction of maximum likelihood estimates. Biometrika 80:27.
+
+    Examples
+    --------
+    >>> sf.FirthLogistic().fit([[0], [0], [1], [1]], [0, 0, 1, 1]).coef_.round(3)
+    array([3.219])
+    """
 
     _solver = staticmethod(fit_firth)
 
@@ -81,16 +120,70 @@ class _GEE(Clustered):
 
 
 class GEELogistic(_GEE, _Classifier):
-    """Population-averaged logistic regression with an exchangeable working correlation, `alpha_`.
+    """Population-averaged logistic regression: logit E(y | x) = a + x'b, over all clusters.
 
-    `corrected=False` drops the small-sample correction of the robust standard errors, to match geepack.
+    It solves generalised estimating equations, with one working correlation for any two rows of a cluster. The
+    standard errors hold if that correlation is wrong, but need independent clusters. Every risk is marginal.
+
+    Parameters
+    ----------
+    corrected
+        Whether the robust standard errors are corrected for few clusters. False gives geepack's.
+
+    Attributes
+    ----------
+    coef_, intercept_ : ndarray, float
+        b and a. `coefficients()` adds their intervals.
+    alpha_ : float
+        The working correlation.
+
+    References
+    ----------
+    Liang and Zeger (1986). Longitudinal data analysis using generalized linear models. Biometrika 73:13.
+    Mancl and DeRouen (2001). A covariance estimator for GEE with improved small-sample properties. Biometrics
+    57:126.
+
+    Examples
+    --------
+    >>> data = sf.demo_data().dropna(subset="positive")
+    >>> model = sf.GEELogistic().fit(data[["age"]], data["positive"], groups=data["clinic"])
+    >>> model.coefficients()["term"].tolist()
+    ['Intercept', 'age']
     """
 
     _equations = staticmethod(fit_gee_logistic)
 
 
 class GEELinear(RegressorMixin, _GEE):  # type: ignore[misc]
-    """Linear regression with an exchangeable working correlation, `alpha_`. Otherwise as `GEELogistic`."""
+    """Population-averaged linear regression: E(y | x) = a + x'b, over all clusters.
+
+    Its equations and assumptions are those of `GEELogistic`.
+
+    Parameters
+    ----------
+    corrected
+        Whether the robust standard errors are corrected for few clusters. False gives geepack's.
+
+    Attributes
+    ----------
+    coef_, intercept_ : ndarray, float
+        b and a. `coefficients()` adds their intervals.
+    alpha_ : float
+        The working correlation.
+
+    References
+    ----------
+    Liang and Zeger (1986). Longitudinal data analysis using generalized linear models. Biometrika 73:13.
+    Mancl and DeRouen (2001). A covariance estimator for GEE with improved small-sample properties. Biometrics
+    57:126.
+
+    Examples
+    --------
+    >>> data = sf.demo_data()
+    >>> model = sf.GEELinear().fit(data[["day"]], data["age"], groups=data["clinic"])
+    >>> round(model.alpha_, 2)
+    0.11
+    """
 
     _equations = staticmethod(fit_gee_linear)
 
@@ -133,11 +226,38 @@ class _RandomIntercept(KnownClusters):
 
 
 class RandomInterceptLogistic(_RandomIntercept, _Classifier):
-    """Logistic regression with a normal effect for each cluster, by exact maximum likelihood.
+    """Logistic regression with an effect for each cluster: logit P(y = 1 | u) = a + x'b + u, u ~ N(0, sigma^2).
 
-    A row of a cluster seen in training gets the posterior mean of its risk. Any other gets the marginal risk;
-    for comparison, `new_cluster` may instead be "zeger" (its approximation) or "zero" (no cluster effect).
-    After fitting it also has `sigma_` and `icc_`.
+    The likelihood is integrated over u by quadrature. The effects are taken to be normal, and independent of the
+    predictors and of the clusters' sizes. A row of a training cluster gets the mean of its risk over the posterior
+    of u. Any other gets the marginal risk: the mean over all u, which is less extreme than the risk at u = 0.
+
+    Parameters
+    ----------
+    new_cluster
+        For comparison, a shortcut in place of both integrals: "zero" sets u = 0, and "zeger" rescales a + x'b.
+        Either treats every cluster as new.
+
+    Attributes
+    ----------
+    coef_, intercept_ : ndarray, float
+        b and a. `coefficients()` adds their intervals.
+    sigma_, icc_ : float
+        The SD of u, and its share of the latent variance: sigma^2 / (sigma^2 + pi^2 / 3).
+    groups_ : ndarray
+        The training clusters.
+
+    References
+    ----------
+    Pavlou, Ambler, Seaman and Omar (2015). A note on obtaining correct marginal predictions from a random
+    intercepts model for binary outcomes. BMC Medical Research Methodology 15:59.
+
+    Examples
+    --------
+    >>> data = sf.demo_data().dropna(subset="positive")
+    >>> model = sf.RandomInterceptLogistic().fit(data[["age"]], data["positive"], groups=data["clinic"])
+    >>> model.prediction_kinds(["clinical lab", "a new clinic"]).tolist()
+    ['conditional', 'marginal']
     """
 
     __metadata_request__predict_proba: ClassVar = {"groups": True}
@@ -166,7 +286,31 @@ class RandomInterceptLogistic(_RandomIntercept, _Classifier):
 
 
 class RandomInterceptLinear(RegressorMixin, _RandomIntercept):  # type: ignore[misc]
-    """A normal effect for each cluster, by REML. After fitting it has `sigma_`, `icc_` and `residual_sd_`."""
+    """Linear regression with an effect for each cluster: y = a + x'b + u + e, u ~ N(0, sigma^2), by REML.
+
+    The effects are taken to be independent of the predictors, and the errors e to have one variance. A row of a
+    training cluster gets a + x'b plus the posterior mean of u; any other gets a + x'b.
+
+    Attributes
+    ----------
+    coef_, intercept_ : ndarray, float
+        b and a. `coefficients()` adds their intervals.
+    sigma_, residual_sd_, icc_ : float
+        The SDs of u and e, and u's share of their variance.
+    groups_ : ndarray
+        The training clusters.
+
+    References
+    ----------
+    Laird and Ware (1982). Random-effects models for longitudinal data. Biometrics 38:963.
+
+    Examples
+    --------
+    >>> data = sf.demo_data()
+    >>> model = sf.RandomInterceptLinear().fit(data[["day"]], data["age"], groups=data["clinic"])
+    >>> round(model.icc_, 2)
+    0.49
+    """
 
     _solver = staticmethod(fit_linear_mixed)
 

@@ -16,15 +16,9 @@ from sitefold.models.survival.frailty import fit_frailty
 
 
 class _Hazards(RegressionEstimator):
-    """`y` is a structured array of (event, time), as in scikit-survival, or two columns: time, then status.
-
-    `baseline_` is the cumulative baseline hazard at `event_times_`, divided by its last value, whose
-    logarithm is `intercept_`.
-    """
-
     def _fit_hazards(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None) -> Self:
         design = inputs.predictors(self, X, fitting=True)
-        follow_up, status = _follow_up_and_status(y, len(design))
+        follow_up, status = _follow_up_and_status(inputs.required(self, y), len(design))
         if not status.any():
             raise InputError("y has no events. A model needs at least one.")
         fit = self._solver(Sample(design, status, self._clusters(groups, len(design)), follow_up=follow_up))
@@ -48,7 +42,30 @@ class _Hazards(RegressionEstimator):
 
 
 class Cox(_Hazards):
-    """Cox regression with Efron's rule for ties, which ignores clusters."""
+    """Cox regression: the cumulative hazard is H0(t) exp(x'b), and the risk by t is 1 - exp(-H0(t) exp(x'b)).
+
+    It maximises the partial likelihood, with Efron's rule for ties. Hazards are taken to be proportional, rows
+    independent, and censoring independent of the event given x.
+    `y` is a structured array of (event, time), as in scikit-survival, or two columns: time, then status.
+
+    Attributes
+    ----------
+    coef_ : ndarray
+        b, the log hazard ratios. `coefficients()` adds their intervals.
+    event_times_, baseline_, intercept_ : ndarray, ndarray, float
+        H0 at the event times is baseline_ * exp(intercept_).
+
+    References
+    ----------
+    Cox (1972). Regression models and life-tables. Journal of the Royal Statistical Society B 34:187.
+
+    Examples
+    --------
+    >>> X = [[0], [1], [0], [1], [0], [1]]
+    >>> y = [[5, 1], [2, 1], [9, 0], [3, 1], [4, 1], [7, 1]]
+    >>> sf.Cox().fit(X, y).predict_risk([[0], [1]], horizon=5).round(2)
+    array([0.47, 0.78])
+    """
 
     _solver: Callable[..., Any] = staticmethod(fit_cox)
 
@@ -66,7 +83,35 @@ class Cox(_Hazards):
 
 
 class GammaFrailty(KnownClusters, _Hazards):
-    """Cox regression with a gamma frailty for each cluster. Has `frailty_variance_` and `kendall_tau_`."""
+    """Cox regression with a frailty for each cluster: the cumulative hazard is w H0(t) exp(x'b).
+
+    The frailties w are gamma with mean 1 and variance v, and independent of the predictors; otherwise it assumes
+    what `Cox` does. The risk by t in a new cluster is the mean over w: 1 - (1 + v H0(t) exp(x'b))^(-1 / v). In a
+    training cluster it is the mean over w's posterior.
+    `y` is a structured array of (event, time), as in scikit-survival, or two columns: time, then status.
+
+    Attributes
+    ----------
+    coef_ : ndarray
+        b, the log hazard ratios. `coefficients()` adds their intervals.
+    event_times_, baseline_, intercept_ : ndarray, ndarray, float
+        H0 at the event times is baseline_ * exp(intercept_).
+    frailty_variance_, kendall_tau_ : float
+        v, and the rank correlation of two times in one cluster: v / (v + 2).
+
+    References
+    ----------
+    Therneau, Grambsch and Pankratz (2003). Penalized survival models and frailty. Journal of Computational and
+    Graphical Statistics 12:156.
+
+    Examples
+    --------
+    >>> X = [[0], [1], [0], [1], [0], [1]]
+    >>> y = [[5, 1], [2, 1], [9, 0], [3, 1], [4, 1], [7, 1]]
+    >>> model = sf.GammaFrailty().fit(X, y, groups=["a", "a", "b", "a", "a", "b"])
+    >>> model.predict_risk([[0], [0]], horizon=5, groups=["a", "new"]).round(2)
+    array([0.68, 0.35])
+    """
 
     __metadata_request__predict: ClassVar = {"groups": True}
     _solver: Callable[..., Any] = staticmethod(fit_frailty)
