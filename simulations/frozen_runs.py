@@ -225,7 +225,7 @@ def lines_of(path):
         plan = tomllib.loads(path.read_text())
         return json.dumps(plan | {"format": None}, indent=0, sort_keys=True).splitlines()
     # Figures are drawn from the tables, and their coordinates would differ by rounding. The plan has its own file.
-    return re.sub(r'(?s) d="[^"]*"|<pre>.*?</pre>', "", path.read_text()).splitlines()
+    return re.sub(r'(?s) (d|id|xlink:href)="[^"]*"|<pre>.*?</pre>', "", path.read_text()).splitlines()
 
 
 def differences(before, after):

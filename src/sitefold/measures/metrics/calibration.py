@@ -3,14 +3,16 @@
 import numpy as np
 from scipy.special import expit
 
-from sitefold.arrays import Bools, Floats
+from sitefold.arrays import Bools
 from sitefold.measures.groups import Groups, divide
 from sitefold.measures.inference.within import average_sites
-from sitefold.measures.metric import Estimates, Metric, Reasons, SiteEffects, one_class, reasons
+from sitefold.measures.metric import Estimates, Metric, SiteEffects, one_class, reasons
 from sitefold.measures.metrics.losses import mean_of
 from sitefold.measures.metrics.one_stage import citl_within, slope_within
 from sitefold.measures.scored import Scored
-from sitefold.models.glm.by_group import GroupFits, LogisticByGroup
+from sitefold.models.glm.by_group import LogisticByGroup
+from sitefold.models.glm.logistic import fit_logistic, is_constant
+from sitefold.models.sample import Sample
 
 _CONSTANT = "the predictions do not vary"
 _UNCONVERGED = "the fit did not converge"
@@ -20,14 +22,10 @@ def _one_class(scored: Scored, groups: Groups) -> tuple[tuple[Bools, str], ...]:
     return one_class(groups.total(scored.weighted(scored.y)), scored.weight_of(groups))
 
 
-def _fit_citl(scored: Scored, groups: Groups) -> tuple[GroupFits, Reasons]:
-    note, columns = reasons(*_one_class(scored, groups)), np.empty((0, len(scored)))
-    regressions = LogisticByGroup(columns, scored.y, groups.codes, groups.count, scored.logit, scored.weight)
-    return regressions.fit(np.zeros(1), note == ""), note
-
-
 def _risk_citl(scored: Scored, groups: Groups) -> Estimates:
-    y, eta, (fits, note) = scored.y, scored.logit, _fit_citl(scored, groups)
+    y, eta, note = scored.y, scored.logit, reasons(*_one_class(scored, groups))
+    regressions = LogisticByGroup(np.empty((0, len(y))), y, groups.codes, groups.count, eta, scored.weight)
+    fits = regressions.fit(np.zeros(1), note == "")
     citl, variance = fits.coef[:, 0], fits.inverse[:, 0, 0]
     note[(note == "") & np.isnan(citl)] = _UNCONVERGED
     risk = expit(eta + groups.each_row(citl))
@@ -36,9 +34,8 @@ def _risk_citl(scored: Scored, groups: Groups) -> Estimates:
     return Estimates(citl, influence, 1 / variance, leverage, np.sqrt(variance), note=note)
 
 
-def _fit_slope(scored: Scored, groups: Groups) -> tuple[GroupFits, Reasons, Floats]:
-    """Also returns the predictor: the log odds less their group's mean."""
-    eta, classes = scored.logit, scored.classes(groups)
+def _risk_slope(scored: Scored, groups: Groups) -> Estimates:
+    y, eta, classes = scored.y, scored.logit, scored.classes(groups)
     counted = slice(None) if scored.weight is None else scored.weight > 0
     least, greatest = np.reshape(Groups(classes.codes[counted], classes.count).span(eta[counted]), (2, -1, 2))
     note = reasons(
@@ -53,11 +50,7 @@ def _fit_slope(scored: Scored, groups: Groups) -> tuple[GroupFits, Reasons, Floa
     x = eta - groups.each_row(centre)
     start = np.column_stack([centre, np.ones(groups.count)])
     regressions = LogisticByGroup(x[None], scored.y, groups.codes, groups.count, weight=scored.weight)
-    return regressions.fit(start, note == ""), note, x
-
-
-def _risk_slope(scored: Scored, groups: Groups) -> Estimates:
-    y, (fits, note, x) = scored.y, _fit_slope(scored, groups)
+    fits = regressions.fit(start, note == "")
     (level, slope), variance = fits.coef.T, fits.inverse[:, 1, 1]
     note[(note == "") & np.isnan(slope)] = _UNCONVERGED
 
@@ -95,11 +88,16 @@ def _linear_slope_within(scored: Scored) -> SiteEffects | None:
 
 
 def _quick_citl(scored: Scored) -> float:
-    return float(_fit_citl(scored, scored.whole)[0].coef[0, 0])
+    sample = Sample(np.empty((len(scored), 0)), scored.y, offset=scored.logit)
+    return np.nan if is_constant(sample.everything) else fit_logistic(sample, inference=False).intercept
 
 
 def _quick_slope(scored: Scored) -> float:
-    return float(_fit_slope(scored, scored.whole)[0].coef[0, 1])
+    sample = Sample(scored.logit[:, None], scored.y)
+    if is_constant(sample.everything):
+        return np.nan
+    line = fit_logistic(sample, inference=False)
+    return np.nan if line.separating or line.aliased else float(line.coef[0])
 
 
 _LINE = (-np.inf, np.inf)
