@@ -20,7 +20,7 @@ from sitefold.features.encoding import Encoding
 from sitefold.files.table import Table
 from sitefold.files.write import csv_writer, write_file
 from sitefold.learners.equation import Equation
-from sitefold.notes.data import NewRowsNote
+from sitefold.notes.new_rows import NewRowsNote
 from sitefold.options.data import Reading
 from sitefold.options.jobs import PredictOptions, UpdateOptions
 from sitefold.options.option import keywords

@@ -15,7 +15,7 @@ from sitefold.features.cluster_facts import is_cluster_fact
 from sitefold.files.read import read_table
 from sitefold.files.table import Table, name_key, split_code
 from sitefold.learners.predictor import Predictor
-from sitefold.notes.data import NewRowsNote
+from sitefold.notes.new_rows import NewRowsNote
 from sitefold.notes.note import Note
 from sitefold.options.data import Reading, Roles
 from sitefold.options.option import stated
