@@ -48,6 +48,3 @@ class StudyNote(Wording):
     )
     OBSERVED_BASELINE = "No {--baseline} was given, so skill is against the observed mean, {mean:.4g}."
     NO_PREDICTION = "Left out for lack of a prediction: {rows:,} of {of:,} rows."
-
-
-@unique

@@ -1,8 +1,11 @@
 """Notes on the rows that a saved model is given."""
 
+from enum import unique
+
 from sitefold.notes.note import Wording
 
 
+@unique
 class NewRowsNote(Wording):
     FILLED_IN = "{column!r} is missing in {rows}, and taken as {value}."
     IMPUTED = "{column!r} is missing in {rows}, and estimated from the other predictors."
