@@ -1,34 +1,43 @@
-"""How often the default intervals cover, through `sf.score` and `sf.validate`.
+"""The bias of the default estimates, and the coverage, width and power of their intervals.
 
     python simulations/coverage.py [CELL ...] [--runs 500] [--jobs 2] [--mode score|validate]
 
-Prints the tables of docs/coverage.md. Exits with 1 if a result misses its target by more than Monte Carlo error.
+Through `sf.score` and `sf.validate`. Prints the tables of docs/coverage.md.
+Exits with 1 if a result misses its target by more than Monte Carlo error.
 """
 
 import argparse
 import sys
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from coverage_designs import CELLS, CUTS
 from coverage_truth import Truth
 from joblib import Parallel, delayed
+from scipy import stats
 
 import sitefold as sf
 from sitefold.measures.inference.compare import compare
+from sitefold.measures.inference.meta import two_stage
+from sitefold.measures.inference.sites import site_errors
+from sitefold.measures.scales import IDENTITY
 from sitefold.measures.scored import Scored
-from sitefold.outcomes.kinds import KINDS
+from sitefold.outcomes.kinds import METRICS
 
 MODES = ("score", "validate")
 TARGETS = {"confidence": 0.92, "prediction": 0.90, "comparison": 0.93}
-RECORD = ["interval", "metric", "scope", "covered", "width", "error"]
+RECORD = ["interval", "metric", "scope", "covered", "width", "error", "bias"]
+WORSE_BY = 0.28  # the SD of the noise in a worse model's linear predictor
 
 
 def make_study(cell, frame):
     roles = {"site": "site"} if cell.has_sites else {}
     roles |= {"patient": "patient"} if cell.visits > 1 else {}
     roles |= {"time": "period", "horizon": 0} if cell.drift else {}
+    if cell.dropout is not None:
+        return sf.Study(frame, outcome=("follow_up", "y"), horizon=1, **roles)
     return sf.Study(frame, outcome="y", **roles)
 
 
@@ -47,6 +56,10 @@ def run_score(cell, frame, effects):
 
 
 def check_sites(result, truth):
+    for row in result.summary.query("scope == 'overall'").to_dict("records"):
+        if (key := (row["metric"], "overall")) in truth.values and result.sites["n"].nunique() == 1:
+            names = ("estimate", "in_hand_lower", "in_hand_upper")
+            yield record("confidence", row["metric"], "sites in hand", row, truth.values[key], names)
     for metric, values in truth.sites.items():
         rows = result.sites[result.sites["metric"] == metric]
         yield record("confidence", metric, "each site", rows, values[rows["site"].astype(int)])
@@ -88,9 +101,8 @@ def run_validate(cell, frame, effects):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*outside the training range")
         predicted = result.model.predict(new)["prediction"]
-    yield from check(
-        result, Truth(predicted.to_numpy().reshape(x1.shape), frame["y"].mean(), mean, weight, noise)
-    )
+    baseline = study.outcome.baseline()
+    yield from check(result, Truth(predicted.to_numpy().reshape(x1.shape), baseline, mean, weight, noise))
     ours, rival = (
         r.predictions.sort_values("row") for r in (result, sf.validate(study, "x1 + x3", **options))
     )
@@ -105,24 +117,34 @@ def record(interval, metric, scope, rows, truth, names=("estimate", "lower", "up
         *(np.array(rows[n], float, ndmin=1) for n in names), truth
     )
     if not (given := np.isfinite(lower)).any():
-        return interval, metric, scope, np.nan, np.nan, np.nan
+        return interval, metric, scope, np.nan, np.nan, np.nan, np.nan
     covered = ((lower <= truth) & (truth <= upper))[given].mean()
     error = (estimate - truth)[given]
-    return interval, metric, scope, covered, (upper - lower)[given].mean(), np.sqrt(np.mean(error**2))
+    return (
+        interval,
+        metric,
+        scope,
+        covered,
+        (upper - lower)[given].mean(),
+        np.sqrt(np.mean(error**2)),
+        error.mean(),
+    )
 
 
 def check(result, truth):
     next_site = ("estimate", "pi_lower", "pi_upper")
     for row in result.summary.to_dict("records"):
         metric, scope = row["metric"], row["scope"]
+        if (metric, scope) not in truth.values:
+            continue
         yield record("confidence", metric, scope, row, truth.values[metric, scope])
         if scope != "overall":
             yield record("prediction", metric, scope, row, truth.sites[metric], next_site)
 
     tables, has_sites = result.tables, len(result.sites) > 0
     if "concordance" in tables:
-        between = tables["concordance"].iloc[1]
-        yield record("confidence", "auc", "between sites", between, truth.between)
+        yield record("confidence", "auc", "pairs within sites", tables["concordance"].iloc[0], truth.within)
+        yield record("confidence", "auc", "pairs between sites", tables["concordance"].iloc[1], truth.between)
     if (curve := tables.get("calibration_curve")) is not None:
         quantiles = result.predictions["prediction"].quantile([0.1, 0.3, 0.5, 0.7, 0.9])
         rows = curve.iloc[np.searchsorted(curve["predicted"], quantiles).clip(max=len(curve) - 1)]
@@ -159,23 +181,38 @@ def check(result, truth):
 
 
 def check_comparison(cell, frame, model, rival, fitted):
-    kind = KINDS["continuous" if cell.continuous else "binary"]
+    """An equally good rival gives the level, and the model with noise added gives the power."""
+    outcome = make_study(cell, frame).outcome
+    worse = outcome.family.inverse_link(
+        outcome.family.link(model.to_numpy()) + WORSE_BY * frame["noise"].to_numpy()
+    )
     shared = {
-        "baseline": np.full(len(frame), frame["y"].mean()),
+        "baseline": np.full(len(frame), outcome.baseline()),
         "site": frame["site"].to_numpy() if cell.has_sites else None,
         "patient": frame["patient"].to_numpy(),
         "new_sites": cell.target != "new-patient",
         "fitted": fitted,
     }
-    models = {
-        name: Scored(kind(frame["y"].to_numpy()), p.to_numpy(), **shared)
-        for name, p in enumerate((model, rival))
-    }
-    for row in compare(models, kind.key.primary).to_dict("records"):
-        if kind.metrics[row["metric"]].ideal is None:
+    predictions = {"model": model.to_numpy(), "comparison": rival.to_numpy(), "power": worse}
+    models = {name: Scored(outcome, values, **shared) for name, values in predictions.items()}
+    dropout = outcome.dropout(list(models.values()), None)
+    models = {name: replace(scored, dropout=dropout) for name, scored in models.items()}
+    names = dict.fromkeys([outcome.key.primary, outcome.key.explained])
+    for row in compare(models, outcome.key.primary).to_dict("records"):
+        if row["metric"] in names:
             yield record(
-                "comparison", row["metric"], row["scope"], row, 0.0, ("difference", "lower", "upper")
+                row["model"], row["metric"], row["scope"], row, 0.0, ("difference", "lower", "upper")
             )
+    first = models.pop("model")
+    for name in names if cell.has_sites else ():
+        own = outcome.metrics[name].estimate(first, first.sites)
+        for interval, scored in models.items():
+            other = outcome.metrics[name].estimate(scored, scored.sites)
+            paired = replace(
+                own, value=other.value - own.value, influence=other.influence - own.influence, se=None
+            )
+            pooled = two_stage(paired.value, site_errors(scored, paired).se, IDENTITY, 0.95)
+            yield record(interval, name, "two_stage", vars(pooled), 0.0)
 
 
 def one_data_set(name, mode, run):
@@ -187,11 +224,20 @@ def one_data_set(name, mode, run):
 def study_cell(name, mode, runs, jobs):
     found = Parallel(jobs)(delayed(one_data_set)(name, mode, run) for run in range(runs))
     records = pd.DataFrame([row for rows in found for row in rows], columns=RECORD)
-    return records.groupby(RECORD[:3], sort=False).agg(
+    table = records.groupby(RECORD[:3], sort=False).agg(
         coverage=("covered", "mean"),
         width=("width", "mean"),
         error=("error", lambda errors: np.sqrt(np.mean(errors**2))),
+        bias=("bias", "mean"),
         given=("covered", "count"),
+    )
+    # Against the t interval that knows the estimator's SD, on the units that the interval has.
+    cell, scope = CELLS[name], table.index.get_level_values("scope")
+    of_sites = scope.isin(["within_site", "two_stage"]) | (cell.target != "new-patient")
+    of_sites &= cell.has_sites & ~scope.isin(["each site", "sites in hand"])
+    quantile = stats.t.ppf(0.975, np.where(of_sites, len(cell.sizes) - 1, np.inf))
+    return table.assign(
+        ratio=table["width"] / (2 * quantile * np.sqrt(table["error"] ** 2 - table["bias"] ** 2))
     )
 
 
@@ -211,34 +257,65 @@ def print_table(header, rows):
 def print_cell(name, tables):
     def cells(table, key):
         if key not in table.index:
-            return ["", "", ""]
+            return [""] * 3
         row = table.loc[key]
-        return [f"{100 * row['coverage']:.1f}", f"{row['width']:.3g}", f"{row['error']:.3g}"]
+        if key[0] in ("comparison", "power"):
+            return ["", f"{100 * (1 - row['coverage']):.1f}", ""]
+        of_a_mean = key[0] == "confidence"
+        return [
+            f"{row['bias']:.3f}" * of_a_mean,
+            f"{100 * row['coverage']:.1f}",
+            f"{row['ratio']:.2f}" * of_a_mean,
+        ]
 
     keys = dict.fromkeys(key for table in tables.values() for key in table.index)
-    keys = sorted(
-        keys, key=lambda key: (key[2] == "two_stage", list(TARGETS).index(key[0]), key[2] != "overall")
-    )
-    header = [f"{mode}: {column}" for mode in tables for column in ("covers, %", "width", "error")]
+    keys = sorted(keys, key=lambda key: ([*TARGETS, "power"].index(key[0]), key[2] != "overall", key[2]))
+    header = [
+        f"{mode}: {column}" for mode in tables for column in ("bias", "covers or rejects, %", "width ratio")
+    ]
     print(f"### {name}\n\n{CELLS[name].about[0].upper()}{CELLS[name].about[1:]}.\n")
     rows = [[*key, *(cell for table in tables.values() for cell in cells(table, key))] for key in keys]
     print_table(["Interval", "Metric", "Scope", *header], rows)
 
 
+OVERVIEW = [
+    "Cell",
+    "Through",
+    "Bias of overall AUC",
+    "Bias of overall slope",
+    "Metrics cover, %",
+    "Their width ratio",
+    "Curves and sites cover, %",
+    "Prediction intervals cover, %",
+    "Equal models rejected, % at most",
+    "Power, %: overall, within_site, two-stage (its level)",
+]
+
+
 def overview(name, mode, table):
-    def span(rows):
+    def span(values, factor=100, places=1):
         return (
-            f"{100 * rows['coverage'].min():.1f} to {100 * rows['coverage'].max():.1f}" if len(rows) else ""
+            f"{factor * values.min():.{places}f} to {factor * values.max():.{places}f}" if len(values) else ""
         )
 
+    def bias(metric):
+        key = "confidence", metric, "overall"
+        return f"{table['bias'][key]:.3f}" if key in table.index else ""
+
     rows = table.reset_index()
-    ours, convention = rows[rows["scope"] != "two_stage"], rows[rows["scope"] == "two_stage"]
+    ours = rows[rows["scope"] != "two_stage"]
     confidence, prediction, comparison = (ours[ours["interval"] == interval] for interval in TARGETS)
-    stretch = (confidence["width"] / confidence["error"]).median() / (2 * 1.96)
-    rejects = f"{100 * (1 - comparison['coverage'].min()):.1f}"
-    two_stage = span(convention[convention["interval"] == "confidence"])
-    given = f"{ours['given'].min()}"
-    return [name, mode, span(confidence), f"{stretch:.2f}", span(prediction), rejects, two_stage, given]
+    main = confidence["metric"].isin(METRICS) & confidence["scope"].isin(["overall", "within_site"])
+    rejects, metric = 100 * (1 - table["coverage"]), "r2_baseline" if CELLS[name].continuous else "auc"
+    power = ", ".join(f"{each:.0f}" for each in rejects["power", metric])
+    if CELLS[name].has_sites:
+        power += f" ({rejects['comparison', metric, 'two_stage']:.1f})"
+    return [
+        *(name, mode, bias("auc"), bias("slope")),
+        *(span(confidence["coverage"][main]), span(confidence["ratio"][main], 1, 2)),
+        *(span(confidence["coverage"][~main]), span(prediction["coverage"])),
+        *(f"{100 * (1 - comparison['coverage'].min()):.1f}", power),
+    ]
 
 
 def main():
@@ -248,6 +325,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--mode", choices=MODES)
     options = parser.parse_args()
+    warnings.simplefilter("ignore", pd.errors.PerformanceWarning)
     lines, missed = [], []
     for name in options.cells or CELLS:
         tables = {
@@ -256,18 +334,7 @@ def main():
         print_cell(name, tables)
         lines += [overview(name, mode, table) for mode, table in tables.items()]
         missed += [f"{name}, {mode}: {key}" for mode, table in tables.items() for key in misses(table).index]
-    header = ["Confidence intervals cover, %", "Width ratio", "Prediction intervals cover, %"]
-    print_table(
-        [
-            "Cell",
-            "Through",
-            *header,
-            "Equal models rejected, % at most",
-            "two_stage covers, %",
-            "Data sets with an interval, at least",
-        ],
-        lines,
-    )
+    print_table(OVERVIEW, lines)
     sys.exit("Short of target:\n" + "\n".join(missed) if missed else 0)
 
 

@@ -32,6 +32,7 @@ class Cell:
     model: str | None = None
     folds: int | None = None
     target: str | None = None
+    dropout: float | None = None  # the log hazard ratio of censoring for each SD of the model's predictor
 
     @property
     def has_sites(self):
@@ -56,7 +57,13 @@ class Cell:
         eta += self.patient_sd * rng.standard_normal(len(home))[patient]
         y = eta + rng.standard_normal(rows) if self.continuous else (rng.random(rows) < expit(eta)) * 1.0
         columns = {"y": y, "x1": x1, "x2": x2, "x3": x3, "site": site, "patient": patient, "period": period}
-        return pd.DataFrame(columns), effects
+        if self.dropout is not None:
+            event = rng.exponential(size=rows) / np.logaddexp(0, eta)  # by time 1, with the same risk
+            lost = rng.exponential(size=rows) / (
+                0.5 * np.exp(self.dropout * (x1 + WEAK * x2) / np.hypot(1, WEAK))
+            )
+            columns |= {"y": (event < lost) * 1.0, "follow_up": np.minimum(event, lost)}
+        return pd.DataFrame(columns | {"noise": rng.standard_normal(rows)}), effects
 
     def shift(self, period):
         return self.drift * (period / (PERIODS - 1) - 0.5)
@@ -149,5 +156,19 @@ CELLS = {
     ),
     "linear-200-sites": Cell(
         "a continuous outcome in 200 sites of 10 rows", (10,) * 200, continuous=True, folds=10, **_DIFFER
+    ),
+    **{
+        f"{k}-{shape}": Cell(f"3,000 rows in {k} sites, {words}", sizes, **_DIFFER)
+        for k in (4, 8, 15)
+        for shape, words, sizes in (
+            ("equal", "all of one size", (3000 // k,) * k),
+            ("unequal", "one of which holds half of them", (1500, *(1500 // (k - 1),) * (k - 1))),
+        )
+    },
+    "censored": Cell(
+        "12 sites of 250 rows; the hazard of censoring doubles for each SD of the model's predictor",
+        (250,) * 12,
+        dropout=np.log(2),
+        **_DIFFER,
     ),
 }

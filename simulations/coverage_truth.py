@@ -8,7 +8,7 @@ from scipy.special import expit, logit, ndtr
 
 
 def regress(terms, mean, weight, binary, offset=0.0):
-    """The limit of a regression in each row of `mean`, and the information of its last coefficient."""
+    """The limit of a regression in each row of `mean`."""
     terms = np.stack(np.broadcast_arrays(*terms, mean)[:-1], axis=1)
     coef = np.zeros(terms.shape[:2])
     coef[:, 1:2] = 1
@@ -21,7 +21,7 @@ def regress(terms, mean, weight, binary, offset=0.0):
         coef += step / np.maximum(np.abs(step).max(axis=1, keepdims=True), 1) if binary else step
         if np.abs(step).max() < 1e-3:
             break
-    return coef, 1 / inverse[:, -1, -1]
+    return coef
 
 
 def concordance(prediction, risk, weight):
@@ -41,11 +41,11 @@ def by_site(prediction, baseline, mean, weight, noise):
     variance = mean * (1 - mean) if binary else noise**2
     error, base = (((variance + (mean - p) ** 2) * weight).sum(axis=1) for p in (prediction, baseline))
     x = logit(prediction) if binary else prediction
-    lines, information = regress([1.0, x], mean, weight, binary)
-    values = {"citl": regress([1.0], mean, weight, binary, x)[0][:, 0], "slope": lines[:, 1]}
-    weights = {"slope": information, "brier_skill": base, "r2_baseline": base}
+    lines = regress([1.0, x], mean, weight, binary)
+    values = {"citl": regress([1.0], mean, weight, binary, x)[:, 0], "slope": lines[:, 1]}
+    weights = {"brier_skill": base, "r2_baseline": base}
     if binary:
-        values["auc"], weights["auc"] = concordance(prediction, mean, weight)
+        values["auc"], weights["pairs"] = concordance(prediction, mean, weight)
         values["log_loss"] = -((mean * x + np.log1p(-prediction)) * weight).sum(axis=1)
         values["oe"] = (mean * weight).sum(axis=1) / (prediction * weight).sum(axis=1)
         return values | {"brier": error, "brier_skill": 1 - error / base}, weights
@@ -74,10 +74,11 @@ class Truth:
 
         if self.binary and (count := len(self.sites["auc"])) > 1:
             pairs = concordance(prediction, mean, weight)[1][0] * count**2
-            wins = pairs * overall["auc"][0] - weights["auc"] @ self.sites["auc"]
-            self.between = wins / (pairs - weights["auc"].sum())
+            wins = pairs * overall["auc"][0] - weights["pairs"] @ self.sites["auc"]
+            self.within = np.average(self.sites["auc"], weights=weights["pairs"])
+            self.between = wins / (pairs - weights["pairs"].sum())
 
-        self.curve_coef = regress(self._cubic(prediction), mean, weight, self.binary)[0]
+        self.curve_coef = regress(self._cubic(prediction), mean, weight, self.binary)
         gap = np.abs(self._on_curve(self.curve_coef, prediction) - prediction)[0]
         self.values["ici", "overall"] = gap @ weight[0]
         self.values["e90", "overall"] = np.quantile(gap, 0.9, weights=weight[0], method="inverted_cdf")
@@ -95,7 +96,7 @@ class Truth:
 
     def site_curves(self, at):
         prediction, mean, weight = self.site_arrays
-        return self._on_curve(regress(self._cubic(prediction)[:3], mean, weight, self.binary)[0], at)
+        return self._on_curve(regress(self._cubic(prediction)[:3], mean, weight, self.binary), at)
 
     def net_benefit(self, threshold):
         """Each site's net benefit, of the model and of treating all."""

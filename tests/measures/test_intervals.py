@@ -128,4 +128,4 @@ def test_the_coverage_study_runs_and_finds_no_gross_shortfall():
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     overview = [line.split(" | ") for line in done.stdout.splitlines() if line.startswith(("| 100-", "| 5-"))]
     assert len(overview) == 4, done.stderr
-    assert min(float(cells[2].split(" to ")[0]) for cells in overview) >= 75
+    assert min(float(cells[4].split(" to ")[0]) for cells in overview) >= 75

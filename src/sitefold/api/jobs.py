@@ -262,6 +262,10 @@ def _plan(study: Study, options: object) -> Plan:
         raise InputError(
             f"{option('threshold')} is for risks, and this outcome is {study.kind}. Leave it out."
         )
+    if plan.censoring and study.outcome.risk_horizon is None:
+        raise InputError(
+            f"{option('censoring')} is for a time to an event, and this outcome is {study.kind}. Leave it out."
+        )
     return plan
 
 

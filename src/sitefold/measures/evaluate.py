@@ -11,11 +11,14 @@ import pandas as pd
 from sitefold.arrays import Bools
 from sitefold.compiled import in_threads
 from sitefold.measures.curves import calibration, decisions, histogram
+from sitefold.measures.curves.departures import CURVE_LABELS, curve_errors
 from sitefold.measures.curves.marginal import correct_marginal
 from sitefold.measures.groups import whole_numbers
-from sitefold.measures.inference.meta import Summary, two_stage_warning
-from sitefold.measures.inference.scopes import Measured, level_folds, measure
+from sitefold.measures.inference.meta import two_stage_warning
+from sitefold.measures.inference.scopes import STACKED, Measured, measure
+from sitefold.measures.inference.summary import Summary
 from sitefold.measures.scored import Scored
+from sitefold.measures.verdicts import decide
 from sitefold.notes.fits import MeasureNote
 from sitefold.notes.note import Note
 
@@ -60,6 +63,7 @@ def evaluate(
         scored, level, seed, partial(_calibration_tables, level), partial(_decisions, thresholds, level)
     )
     observed, curve, facts = core.observed, core.curve, _facts(scored, core.observed, level)
+    facts["verdicts"] = decide(scored, observed, curve, core.rows, level)
     if curve is None:
         facts["notes"].append(MeasureNote.NO_CURVE(reason=_NO_CURVE))
     else:
@@ -82,29 +86,36 @@ def _measure(
     scored: Scored,
     level: float,
     seed: int,
-    with_curve: Callable[[Scored, calibration.Curve | None], Tables] = lambda *_: {},
+    with_curve: Callable[[Scored, Scored, calibration.Curve | None], Tables] = lambda *_: {},
     beside: Callable[[Scored], Tables] = lambda _: {},
 ) -> tuple[_Core, Tables]:
     """The two functions make further tables, in the same threads."""
-    scored.prepare()
-    observed, metrics = scored.outcome.observed(scored), scored.outcome.metrics
-    observed.prepare()
-    if (levelled := level_folds(scored)) is not None:
-        levelled.prepare()
+    levelled, metrics = scored.levelled, scored.outcome.metrics
+    observed, on_level = (each.outcome.observed(each) for each in (scored, levelled))
+    for each in (scored, levelled, observed, on_level):
+        each.prepare()
 
     def curves() -> tuple[calibration.Curve | None, Tables]:
-        curve = calibration.fit_curve(observed)
-        return curve, with_curve(observed, curve)
+        curve = calibration.fit_curve(on_level)
+        return curve, with_curve(observed, on_level, curve)
 
-    jobs: list[Callable[[], Any]] = [curves, partial(beside, observed)]
-    jobs += [partial(measure, metric, scored, levelled, level) for metric in metrics.values()]
-    (curve, tables), others, *results = _run(jobs, len(scored) >= _ROWS_FOR_THREADS)
+    def stacked() -> dict[str, float]:
+        return (
+            {}
+            if levelled is scored
+            else dict(zip(CURVE_LABELS, calibration.plain_errors(observed), strict=True))
+        )
+
+    jobs: list[Callable[[], Any]] = [curves, partial(beside, observed), stacked]
+    jobs += [partial(measure, metric, scored, level) for metric in metrics.values()]
+    (curve, tables), others, plain, *results = _run(jobs, len(scored) >= _ROWS_FOR_THREADS)
     measured = dict(zip(metrics, results, strict=True))
     rows = {(name, scope): row for name, result in measured.items() for scope, row in result.scopes.items()}
-    errors = dict.fromkeys(calibration.CURVE_LABELS, Summary(note=f"no calibration curve: {_NO_CURVE}"))
-    if curve is not None:
-        errors = calibration.curve_errors(curve, level, seed)
-    rows |= {(name, "overall"): row for name, row in errors.items()}
+    errors = dict.fromkeys(CURVE_LABELS, Summary(note=f"no calibration curve: {_NO_CURVE}"))
+    for name, row in (errors if curve is None else curve_errors(curve, level, seed)).items():
+        rows[name, "overall"] = row
+        if plain:
+            rows[name, "stacked"] = Summary(plain[name], note=STACKED)
     return _Core(observed, measured, curve, rows), tables | others
 
 
@@ -126,13 +137,15 @@ def _large_sites(observed: Scored) -> Bools:
     return wanted
 
 
-def _calibration_tables(level: float, observed: Scored, curve: calibration.Curve | None) -> Tables:
+def _calibration_tables(
+    level: float, observed: Scored, on_level: Scored, curve: calibration.Curve | None
+) -> Tables:
     tables = {
         "distribution": histogram.distribution(observed.once),
-        "calibration_groups": histogram.calibration_groups(observed, level),
+        "calibration_groups": histogram.calibration_groups(on_level, level),
     }
     if curve is not None and (wanted := _large_sites(observed)).any():
-        by_site = calibration.site_curves(curve, wanted, level)
+        by_site = calibration.site_curves(curve, observed, wanted, level)
         if len(by_site):
             tables["site_calibration_curves"] = by_site
     return tables
@@ -170,6 +183,7 @@ def _facts(scored: Scored, observed: Scored, level: float) -> dict[str, Any]:
         "baseline": {
             name: outcome.metrics[name].value(baseline) for name in _WITH_BASELINE if name in outcome.metrics
         },
+        "rows_without_link": int(np.count_nonzero(~outcome.family.has_link(once))),
         "notes": _dominant_site(once),
     } | outcome.facts(scored)
 
@@ -183,7 +197,7 @@ def _dominant_site(scored: Scored) -> list[Note]:
 
 
 def _summary(scored: Scored, core: _Core) -> pd.DataFrame:
-    remarks = dict.fromkeys(("overall", "within_site"), scored.outcome.caveat(scored))
+    remarks = dict.fromkeys(("overall", "within_site", "stacked"), scored.outcome.caveat(scored))
     remarks["two_stage"] = _two_stage_warning(core.observed)
     records = [
         {"metric": name, "scope": scope, **vars(row.noted(remarks[scope]))}

@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import expit, ndtri
 
-from sitefold.arrays import Floats
+from sitefold.arrays import Bools, Floats
 from sitefold.measures.checks import check_finite, check_risks
 from sitefold.measures.groups import Groups, divide
-from sitefold.measures.scored import Scored, bounded_logit
+from sitefold.measures.scored import RISK_BOUND, Scored, bounded_logit
 from sitefold.models.glm.by_group import GroupRegressions, LinearByGroup, LogisticByGroup
 
 
@@ -37,6 +37,30 @@ class Family(ABC):
 
     def linked(self, scored: Scored) -> Floats:
         return self.link(scored.prediction)
+
+    def has_link(self, scored: Scored) -> Bools:
+        """Which predictions have a finite value on the link scale."""
+        return np.ones(len(scored), bool)
+
+    def shifts(self, predictions: Floats, weight: Floats) -> Floats:
+        """From each model's (down) predictions for the same rows, how far it stands above their weighted mean."""
+        link, shift = self.link(predictions), np.zeros(len(predictions))
+        level = np.average(predictions.mean(axis=1), weights=weight)
+        for _ in range(8):
+            moved = self.inverse_link(link - shift[:, None])
+            shift += self._tamed((moved.mean(axis=1) - level) / (self.variance(moved).mean(axis=1) + 1e-300))
+        return shift
+
+    def _tamed(self, step: Floats) -> Floats:
+        return step
+
+    @abstractmethod
+    def error_unit(self, scored: Scored) -> float:
+        """What an error of calibration is large or small against."""
+
+    @abstractmethod
+    def as_auc(self, scored: Scored, ranking: Floats) -> Floats:
+        """Values of the metric of ranking within sites, on the scale of an AUC."""
 
     @abstractmethod
     def evidence(self, scored: Scored, groups: Groups) -> Floats:
@@ -82,6 +106,20 @@ class Binomial(Family):
     def linked(self, scored: Scored) -> Floats:
         return scored.logit
 
+    def has_link(self, scored: Scored) -> Bools:
+        return np.asarray((scored.prediction > RISK_BOUND) & (scored.prediction < 1 - RISK_BOUND))
+
+    def _tamed(self, step: Floats) -> Floats:
+        return np.clip(step, -1, 1)
+
+    def error_unit(self, scored: Scored) -> float:
+        """The share of the rarer outcome."""
+        share = np.average(scored.y, weights=scored.weight) if scored.weight_of(scored.whole)[0] else np.nan
+        return float(min(share, 1 - share))
+
+    def as_auc(self, scored: Scored, ranking: Floats) -> Floats:
+        return ranking
+
     def evidence(self, scored: Scored, groups: Groups) -> Floats:
         classes = scored.classes(groups)
         counts = classes.sizes if scored.weight is None else classes.total(scored.weight > 0)
@@ -124,6 +162,19 @@ class Gaussian(Family):
 
     def variance(self, mean: Floats) -> Floats:
         return np.ones_like(mean)
+
+    def error_unit(self, scored: Scored) -> float:
+        return float(np.sqrt(np.mean((scored.y - scored.prediction) ** 2)))
+
+    def as_auc(self, scored: Scored, ranking: Floats) -> Floats:
+        """From a slope to a correlation, and on to the AUC for an outcome above its median, if both are normal."""
+        sites = scored.sites
+        x, y = (
+            np.std([each - sites.each_row(sites.mean(each))], axis=1)
+            for each in (scored.prediction, scored.y)
+        )
+        correlation = np.clip(ranking * divide(x, y), -1, 1)
+        return np.asarray(0.5 + 2 / np.pi * np.arcsin(correlation / np.sqrt(2)))
 
     def evidence(self, scored: Scored, groups: Groups) -> Floats:
         return groups.sizes

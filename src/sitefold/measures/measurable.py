@@ -9,7 +9,24 @@ from sitefold.measures.metric import Metric
 from sitefold.measures.scored import Scored
 
 
+class Leading(Protocol):
+    """The names of the metrics that the verdicts rest on."""
+
+    @property
+    def ranking(self) -> str: ...
+
+    @property
+    def shift(self) -> str: ...
+
+    @property
+    def unit(self) -> str | None:
+        """None if `shift` is a ratio."""
+
+
 class Measurable(Protocol):
+    @property
+    def key(self) -> Leading: ...
+
     @property
     def family(self) -> Family: ...
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from sitefold.arrays import Bools, Floats
 from sitefold.measures.groups import Groups
+from sitefold.measures.inference.spread import Spread
 from sitefold.measures.scales import IDENTITY, Scale
 from sitefold.measures.scored import Scored
 
@@ -44,14 +45,15 @@ class SiteEffects:
 
     A site's `value` scatters about `centre` with variance `tau2` + `variance`. Unlike the site's own standard
     error, `variance` does not depend on how its outcomes happened to fall, which is what biases two-stage
-    pooling. `centre` is, to first order, the mean of `value` by `weight`; its variance is at least `least_variance`.
+    pooling. `centre` is, to first order, the mean of `value` by `share`; its variance is at least `least_variance`.
     """
 
     centre: float
     tau2: float
     value: Floats
     variance: Floats
-    weight: Floats
+    share: Floats
+    spread: Spread
     least_variance: float = 0.0
 
 
@@ -61,9 +63,8 @@ class Metric:
 
     `direction` says whether higher or lower is better, or a value near `ideal`. Confidence intervals are
     symmetric on `scale`; two-stage pooling and tau2 use `pooling_scale`. `within` gives the `within_site`
-    scope, or None if no site has information; without it, a concordance is weighted by within-site pairs
-    and any other metric is averaged over sites. `compares_folds` marks a metric that sets rows against each
-    other or against the baseline, and so is biased when the folds' models differ in level. `quick_value` gives
+    scope, or None if no site has information; without it, the sites' values are averaged. `compares_folds`
+    marks a metric that sets rows against each other, and so needs the folds' models at one level. `quick_value` gives
     the value over all rows without the influence values, where that is much less work.
     """
 

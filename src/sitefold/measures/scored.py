@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 RISK_BOUND = 1e-15
 
-_NUMBERS = ("prediction", "baseline", "weight")
+_NUMBERS = ("prediction", "baseline", "weight", "shift", "dropout")
 _CODES = ("site", "patient", "row")
 
 
@@ -33,7 +33,9 @@ class Scored:
     entry is, where repeated cross-validation scores a row several times. With `new_sites`, sites are the
     independent unit of `overall` intervals; otherwise patients are, or else rows. `fitted` marks
     cross-validated predictions, and `training_noise` comes from `intervals.training_noise`. `weight` is
-    for censored outcomes: sampling weights, which only calibration and decision curves read.
+    for censored outcomes: sampling weights, which only calibration and decision curves read;
+    they come from `dropout`, each row's relative hazard of censoring. `shift` is how far the level of a row's
+    fold stands above that of the final model, on the link scale.
     """
 
     outcome: "Measurable"
@@ -47,6 +49,8 @@ class Scored:
     fitted: bool = False
     training_noise: float = 0.0
     weight: Floats | None = None
+    dropout: Floats | None = None
+    shift: Floats | None = None
 
     def __post_init__(self) -> None:
         # One array type for each field, so that each kernel compiles once.
@@ -90,6 +94,26 @@ class Scored:
     def logit(self) -> Floats:
         """The log odds of predictions that are risks, kept finite by `RISK_BOUND`."""
         return bounded_logit(self.prediction)
+
+    @cached_property
+    def _levelled(self) -> "Scored | None":
+        if self.shift is None:
+            return None
+        family = self.outcome.family
+        link = family.linked(self) - self.shift
+        # Rounding restores the ties between folds that the subtraction leaves a last digit apart.
+        step = 2.0 ** np.ceil(np.log2(np.abs(link).max() + 1e-300) - 36)
+        moved = family.inverse_link(np.rint(link / step) * step)
+        return replace(self, prediction=np.where(family.has_link(self), moved, self.prediction), shift=None)
+
+    @property
+    def levelled(self) -> "Scored":
+        """The predictions as they would be if every fold had learnt the same level.
+
+        Leaving out a site with high risks lowers the intercept that is used for it. Stacked folds suffer from
+        that, but the final model does not.
+        """
+        return self if self._levelled is None else self._levelled
 
     @cached_property
     def whole(self) -> Groups:

@@ -65,8 +65,11 @@ class Comparisons:
 
 
 @dataclass(kw_only=True)
-class Thresholds:
+class Measuring:
     threshold: Many[float, float] = Option("RISK", "A threshold for decision curves.", gt=0, lt=1)
+    censoring: One[Literal["cox", "km"] | None] = Option(
+        "HOW", "Weights for censoring: cox (by site and predictions) or km (by site alone).  [default: cox]"
+    )
 
 
 @dataclass(kw_only=True)
@@ -77,5 +80,5 @@ class Baseline:
 
 
 @dataclass(kw_only=True)
-class Choices(Level, Thresholds, Bootstrap, Comparisons, Learning, Splitting, Aim, Baseline):
+class Choices(Level, Measuring, Bootstrap, Comparisons, Learning, Splitting, Aim, Baseline):
     """Every option of this module."""

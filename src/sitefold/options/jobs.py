@@ -12,8 +12,8 @@ from sitefold.options.analysis import (
     Comparisons,
     Learning,
     Level,
+    Measuring,
     Splitting,
-    Thresholds,
 )
 from sitefold.options.data import ColumnName, Reading, column_name
 from sitefold.options.option import Many, One, Option
@@ -77,12 +77,12 @@ class FitOptions(Previewing, Running, Level, Bootstrap, SplitOptions):
 
 
 @dataclass(kw_only=True)
-class ValidateOptions(Reporting, Thresholds, Comparisons, FitOptions):
+class ValidateOptions(Reporting, Measuring, Comparisons, FitOptions):
     pass
 
 
 @dataclass(kw_only=True)
-class ScoreOptions(Watching, Reporting, Level, Thresholds, Aim, Baseline):
+class ScoreOptions(Watching, Reporting, Level, Measuring, Aim, Baseline):
     pass
 
 

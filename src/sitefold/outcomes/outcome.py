@@ -168,6 +168,10 @@ class Outcome(ABC):
     def observed(self, scored: Scored) -> Scored:
         return scored
 
+    def dropout(self, models: Sequence[Scored], method: str | None) -> Floats | None:
+        """Each row's relative hazard of censoring, from all the models' predictions for the same rows."""
+        return None
+
     def facts(self, scored: Scored) -> dict[str, float]:
         return {}
 

@@ -1,5 +1,6 @@
 """The time to an event, which follow-up may end before. Predictions are risks by a horizon."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, cast
 
@@ -8,6 +9,7 @@ import numpy as np
 from sitefold.arrays import Floats, Ints
 from sitefold.columns.durations import Duration
 from sitefold.errors import InputError, counted, option
+from sitefold.measures.censoring.dropout import relative_dropout
 from sitefold.measures.censoring.metrics import METRICS, SHORT_FOLLOW_UP, observed
 from sitefold.measures.censoring.weights import censoring, kaplan_meier_risk
 from sitefold.measures.metrics.recalibration import recalibrate_risks
@@ -17,7 +19,7 @@ from sitefold.models.prediction import Effects
 from sitefold.models.sample import Sample
 from sitefold.models.survival.cox import fit_cox
 from sitefold.models.survival.frailty import fit_frailty
-from sitefold.models.survival.horizon import event_by, evidence
+from sitefold.models.survival.horizon import event_by, evidence, without_rounding_errors
 from sitefold.models.survival.response import HazardResponse
 from sitefold.notes.design import Lack
 from sitefold.outcomes.binary import Binary, Risk
@@ -43,7 +45,6 @@ class TimeToEvent(Risk):
         events=", with {count}",
         outcome="{name} by {horizon}",
         counted_until=" Events are counted up to the horizon.",
-        methods=("Measures refer to the horizon, with inverse-probability weights for censoring.",),
     )
     methods: ClassVar = {
         "cox": Unpenalised("Cox regression", fit_cox),
@@ -77,7 +78,8 @@ class TimeToEvent(Risk):
                 f"A time-to-event outcome needs {option('horizon')}: the time, above 0, by which the risk "
                 f"is predicted. {span}."
             )
-        cases, followed = evidence(self.y, self.follow_up, horizon.length)
+        follow_up = without_rounding_errors(self.follow_up, horizon.length)
+        cases, followed = evidence(self.y, follow_up, horizon.length)
         if not followed.any():
             raise InputError(f"{option('horizon')} is {horizon}, and nobody is followed that long. {span}.")
         if not cases.any():
@@ -85,7 +87,7 @@ class TimeToEvent(Risk):
             raise InputError(
                 f"{option('horizon')} is {horizon}, before the first event, at {first:g}. {span}."
             )
-        return replace(self, horizon=horizon.length)
+        return replace(self, follow_up=follow_up, horizon=horizon.length)
 
     def origin_fault(self, patient: Ints, time: Floats | None, column: str) -> str:
         """Follow-up that is counted from entry at every visit lets a later visit show that the patient lived."""
@@ -119,7 +121,7 @@ class TimeToEvent(Risk):
         return time + self.follow_up
 
     def known_at(self, cut: float, time: Floats) -> Self:
-        elapsed = cut - time
+        elapsed = without_rounding_errors(cut - time, self.horizon)
         status = np.where(self.follow_up <= elapsed, self.y, 0.0)
         return replace(self, y=status, follow_up=np.minimum(self.follow_up, elapsed))
 
@@ -184,6 +186,9 @@ class TimeToEvent(Risk):
 
     def observed(self, scored: Scored) -> Scored:
         return observed(scored)
+
+    def dropout(self, models: Sequence[Scored], method: str | None) -> Floats | None:
+        return None if method == "km" else relative_dropout(models)
 
     def facts(self, scored: Scored) -> dict[str, float]:
         (sites, rows), once = _left_out(scored), scored.once

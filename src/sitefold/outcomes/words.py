@@ -36,8 +36,6 @@ class Words:
     """From their `count` and their `share` of the rows."""
     outcome: str = "{name}"
     counted_until: str = ""
-    methods: tuple[str, ...] = ()
-    """Sentences on how it is measured."""
 
 
 def zero_effect_words(cluster: str) -> str:

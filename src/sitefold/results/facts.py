@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from sitefold.measures.verdicts import Grade, Question
 from sitefold.outcomes.outcome import Kind
 from sitefold.storage.values import Number, Record, StoredNote
 
@@ -72,6 +73,11 @@ class OptimiserFacts(Record):
     remaining: Number
 
 
+class VerdictFacts(Record):
+    grade: Grade
+    grounds: tuple[str, ...]
+
+
 class ModelFacts(Record):
     """`method` and `oversamples` are as in `Candidate`. docs/measures.md describes the facts of the measures."""
 
@@ -92,6 +98,8 @@ class ModelFacts(Record):
     two_stage_note: str
     baseline: dict[str, Number]
     sites_with_curves: int
+    verdicts: dict[Question, VerdictFacts] = Field(default_factory=dict)
+    rows_without_link: int = 0
     site_sd: Number = None
     site_icc: Number = None
     notes: list[StoredNote]

@@ -23,6 +23,7 @@ Backing = Literal[
 ]
 TableName = Literal[
     Backing,
+    "verdicts",
     "decision_curve",
     "comparison",
     "characteristics",

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sitefold.arrays import Ints
+from sitefold.arrays import Floats, Ints
 from sitefold.designs.folds import Fold
 from sitefold.errors import listed
 from sitefold.learners.frame import ModelFrame
@@ -28,6 +28,9 @@ class FoldResult:
     notes: dict[str, tuple[Note, ...]]
     unseen: list[Note]
     local: LocalUpdates | None
+    trained_rows: int
+    reference: dict[str, Floats]
+    """The predictions for the job's reference rows, at an unknown cluster. Empty if there is only one fold."""
 
 
 def run_fold(job: Job, index: int) -> FoldResult:
@@ -36,6 +39,8 @@ def run_fold(job: Job, index: int) -> FoldResult:
     unseen = _unseen(frame, fold)
     trained = {candidate.name: candidate.train(frame) for candidate in job.candidates}
     predicted = {name: each.predict(fold.test) for name, each in trained.items()}
+    if levelled := len(job.rules.design) > 1:
+        shared = frame.predictors(job.reference)
     first, local = job.candidates[0].name, None
     if job.plan.local_patients:
         local = update_locally(job, trained[first].predictor, predicted[first], fold.test)
@@ -49,6 +54,10 @@ def run_fold(job: Job, index: int) -> FoldResult:
         {name: each.notes for name, each in trained.items()},
         unseen,
         local,
+        int(np.count_nonzero(fold.train)),
+        {name: each.predict_others(shared, None).values for name, each in trained.items()}
+        if levelled
+        else {},
     )
 
 

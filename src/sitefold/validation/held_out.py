@@ -1,7 +1,9 @@
 """The folds' predictions together."""
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,8 @@ from sitefold.notes.fits import FitNote
 from sitefold.notes.note import Note
 from sitefold.validation.folds import FoldResult
 from sitefold.validation.job import Job
+
+Key = TypeVar("Key")
 
 
 class HeldOut:
@@ -39,11 +43,30 @@ class HeldOut:
 
     @cached_property
     def scored(self) -> dict[str, Scored]:
-        return {
-            name: self._scored(self.rows, self.fold, each.values) for name, each in self.predicted.items()
-        }
+        return self._together(
+            {
+                name: self._scored(self.rows, self.fold, each.values, name)
+                for name, each in self.predicted.items()
+            }
+        )
 
-    def _scored(self, rows: Ints, fold: Ints, values: Floats) -> Scored:
+    def _together(self, models: dict[Key, Scored]) -> dict[Key, Scored]:
+        """With one outcome and one model of censoring, so that all are measured with the same weights."""
+        first = next(iter(models.values()))
+        shared: dict[str, Any] = {"outcome": first.outcome, "site": first.site}
+        shared["dropout"] = self.job.rows.outcome.dropout(list(models.values()), self.job.plan.censoring)
+        return {key: replace(scored, **shared) for key, scored in models.items()}
+
+    def _shifts(self, model: str) -> Floats:
+        """Where folds take turns, their mean by training rows is the final model's level. In time it is not: a
+        stale level is part of what is measured, so the mean over the tested rows is kept."""
+        in_time = self.job.rules.design.temporal
+        weight = np.array([len(each.test) if in_time else each.trained_rows for each in self.results], float)
+        predictions = np.array([each.reference[model] for each in self.results])
+        return self.job.rows.outcome.family.shifts(predictions, weight)
+
+    def _scored(self, rows: Ints, fold: Ints, values: Floats, model: str | None) -> Scored:
+        """`model` names the candidate whose predictions these are, if they stand as its folds gave them."""
         job, design = self.job, self.job.rules.design
         return Scored(
             job.rows.outcome.take(rows),
@@ -58,6 +81,7 @@ class HeldOut:
             new_sites=design.holds_out_sites,
             fitted=job.learns,
             training_noise=self._training_noise,
+            shift=self._shifts(model)[fold] if model and self.results[0].reference else None,
         )
 
     @cached_property
@@ -74,10 +98,15 @@ class HeldOut:
         keys = [key for key in local[0].values if all(key in each.values for each in local)]
         rows = np.concatenate([each.rows for each in local])
         fold = np.repeat(np.arange(len(local)), [len(each.rows) for each in local])
-        scored = {
-            key: self._scored(rows, fold, np.concatenate([each.values[key] for each in local]))
-            for key in keys
-        }
+        first = {keys[0]: self.job.candidates[0].name}  # which is not updated
+        scored = self._together(
+            {
+                key: self._scored(
+                    rows, fold, np.concatenate([each.values[key] for each in local]), first.get(key)
+                )
+                for key in keys
+            }
+        )
         notes = [
             DesignNote.LOCAL_UPDATING(
                 rows=len(pd.unique(rows)),

@@ -12,6 +12,7 @@ from sitefold.learners.learner import Candidate
 from sitefold.learners.training import Rules, TrainingSet
 from sitefold.results.plan import Plan
 from sitefold.study.rows import Rows
+from sitefold.validation.levels import reference_rows
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class Job:
         return ModelFrame(
             TrainingSet(cache.rows, self.rules, mask, cut), self.candidates[0].specification, cache
         )
+
+    @cached_property
+    def reference(self) -> Ints:
+        return reference_rows(self.rows.predictors)
 
     @cached_property
     def arrivals(self) -> Ints:

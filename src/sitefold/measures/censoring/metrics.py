@@ -1,6 +1,6 @@
 """The metrics of a risk by the horizon, by inverse probability of censoring weights.
 
-Censoring is assumed to be independent of the outcome and of the prediction within a site.
+Censoring is assumed to be independent of the outcome, given the site and each row's dropout.
 """
 
 from collections.abc import Callable
@@ -89,12 +89,15 @@ def _concordance(name: str, label: str, case_power: int, other_power: int) -> Me
     """The two rows of a pair each weigh a power of their censoring weight.
 
     With powers 1 and 1 a case meets only controls, which is the cumulative/dynamic AUC. With 0 and 0 it meets
-    all who outlast it, as in Harrell's C; with 2 and 0 that becomes Uno's C.
+    all who outlast it, as in Harrell's C; with 2 and 0 that becomes Uno's C. Where rows differ in their dropout,
+    a case's weight cannot stand for the other row's. Uno's C then has each row's own, and so meets later cases
+    and controls.
     """
 
     def estimate(scored: Scored, groups: Groups, weights: Censoring, noise: bool = True) -> Estimates:
-        first = weights.weight**case_power * weights.included
-        second = weights.weight * ~weights.case if other_power else weights.included
+        own, other = (1, 1) if case_power and scored.dropout is not None else (case_power, other_power)
+        first = weights.weight**own * weights.included
+        second = weights.weight**other * weights.included * (~weights.case if other_power else 1)
         won, as_case, lost, as_other = compare_pairs(scored, groups, weights, first, second)
         pairs = groups.total(as_case)
         value = np.minimum(divide(groups.total(won), pairs), 1)
@@ -102,7 +105,7 @@ def _concordance(name: str, label: str, case_power: int, other_power: int) -> Me
         of_case, of_other = (won - centre * as_case) * scale, (lost - centre * as_other) * scale
         influence = of_case + of_other
         if noise and case_power:
-            influence = weights.with_noise(influence, case_power * of_case + other_power * of_other)
+            influence = weights.with_noise(influence, own * of_case + other * of_other)
         cases, others = groups.total(as_case > 0), groups.total(as_other > 0)
         few = np.minimum(cases, others) < 2
         se = np.where(few, np.nan, _by_class(influence, groups, weights))

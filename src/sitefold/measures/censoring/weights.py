@@ -19,11 +19,16 @@ from sitefold.models.survival.horizon import event_by
 _FEWEST_FOLLOWED = 10
 # So may a site where nearly all have had their event. Leaving it out of the whole would favour low risks.
 _NEARLY_EXHAUSTED = 0.1
+# No row weighs more than this many times a row of average dropout.
+_HEAVIEST = 20
 
 
 @dataclass(frozen=True, eq=False)
 class Censoring:
-    """The reverse Kaplan-Meier estimate G in each stratum, with riskRegression's conventions.
+    """The chance G of staying uncensored, in each stratum, with riskRegression's conventions.
+
+    It is Kalbfleisch and Prentice's estimate given each row's `dropout`, or relative hazard of censoring. Where
+    that is 1 for all, it is the reverse Kaplan-Meier estimate.
 
     A case has its event by the horizon and weighs 1/G(T-). A control is followed beyond the horizon and
     weighs 1/G(horizon). Other rows weigh 0. At a tied time, events come before censorings.
@@ -41,10 +46,17 @@ class Censoring:
     order: Ints  # by time; events first
     weight: Floats
     short: Bools  # for each stratum
+    dropout: Floats
 
     @classmethod
     def estimate(
-        cls, status: Floats, follow_up: Floats, horizon: float, strata: Groups, tolerance: float
+        cls,
+        status: Floats,
+        follow_up: Floats,
+        horizon: float,
+        strata: Groups,
+        tolerance: float,
+        dropout: Floats | None,
     ) -> "Censoring":
         case, control = event_by(status, follow_up, horizon), follow_up > horizon
         end = np.minimum(strata.span(follow_up)[1], horizon)
@@ -52,13 +64,16 @@ class Censoring:
         control |= last & ~case & (strata.total(last & ~case) > strata.total(control))[strata.codes]
         time = np.where(control, np.inf, follow_up)
         early = np.flatnonzero(~control)
-        order = early[np.argsort(time_keys(time[early], case[early]))]
-        weight, final = _weights(order, case, strata.codes, strata.sizes)
-        weight[control] = final[strata.codes[control]]
+        keys = time_keys(time[early], case[early])
+        order = early[np.argsort(keys) if dropout is None else np.lexsort((dropout[early], keys))]
+        dropout = np.ones(len(time)) if dropout is None else dropout
+        hazard, final = _hazards(order, case, strata.codes, dropout, strata.total(dropout))
+        hazard[control] = final[strata.codes[control]]
+        weight = np.exp(np.minimum(dropout * hazard, hazard + np.log(_HEAVIEST))) * (case | control)
         unknown = (end < horizon) & (strata.total(case) < strata.sizes)
         short = unknown & (strata.total(weight * last) > tolerance * strata.sizes)
         weight[short[strata.codes]] = 0
-        return cls(strata, time, case, order, weight, short)
+        return cls(strata, time, case, order, weight, short, dropout)
 
     @cached_property
     def y(self) -> Floats:
@@ -77,8 +92,9 @@ class Censoring:
         """
         terms = influence if through_weight is None else through_weight
         strata = self.strata
+        terms, at_risk = terms * self.dropout, strata.total(self.dropout)
         noise = _noise(
-            self.order, self.time, self.case, strata.codes, strata.sizes, terms, strata.total(terms)
+            self.order, self.time, self.case, strata.codes, self.dropout, at_risk, terms, strata.total(terms)
         )
         return influence + noise
 
@@ -90,58 +106,67 @@ def time_keys(time: Floats, is_event: Bools) -> NDArray[np.uint64]:
 
 
 @kernel
-def _weights(order: Ints, case: Bools, codes: Ints, sizes: Floats) -> tuple[Floats, Floats]:
-    """Each censored row hands its weight to those of its stratum that are still at risk.
-
-    Returns the cases' weights, and each stratum's weight at the horizon.
-    """
-    weight, current, at_risk = np.zeros(len(case)), np.ones(len(sizes)), sizes.copy()
+def _hazards(
+    order: Ints, case: Bools, codes: Ints, dropout: Floats, at_risk: Floats
+) -> tuple[Floats, Floats]:
+    """The cumulative hazard of censoring at a dropout of 1: just before each case, and at each stratum's end."""
+    hazard, current = np.zeros(len(case)), np.zeros(len(at_risk))
     for row in order:
-        stratum = codes[row]
-        at_risk[stratum] -= 1
+        stratum, own = codes[row], dropout[row]
+        at_risk[stratum] -= own
         if case[row]:
-            weight[row] = current[stratum]
+            hazard[row] = current[stratum]
         else:
-            current[stratum] *= (at_risk[stratum] + 1) / at_risk[stratum]
-    return weight, current
+            current[stratum] += np.log1p(own / max(at_risk[stratum], 1e-9)) / own
+    return hazard, current
 
 
 @kernel
 def _noise(
-    order: Ints, time: Floats, case: Bools, codes: Ints, sizes: Floats, terms: Floats, later: Floats
+    order: Ints,
+    time: Floats,
+    case: Bools,
+    codes: Ints,
+    dropout: Floats,
+    at_risk: Floats,
+    terms: Floats,
+    later: Floats,
 ) -> Floats:
-    """The derivative, in each row's count, of sum(terms x log weight). `later` starts as the terms' totals.
+    """The derivative, in each row's count, of sum(terms x cumulative hazard). `later` starts as the terms' totals.
 
-    A censoring multiplies all later weights by (at risk) / (at risk - 1). Tied censorings need no rule of
-    their own, as their factors telescope.
+    The dropouts are taken as known, which errs on the wide side.
     """
-    noise, passed, at_risk = np.zeros(len(case)), np.zeros(len(sizes)), sizes.copy()
+    noise, passed = np.zeros(len(case)), np.zeros(len(at_risk))
     for row in order:
-        stratum = codes[row]
-        at_risk[stratum] -= 1
+        stratum, own = codes[row], dropout[row]
+        at_risk[stratum] -= own
         later[stratum] -= terms[row]
-        noise[row] = -passed[stratum]
-        if not case[row]:
-            noise[row] += later[stratum] / (at_risk[stratum] + 1)
-            passed[stratum] += later[stratum] / (at_risk[stratum] * (at_risk[stratum] + 1))
+        noise[row] = -own * passed[stratum]
+        if not case[row] and (rest := at_risk[stratum]) > 1e-6:
+            noise[row] += later[stratum] / (rest + own)
+            passed[stratum] += later[stratum] / (rest * (rest + own))
     for row in range(len(case)):
         if time[row] == np.inf:
-            noise[row] = -passed[codes[row]]
+            noise[row] = -dropout[row] * passed[codes[row]]
     return noise
 
 
-_KNOWN: WeakKeyDictionary[Scored, dict[bool, Censoring]] = WeakKeyDictionary()
+# Each entry holds the arrays whose ids are its key, so that no id is used again.
+_KNOWN: WeakKeyDictionary[object, dict[tuple[bool, int, int], tuple[Censoring, object]]] = WeakKeyDictionary()
 
 
 def censoring(scored: Scored, groups: Groups) -> Censoring:
     """For estimates by site, each site is a stratum. For all rows together, small sites share one."""
-    outcome = cast(Followed, scored.outcome)
-    by_site, known = groups is scored.sites, _KNOWN.setdefault(scored, {})
-    if by_site not in known:
+    outcome, by_site = cast(Followed, scored.outcome), groups is scored.sites
+    known, key = _KNOWN.setdefault(outcome, {}), (by_site, id(scored.site), id(scored.dropout))
+    if key not in known:
         strata = groups if by_site else _shared_strata(scored, outcome.follow_up >= outcome.horizon)
         tolerance = 0.0 if by_site else _NEARLY_EXHAUSTED
-        known[by_site] = Censoring.estimate(scored.y, outcome.follow_up, outcome.horizon, strata, tolerance)
-    return known[by_site]
+        found = Censoring.estimate(
+            scored.y, outcome.follow_up, outcome.horizon, strata, tolerance, scored.dropout
+        )
+        known[key] = found, scored.site
+    return known[key][0]
 
 
 def _shared_strata(scored: Scored, followed: Bools) -> Groups:

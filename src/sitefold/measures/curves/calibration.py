@@ -1,6 +1,7 @@
 """Smooth calibration curves: over all rows, for each site, and for the next site."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,17 +9,15 @@ from scipy.special import ndtri, stdtrit
 
 from sitefold.arrays import Bools, Floats
 from sitefold.measures.groups import Groups, divide
-from sitefold.measures.inference.intervals import Student, by_unit
-from sitefold.measures.inference.meta import Summary
+from sitefold.measures.inference.intervals import Student, Uncertainty, by_unit
+from sitefold.measures.inference.summary import Summary
 from sitefold.measures.scored import Scored
-from sitefold.models.glm.by_group import GroupRegressions
+from sitefold.models.glm.by_group import GroupFits, GroupRegressions
 from sitefold.models.splines import knot_shares, restricted_cubic
-
-CURVE_LABELS = {"ici": "Mean calibration error (ICI)", "e90": "90th percentile of calibration error (E90)"}
 
 # The rarer class (or the rows) that a spline with 3, 4 and 5 knots needs. Below the first, the curve is a line.
 _NEEDED_FOR_KNOTS = (20, 200, 1000)
-_POINTS, _SITE_POINTS, _DRAWS = 50, 15, 2000
+_POINTS, _SITE_POINTS = 50, 15
 _QUANTILES = (np.arange(200) + 0.5) / 200
 
 
@@ -28,7 +27,7 @@ class Curve:
 
     `covariance` has people as the unit, `site_totals` (terms, sites) is each site's influence on the
     coefficients, `site_parts` (sites, terms, terms) is its part of their model-based covariance, and `typical`
-    holds evenly spaced quantiles of x.
+    holds evenly spaced quantiles of x. `scored` has only the rows whose prediction has a link.
     """
 
     scored: Scored
@@ -44,17 +43,16 @@ class Curve:
     def terms(self, x: Floats) -> Floats:
         return np.vstack([np.ones(len(x)), _columns(x, self.knots)]).T
 
-    def half_width(self, terms: Floats, level: float) -> Floats:
-        people = Student(_variances(terms, self.covariance), self.df)
+    def uncertainty(self, terms: Floats) -> Uncertainty:
+        people = Student(variances(terms, self.covariance), self.df)
         uncertainty = by_unit(
-            self.scored, people, terms @ self.site_totals, _variances(terms, self.site_parts).T
+            self.scored, people, terms @ self.site_totals, variances(terms, self.site_parts).T
         )
-        return np.asarray(uncertainty.with_training(self.scored.training_noise).half_width(level))
+        return uncertainty.with_training(self.scored.training_noise)
 
 
-def _variances(terms: Floats, covariance: Floats) -> Floats:
-    variances: Floats = np.maximum(((terms @ covariance) * terms).sum(axis=-1), 0)
-    return variances
+def variances(terms: Floats, covariance: Floats) -> Floats:
+    return np.asarray(np.maximum(((terms @ covariance) * terms).sum(axis=-1), 0))
 
 
 def _columns(x: Floats, knots: Floats) -> Floats:
@@ -76,12 +74,23 @@ def _ideal(columns: Floats, origin: float) -> Floats:
     return np.array([origin, 1, 0, 0, 0][: len(columns) + 1], np.float64)
 
 
-def fit_curve(scored: Scored) -> Curve | None:
+class _Line(NamedTuple):
+    scored: Scored
+    knots: Floats
+    columns: Floats
+    fits: GroupFits
+    fitted: Floats
+    errors: tuple[float, float]
+
+
+def _fit_line(everyone: Scored) -> _Line | None:
     """The most flexible curve that the data support, or None if not even a line can be fitted."""
-    family, once = scored.outcome.family, scored.once
-    x = family.linked(scored)
-    people = scored.people_count
-    enough = min(family.evidence(once, once.whole)[0], people)
+    family = everyone.outcome.family
+    if not (usable := family.has_link(everyone)).any():
+        return None
+    scored = everyone if usable.all() else everyone.take(usable)
+    x, once = family.linked(scored), scored.once
+    enough = min(family.evidence(once, once.whole)[0], scored.people_count)
     if enough < 3:
         return None
     ranked = x[scored.order]
@@ -98,9 +107,32 @@ def fit_curve(scored: Scored) -> Curve | None:
     else:
         return None
 
-    coef, inverse = fits.coef[0], fits.inverse[0]
-    fitted = family.inverse_link(coef[0] + coef[1:] @ columns)
+    fitted = family.inverse_link(fits.coef[0, 0] + fits.coef[0, 1:] @ columns)
     gap = np.abs(fitted - scored.prediction)
+    if not usable.all():
+        gap = np.append(gap, _gaps_at_the_ends(everyone.take(~usable)))
+    errors = float(gap.mean()), float(np.quantile(gap, 0.9, overwrite_input=True))
+    return _Line(scored, knots, columns, fits, fitted, errors)
+
+
+def _gaps_at_the_ends(scored: Scored) -> Floats:
+    """Risks of 0 and 1 lie beyond the spline, so each is set against the share of events among its like."""
+    ends = Groups(np.rint(scored.prediction).astype(np.intp), 2)
+    return ends.each_row(
+        np.abs(divide(ends.total(scored.weighted(scored.y)), scored.weight_of(ends)) - [0, 1])
+    )
+
+
+def plain_errors(scored: Scored) -> tuple[float, float]:
+    """ICI and E90 without their intervals."""
+    return (np.nan, np.nan) if (line := _fit_line(scored)) is None else line.errors
+
+
+def fit_curve(everyone: Scored) -> Curve | None:
+    if (line := _fit_line(everyone)) is None:
+        return None
+    scored, knots, columns, fits, fitted, errors = line
+    family, people, coef, inverse = scored.outcome.family, scored.people_count, fits.coef[0], fits.inverse[0]
     residual = scored.weighted(scored.y - fitted)
     sites = scored.sites
     score, information = _regressions(scored, columns, sites).derivatives(np.tile(coef, (sites.count, 1)))
@@ -113,9 +145,8 @@ def fit_curve(scored: Scored) -> Curve | None:
     covariance = inverse @ np.array([[a @ b for a in scores] for b in scores]) @ inverse * people / df
     # The sandwich is too small in the tails, where few rows count. It may not fall below the model's own.
     scale = family.dispersion(residual, len(coef))
-    covariance = _at_least(covariance, inverse * scale * len(scored) / len(once))
-    errors = float(gap.mean()), float(np.quantile(gap, 0.9, overwrite_input=True))
-    typical = _quantiles(ranked, _QUANTILES)
+    covariance = at_least(covariance, inverse * scale * len(scored) / len(scored.once))
+    typical = _quantiles(family.linked(scored)[scored.order], _QUANTILES)
     return Curve(scored, knots, coef, covariance, df, site_totals, site_parts, typical, errors)
 
 
@@ -123,7 +154,7 @@ def _quantiles(ranked: Floats, shares: Floats) -> Floats:
     return ranked[np.rint(shares * (len(ranked) - 1)).astype(np.intp)]
 
 
-def _at_least(covariance: Floats, floor: Floats) -> Floats:
+def at_least(covariance: Floats, floor: Floats) -> Floats:
     """The covariance, raised to `floor` in each direction in which it is smaller."""
     if not floor.any():
         return covariance
@@ -146,12 +177,12 @@ def curve_table(curve: Curve, level: float, calibration: dict[tuple[str, str], S
     predicted = np.linspace(lowest, highest, _POINTS)
     x = family.link(predicted)
     terms = curve.terms(x)
-    centre, half_width = terms @ curve.coef, curve.half_width(terms, level)
+    centre, half_width = terms @ curve.coef, curve.uncertainty(terms).half_width(level)
 
     information = family.variance(back(curve.terms(curve.typical) @ curve.coef))
     pivot = np.average(curve.typical, weights=information + 1e-300)
     next_centre = centre.copy()
-    next_squared = _variances(terms, curve.covariance) * ndtri((1 + level) / 2) ** 2
+    next_squared = variances(terms, curve.covariance) * ndtri((1 + level) / 2) ** 2
     for metric, arm in (("citl", 1.0), ("slope", x - pivot)):
         within, overall = (
             calibration.get((metric, scope), Summary()) for scope in ("within_site", "overall")
@@ -170,45 +201,14 @@ def curve_table(curve: Curve, level: float, calibration: dict[tuple[str, str], S
     )
 
 
-def curve_errors(curve: Curve, level: float, seed: int) -> dict[str, Summary]:
-    """ICI and E90: the mean and the 90th percentile of |curve - prediction| over the rows.
-
-    Noise alone makes both positive, so percentile intervals would never reach a true zero. The upper limit
-    is a percentile of simulated curves; the lower is the estimate less the most that noise plausibly adds.
-    rms and Austin and Steyerberg use loess for the curve.
-    """
-    rng, back = np.random.default_rng(seed), curve.scored.outcome.family.inverse_link
-    terms = curve.terms(curve.typical[2::5])
-    covariance = curve.covariance
-    if curve.scored.unit == "site":
-        covariance = _at_least(curve.site_totals @ curve.site_totals.T, covariance)
-    # The symmetric root of the correlations is unique, so the draws do not depend on the outcome's units.
-    sd = np.sqrt(np.diag(covariance)) + 1e-150
-    values, vectors = np.linalg.eigh(covariance / np.outer(sd, sd))
-    noise = rng.standard_normal((_DRAWS // 2, len(sd))) @ (vectors * np.sqrt(values.clip(0)) @ vectors.T) * sd
-    noise = np.vstack([noise, -noise])
-    # Stretched so that the draws have the width of the curve's own band.
-    stretch = divide(curve.half_width(terms, level), np.sqrt(_variances(terms, covariance)))
-    centre = terms @ curve.coef
-    drawn = back(centre + noise @ terms.T * np.nan_to_num(stretch) / ndtri((1 + level) / 2))
-    predicted, fitted = back(curve.typical[2::5]), back(centre)
-
-    def measure(gaps: Floats) -> Floats:
-        return np.array([np.abs(gaps).mean(axis=-1), np.quantile(np.abs(gaps), 0.9, axis=-1)])
-
-    estimate = np.array(curve.errors)
-    rise = np.quantile(measure(drawn - predicted), (1 + level) / 2, axis=1) - measure(fitted - predicted)
-    lower = np.maximum(estimate - np.quantile(measure(drawn - fitted), level, axis=1), 0)
-    limits = np.column_stack([estimate, lower, estimate + np.maximum(rise, 0)]).tolist()
-    return {name: Summary(*row) for name, row in zip(CURVE_LABELS, limits, strict=True)}
-
-
-def site_curves(curve: Curve, wanted: Bools, level: float) -> pd.DataFrame:
+def site_curves(curve: Curve, scored: Scored, wanted: Bools, level: float) -> pd.DataFrame:
     """Each wanted site's own curve over its own range: a three-knot spline, or a line if that cannot be fitted.
 
     Nothing is borrowed from other sites except the knots. The band is Wald's, widened if people repeat.
     """
-    scored, family = curve.scored, curve.scored.outcome.family
+    family = scored.outcome.family
+    if not (usable := family.has_link(scored)).all():
+        scored = scored.take(usable)
     x, sites = family.linked(scored), scored.sites
     knots = np.unique(_quantiles(curve.typical, knot_shares(3)))
     columns = _columns(x, knots)
@@ -237,7 +237,7 @@ def site_curves(curve: Curve, wanted: Bools, level: float) -> pd.DataFrame:
     at = family.link(predicted.ravel())
     terms = np.vstack([np.ones(len(at)), _columns(at, knots)]).T.reshape(-1, _SITE_POINTS, len(columns) + 1)
     centre = np.einsum("gpt,gt->gp", terms, coef[done])
-    half_width = np.sqrt(_variances(terms, inverse[done]) * scale[done, None]) * stdtrit(
+    half_width = np.sqrt(variances(terms, inverse[done]) * scale[done, None]) * stdtrit(
         df[done, None], (1 + level) / 2
     )
     return pd.DataFrame(

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from sitefold.measures.inference.intervals import Student, Uncertainty, by_people, overall_uncertainty
-from sitefold.measures.inference.within import average_sites, mean_uncertainty
+from sitefold.measures.inference.scopes import over_all, within_sites
+from sitefold.measures.inference.within import average_sites, linearised, mean_uncertainty
 from sitefold.measures.metric import Estimates, Metric
 from sitefold.measures.scored import Scored
 
@@ -19,23 +20,32 @@ def compare(models: Mapping[str, Scored], primary: str, *, level: float = 0.95) 
     """Each model less the first, on the primary metric and then the others.
 
     Influence values are differenced row by row and then summed by unit, so the interval is paired and
-    respects the clusters. Concordances are also compared within sites. Calibration is not, because a correct
+    respects the clusters. The mean over sites is compared too. That of calibration is not, because a correct
     marginal model is miscalibrated there. The p-values are two-sided, and not adjusted for their number.
     """
     (reference, first), *others = models.items()
     rows: dict[str, list[tuple[object, ...]]] = {name: [] for name, _ in others}
-    for metric in (
-        sorted(first.outcome.metrics.values(), key=lambda metric: metric.name != primary) if others else ()
-    ):
-        overall = metric.estimate(first, first.whole)
-        within = overall.pairs is not None and first.site_count > 1
-        by_site = metric.estimate(first, first.sites) if within else None
+    metrics = sorted(first.outcome.metrics.values(), key=lambda metric: metric.name != primary)
+    for metric in metrics if others else ():
+        overall, by_site = _estimates(metric, first)
+        noise = _fitting_noise(first, overall)
         for name, scored in others:
-            scopes = {"overall": _overall(metric, scored, overall)}
-            if by_site is not None:
-                scopes["within_site"] = _within(metric, scored, by_site)
+            own, own_by_site = _estimates(metric, scored)
+            scopes = {"overall": _overall(metric, scored, _paired(own, overall), noise)}
+            if by_site is not None and own_by_site is not None:
+                scopes["within_site"] = _within(scored, _paired(own_by_site, by_site), noise)
             rows[name] += [(name, reference, metric.name, s, *_test(*d, level)) for s, d in scopes.items()]
     return pd.DataFrame([row for model in rows.values() for row in model], columns=_COLUMNS)
+
+
+def _estimates(metric: Metric, scored: Scored) -> tuple[Estimates, Estimates | None]:
+    levelled, inside = over_all(metric, scored), within_sites(metric, scored)
+    overall = metric.estimate(levelled, levelled.whole)
+    if metric.ideal is not None or scored.site_count < 2:
+        return overall, None
+    return overall, linearised(scored, overall) if overall.pairs is None else metric.estimate(
+        inside, inside.sites
+    )
 
 
 def _paired(estimates: Estimates, reference: Estimates) -> Estimates:
@@ -43,34 +53,30 @@ def _paired(estimates: Estimates, reference: Estimates) -> Estimates:
     return replace(reference, value=estimates.value - reference.value, influence=influence, se=None)
 
 
-def _overall(metric: Metric, scored: Scored, reference: Estimates) -> Difference:
-    paired = _paired(metric.estimate(scored, scored.whole), reference)
+def _overall(metric: Metric, scored: Scored, paired: Estimates, noise: float) -> Difference:
     if np.isnan(paired.value[0]) or not paired.influence.any():
         return float(paired.value[0]), None
     uncertainty = overall_uncertainty(scored, paired.influence, paired.leverage)
     if metric.ideal is not None:
         uncertainty = uncertainty.with_training(scored.training_noise)
-    return float(paired.value[0]), uncertainty.plus(_fitting_noise(scored, reference))
+    return float(paired.value[0]), uncertainty.plus(noise)
 
 
-def _within(metric: Metric, scored: Scored, reference: Estimates) -> Difference:
-    paired = _paired(metric.estimate(scored, scored.sites), reference)
+def _within(scored: Scored, paired: Estimates, noise: float) -> Difference:
     if (effects := average_sites(scored, paired)) is None:
         return np.nan, None
     if not (paired.influence.any() or effects.value.any()):
         return 0.0, None
     if len(effects.value) < 2:
         return effects.centre, Uncertainty(Student(np.nan, np.nan))
-    uncertainty = mean_uncertainty(effects)
-    return effects.centre, uncertainty.plus(_fitting_noise(scored, metric.estimate(scored, scored.whole)))
+    return effects.centre, mean_uncertainty(effects).plus(noise)
 
 
 def _fitting_noise(scored: Scored, reference: Estimates) -> float:
     """The variance that one coefficient's worth of chance fit adds to a cross-validated difference.
 
     When two models are nearly the same, the first-order variance vanishes, and what remains comes from each
-    row training the models that score the others. That term is of the order of the metric's own variance over
-    the number of people. Without it, a model with one useless predictor more is far too often called worse.
+    row training the models that score the others. docs/measures.md derives that term.
     """
     if not scored.fitted:
         return 0.0
@@ -83,6 +89,6 @@ def _test(difference: float, uncertainty: Uncertainty | None, level: float) -> t
         return np.nan, np.nan, np.nan, np.nan, "undefined for one of the models"
     if uncertainty is None:
         return difference, np.nan, np.nan, np.nan, "no interval, as the models do not differ from row to row"
-    if np.isnan(half_width := uncertainty.half_width(level)):
-        return difference, np.nan, np.nan, np.nan, "an interval needs two independent units"
+    if not (half_width := uncertainty.half_width(level)) > 1e-12 * abs(difference):
+        return difference, np.nan, np.nan, np.nan, "an interval needs two independent units that differ"
     return difference, difference - half_width, difference + half_width, uncertainty.p_value(difference), ""

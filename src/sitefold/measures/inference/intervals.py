@@ -1,6 +1,6 @@
 """The uncertainty of an estimate, with sites, patients or rows as the independent unit.
 
-Arrays may have leading axes, for the points of a curve. The last axis is for sites, or for a mixture's parts.
+Arrays may have leading axes, for the points of a curve. The last axis is for sites.
 """
 
 from collections.abc import Iterable
@@ -8,16 +8,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
+from scipy.special import stdtr, stdtrit
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.measures.groups import Groups
-from sitefold.measures.metric import Metric
+from sitefold.measures.inference.spread import Spread
 from sitefold.measures.scored import Scored
 
 # A unit that held all the information would have an infinite jackknife correction.
 _LARGEST_SHARE = 0.99
-_MIDPOINTS = (np.arange(20) + 0.5) / 20
 Numbers = Any  # a float, or one for each point
 
 
@@ -43,55 +42,27 @@ class Student:
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture:
-    """A normal error whose variance is uncertain."""
-
-    variance: Floats
-    chance: Floats
-
-    def half_width(self, level: float) -> Numbers:
-        sd = np.sqrt(self.variance + 1e-300)
-        # The distribution function is concave here, so Newton's steps rise to the root without passing it.
-        half_width = sd.min(axis=-1) * ndtri((1 + level) / 2)
-        for _ in range(200):
-            z = half_width[..., None] / sd
-            density = (self.chance * np.exp(-(z**2) / 2) / sd).sum(axis=-1) / np.sqrt(2 * np.pi)
-            step = ((self.chance * ndtr(-z)).sum(axis=-1) - (1 - level) / 2) / density
-            half_width = half_width + step
-            if not (step > 1e-6 * half_width).any():
-                break
-        return half_width
-
-    def tail(self, distance: float) -> Numbers:
-        return (self.chance * ndtr(-distance / np.sqrt(self.variance + 1e-300))).sum(axis=-1)
-
-    def plus(self, extra: Numbers) -> "Mixture":
-        return replace(self, variance=self.variance + np.asarray(extra)[..., None])
-
-
-@dataclass(frozen=True, eq=False)
 class Uncertainty:
-    """Several accounts of an error, of which the widest decides. `people` takes people to be independent."""
+    """The error as an estimate for the sites in hand, and for all sites. The second is never taken to be less."""
 
-    people: Student
-    sites: tuple[Student | Mixture, ...] = ()
+    in_hand: Student
+    sites: Student | None = None
+
+    @property
+    def _accounts(self) -> list[Student]:
+        return [self.in_hand] if self.sites is None else [self.in_hand, self.sites]
 
     def half_width(self, level: float) -> Numbers:
-        """Half the width of the interval."""
-        return np.max([account.half_width(level) for account in (self.people, *self.sites)], axis=0)
+        return np.max([account.half_width(level) for account in self._accounts], axis=0)
 
     def p_value(self, difference: float) -> float:
-        return float(2 * np.max([account.tail(abs(difference)) for account in (self.people, *self.sites)]))
+        return float(2 * np.max([account.tail(abs(difference)) for account in self._accounts]))
 
     def plus(self, extra: Numbers) -> "Uncertainty":
-        return Uncertainty(self.people.plus(extra), tuple(account.plus(extra) for account in self.sites))
-
-    def times(self, factor: float) -> "Uncertainty":
-        sites = tuple(replace(account, variance=account.variance * factor) for account in self.sites)
-        return Uncertainty(self.people, sites)
+        return Uncertainty(*(account.plus(extra) for account in self._accounts))
 
     def with_training(self, noise: float) -> "Uncertainty":
-        return self.plus(noise * self.people.variance)
+        return self.plus(noise * self.in_hand.variance)
 
 
 def _tail_df(squares: Floats) -> Numbers:
@@ -114,61 +85,17 @@ def by_people(influence: Floats, leverage: Floats | None, people: Groups | None)
     return Student(squares.sum(), _tail_df(squares))
 
 
-def between_sites(value: Floats, variance: Floats, *, heavy_tails: bool = False) -> Mixture:
-    """What the sites say of tau2, the variance of their true values.
+def by_sites(value: Floats, variance: Floats, share: Floats, spread: Spread) -> Student:
+    """The error of the mean of the sites' values by `share`, as an estimate for all sites.
 
-    This is the restricted likelihood times Jeffreys' prior, which for equal large sites is the exact
-    chi-square distribution. With `heavy_tails`, the likelihood is flattened if a few sites make up most of the
-    scatter. Plugging in an estimate of tau2 instead would give far too narrow an interval whenever that is zero.
+    It is the error of their random-effects mean, plus the independent error of weighing them otherwise. For
+    equal sites this is the t interval of Hartung and Knapp.
     """
-    unit = 1 / (1 / variance).mean(axis=-1, keepdims=True)
-    value, variance = value / np.sqrt(unit), variance / unit
-    value -= np.vecdot(value, 1 / variance)[..., None] / value.shape[-1]
-    tau2 = np.ones_like(unit)
-    for _ in range(4):  # Fisher scoring, only to find where the nodes should lie
-        weight = 1 / (variance + tau2)
-        total, trace, information = (each[..., None] for each in _traces(weight))
-        squares = (weight * (value - np.vecdot(weight, value)[..., None] / total)) ** 2
-        typical = np.maximum(trace / information - tau2, 1e-6 * variance.min(axis=-1, keepdims=True))
-        tau2 = np.maximum(squares.sum(axis=-1, keepdims=True) / information - typical, 0)
-    full_df = np.maximum(trace**2 / information, 1)
-    df = np.minimum(full_df, _tail_df(squares)[..., None] + 2) if heavy_tails else full_df
-
-    # The nodes are evenly spaced in log(tau2 + a typical sampling variance).
-    centre, spread = np.log(tau2 + typical), np.sqrt(2 / df)
-    first, last = np.maximum(centre - 5 * spread, np.log(typical)), centre + (5 + 9 / df) * spread
-    nodes = np.exp(first + (last - first) * _MIDPOINTS)
-    log_chance = np.empty_like(nodes)
-    for node in range(len(_MIDPOINTS)):
-        weight = 1 / (variance + (nodes[..., node, None] - typical))
-        total, _, information = _traces(weight)
-        misfit = np.vecdot(weight, value * value) - np.vecdot(weight, value) ** 2 / total
-        loglik = (np.log(weight).sum(axis=-1) - np.log(total) - misfit) / 2
-        log_chance[..., node] = loglik * (df / full_df)[..., 0] + np.log(information) / 2
-    chance = nodes * np.exp(log_chance - log_chance.max(axis=-1, keepdims=True))
-    return Mixture((nodes - typical) * unit, chance / chance.sum(axis=-1, keepdims=True))
-
-
-def _traces(weight: Floats) -> tuple[Floats, Floats, Floats]:
-    """The sum of the weights, and the traces of P and P^2, where P = diag(w) - w w' / sum(w)."""
-    total, second, third = weight.sum(axis=-1), np.vecdot(weight, weight), np.vecdot(weight * weight, weight)
-    squared = second - 2 * third / total + (second / total) ** 2
-    return total, total - second / total, np.maximum(squared, 1e-15 * second)
-
-
-def by_sites(value: Floats, variance: Floats, share: Floats, people: Student) -> Uncertainty:
-    """The error of the mean of the sites' values by `share`, given their sampling variances.
-
-    A random-effects account lets all sites say how much sites differ, which a sandwich cannot do when one site
-    dominates; with equal large sites it is the t interval on k - 1 df. The bias-reduced sandwich stands
-    beside it, in case the large sites differ more than the small ones.
-    """
-    spread = between_sites(value, variance)
-    random_effects = replace(spread, variance=spread.variance * np.vecdot(share, share)[..., None])
-    totals = share * (value - np.vecdot(value, share)[..., None])
-    squares = totals**2 / (1 - np.minimum(share, _LARGEST_SHARE))
-    sandwich = Student(squares.sum(axis=-1), np.minimum(_tail_df(squares) + 2, share.shape[-1] - 1))
-    return Uncertainty(people, (random_effects.plus(people.variance), sandwich))
+    best = spread.shares(variance)
+    residual = value - np.vecdot(value, best)[..., None]
+    of_best = np.maximum(np.vecdot(best**2, variance + spread.excess[..., None]), 0)
+    of_weights = np.vecdot((share - best) ** 2, residual**2 / (1 - np.minimum(best, _LARGEST_SHARE)))
+    return Student(of_best + of_weights, value.shape[-1] - 1)
 
 
 def by_unit(scored: Scored, people: Student, site_totals: Floats, site_size: Floats) -> Uncertainty:
@@ -177,9 +104,8 @@ def by_unit(scored: Scored, people: Student, site_totals: Floats, site_size: Flo
     if scored.unit != "site" or kept.sum() < 2 or not np.all(people.variance > 0):
         return Uncertainty(people)
     share = np.maximum(site_size[..., kept] / site_size.sum(axis=-1, keepdims=True), 1e-9)
-    return by_sites(
-        site_totals[..., kept] / share, np.asarray(people.variance)[..., None] / share, share, people
-    )
+    value, variance = site_totals[..., kept] / share, np.asarray(people.variance)[..., None] / share
+    return Uncertainty(people, by_sites(value, variance, share, Spread.of(value, variance)))
 
 
 def overall_uncertainty(scored: Scored, influence: Floats, leverage: Floats | None) -> Uncertainty:
@@ -209,16 +135,3 @@ def training_noise(folds: Iterable[tuple[Bools, Ints]], final: Bools) -> float:
         effect -= train * (len(test) / train.sum())
     effect += tested + final * (tested.sum() / final.sum())
     return max(0.0, float(effect @ effect / (tested @ tested)) - 1)
-
-
-def allow_for_fitting(metric: Metric, uncertainty: Uncertainty, scored: Scored) -> Uncertainty:
-    """Add what cross-validation leaves unknown about the final model.
-
-    Calibration moves in step with the noise in the coefficients. Other metrics are at their optimum and
-    move with its square, which counts only when the model has learnt from few sites.
-    """
-    if metric.ideal is not None:
-        return uncertainty.with_training(scored.training_noise)
-    if not (scored.fitted and scored.unit == "site"):
-        return uncertainty
-    return uncertainty.times(1 + 2 / scored.site_count)

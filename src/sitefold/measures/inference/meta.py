@@ -1,34 +1,15 @@
 """Two-stage random-effects meta-analysis, by the conventions of metamisc."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 
 from sitefold.arrays import Bools, Floats
 from sitefold.measures.families import Family
 from sitefold.measures.inference.intervals import t_quantile
-from sitefold.measures.scales import Scale
+from sitefold.measures.inference.summary import Summary
+from sitefold.measures.scales import TOO_LITTLE, Scale
 
 # From simulations/two_stage.py: past these sizes, the two-stage intervals cover in about 90% or more.
 _FEWEST_EVENTS = 10
-
-
-@dataclass(frozen=True)
-class Summary:
-    """A row of the summary table, less its metric and scope."""
-
-    estimate: float = np.nan
-    lower: float = np.nan
-    upper: float = np.nan
-    pi_lower: float = np.nan
-    pi_upper: float = np.nan
-    tau2: float = np.nan
-    i2: float = np.nan
-    k: int | None = None
-    note: str = ""
-
-    def noted(self, remark: str) -> "Summary":
-        return replace(self, note="; ".join(filter(None, [self.note, remark])))
 
 
 def reml_tau2(value: Floats, variance: Floats) -> float:
@@ -102,8 +83,14 @@ def two_stage(
     next_half_width = t_quantile(k - 2, level) * np.sqrt(tau2 + squared_se) if k > 2 else np.nan
     with np.errstate(over="ignore"):
         limits = scale.back(mean + np.array([0, -half_width, half_width, -next_half_width, next_half_width]))
-    estimate, lower, upper, pi_lower, pi_upper = np.clip(limits, *bounds).tolist()
     note = "" if k > 2 else f"a prediction interval needs three {studies}"
+    if next_half_width > scale.widest:
+        limits[3:], note = np.nan, f"no prediction interval, as {TOO_LITTLE}"
+    if half_width > scale.widest:
+        limits[1:], note = np.nan, f"no interval, as {TOO_LITTLE}"
+    elif half_width < 1e-9 * np.sqrt(1 / weight.sum()):
+        limits[1:], note = np.nan, f"no interval, as the {studies} all have the same estimate"
+    estimate, lower, upper, pi_lower, pi_upper = np.clip(limits, *bounds).tolist()
     return Summary(estimate, lower, upper, pi_lower, pi_upper, tau2, i_squared(tau2, variance), k, note)
 
 

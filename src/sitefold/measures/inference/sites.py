@@ -82,7 +82,10 @@ def site_limits(
         if (second := scaled @ scaled) > 0:
             shift = quantile**2 / 2 * divide(float((scaled * scaled) @ scaled / second), estimates.size)
     half_width = np.sqrt(quantile**2 * variance + shift**2)
-    centre = np.where(half_width > 0, estimates.value + shift, np.nan)
+    says_something = (half_width > 1e-12 * np.abs(estimates.value)) & (
+        np.isfinite(metric.range).any() | (half_width < metric.scale.widest)
+    )
+    centre = np.where(says_something, estimates.value + shift, np.nan)
     return np.clip(centre - half_width, *metric.range), np.clip(centre + half_width, *metric.range)
 
 
@@ -101,7 +104,7 @@ def site_notes(
     notes = reasons(
         (errors.people == 1, f"a standard error needs two {person}"),
         (_skill_without_variation(metric, scored), "no interval, as every outcome here is the same"),
-        (np.isnan(lower), "no interval, as nothing varies within sites"),
+        (np.isnan(lower), "no interval, as too little varies here"),
     )
     if estimates.note is not None:
         notes = np.where(estimates.note == "", notes, estimates.note)

@@ -5,16 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from sitefold.measures.groups import divide
-from sitefold.measures.inference.intervals import (
-    Student,
-    Uncertainty,
-    allow_for_fitting,
-    between_sites,
-    by_sites,
-)
-from sitefold.measures.inference.meta import Summary, i_squared, reml_tau2
+from sitefold.measures.inference.intervals import Student, Uncertainty, by_sites, t_quantile
+from sitefold.measures.inference.meta import i_squared
 from sitefold.measures.inference.sites import pooled_variance, site_errors
+from sitefold.measures.inference.spread import Spread
+from sitefold.measures.inference.summary import Summary, interval
 from sitefold.measures.metric import Estimates, Metric, SiteEffects
+from sitefold.measures.scales import TOO_LITTLE
 from sitefold.measures.scored import Scored
 
 
@@ -25,10 +22,10 @@ def site_effects(
         return metric.within(scored)
     if np.isnan(overall.value[0]):
         return None
-    return average_sites(scored, _linearised(scored, overall) if by_site.pairs is None else by_site)
+    return average_sites(scored, linearised(scored, overall) if by_site.pairs is None else by_site)
 
 
-def _linearised(scored: Scored, overall: Estimates) -> Estimates:
+def linearised(scored: Scored, overall: Estimates) -> Estimates:
     """Each site's value by one linear step from the overall value.
 
     For a mean or O:E this is the site's own value. For a root or a ratio of errors it avoids the bias that
@@ -43,7 +40,7 @@ def _linearised(scored: Scored, overall: Estimates) -> Estimates:
 
 
 def average_sites(scored: Scored, by_site: Estimates) -> SiteEffects | None:
-    """A random-effects mean with the within-site variance pooled; a concordance is weighted by its pairs."""
+    """A random-effects mean, in which a site's sampling variance comes from its size and not from its outcomes."""
     kept = np.isfinite(by_site.value) & (by_site.size > 0)
     if not kept.any():
         return None
@@ -52,15 +49,16 @@ def average_sites(scored: Scored, by_site: Estimates) -> SiteEffects | None:
     if not (variance > 0).all():
         # Nothing is seen to vary within a site, so all the scatter is put down to differences between them.
         variance = (np.var(value) * 1e-12 + 1e-100) * size.mean() / size
-    tau2 = reml_tau2(value, variance)
-    weight = 1 / (variance + tau2) if by_site.pairs is None else by_site.pairs[kept]
-    return SiteEffects(float(weight @ value / weight.sum()), tau2, value, variance, weight)
+    spread = Spread.of(value, variance)
+    share = spread.shares(variance)
+    return SiteEffects(float(share @ value), float(spread.tau2), value, variance, share, spread)
 
 
 def mean_uncertainty(effects: SiteEffects) -> Uncertainty:
-    share = effects.weight / effects.weight.sum()
-    spread = by_sites(effects.value, effects.variance, share, Student(share**2 @ effects.variance, np.inf))
-    return replace(spread, sites=(*spread.sites, Student(effects.least_variance, np.inf)))
+    in_hand = Student(effects.share**2 @ effects.variance, np.inf)
+    sites = by_sites(effects.value, effects.variance, effects.share, effects.spread)
+    least = effects.least_variance * (t_quantile(np.inf, 0.95) / t_quantile(sites.df, 0.95)) ** 2
+    return Uncertainty(in_hand, replace(sites, variance=max(sites.variance, least)))
 
 
 def next_site_half_width(
@@ -68,13 +66,10 @@ def next_site_half_width(
 ) -> float:
     """Half the width of the prediction interval for the true value at a new site.
 
-    It allows for the uncertainty of tau2, and with large sites becomes the exact t interval on k - 1 df.
     `unseen` is variance between sites that their estimates do not show.
     """
-    share = effects.weight / effects.weight.sum()
-    spread = between_sites(effects.value, effects.variance, heavy_tails=True)
-    spread = replace(spread, variance=spread.variance * (1 + share @ share))
-    return float(spread.plus(share**2 @ effects.variance * (1 + training_noise) + unseen).half_width(level))
+    of_mean = effects.share**2 @ effects.variance * (1 + training_noise)
+    return effects.spread.half_width(1 + float(effects.share @ effects.share), float(of_mean) + unseen, level)
 
 
 def _learnt_noise(scored: Scored, effects: SiteEffects) -> float:
@@ -97,20 +92,17 @@ def summarise(metric: Metric, effects: SiteEffects | None, scored: Scored, level
     centre, k = float(np.clip(effects.centre, *metric.range)), len(effects.value)
     if k < 2:
         return Summary(centre, k=k, note="an interval needs two sites")
-    lower, upper = metric.scale.limits(
-        centre, allow_for_fitting(metric, mean_uncertainty(effects), scored).half_width(level)
+    allowances = (
+        (0.0, 0.0) if metric.ideal is None else (scored.training_noise, _learnt_noise(scored, effects))
     )
-    if np.isnan(lower):
-        return Summary(centre, k=k, note="no interval, as the estimate is at the edge of its range")
-    pi_lower, pi_upper, note = np.nan, np.nan, "a prediction interval needs three sites"
-    if k > 2:
-        allowances = (
-            (0.0, 0.0) if metric.ideal is None else (scored.training_noise, _learnt_noise(scored, effects))
-        )
-        pi_lower, pi_upper = metric.scale.scatter(
-            centre, next_site_half_width(effects, level, *allowances), level
-        )
-        pi_lower, pi_upper, note = min(pi_lower, lower), max(pi_upper, upper), ""
+    row = interval(metric, centre, mean_uncertainty(effects).with_training(allowances[0]), level)
+    if np.isnan(row.lower):
+        return replace(row, k=k)
     tau2 = float(effects.tau2 * metric.pooling_scale.derivative(centre) ** 2)
-    i2 = i_squared(effects.tau2, effects.variance)
-    return Summary(centre, float(lower), float(upper), float(pi_lower), float(pi_upper), tau2, i2, k, note)
+    row = replace(row, tau2=tau2, i2=i_squared(effects.tau2, effects.variance), k=k)
+    if k == 2:
+        return row.noted("a prediction interval needs three sites")
+    low, high = metric.scale.scatter(centre, next_site_half_width(effects, level, *allowances), level)
+    if not metric.scale.tells(centre, low, high):
+        return row.noted(f"no prediction interval, as {TOO_LITTLE}")
+    return replace(row, pi_lower=min(float(low), row.lower), pi_upper=max(float(high), row.upper))

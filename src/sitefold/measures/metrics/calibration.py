@@ -1,5 +1,7 @@
 """Calibration-in-the-large and the calibration slope, for risks and for continuous predictions."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import expit
 
@@ -9,6 +11,7 @@ from sitefold.measures.inference.within import average_sites
 from sitefold.measures.metric import Estimates, Metric, SiteEffects, one_class, reasons
 from sitefold.measures.metrics.losses import mean_of
 from sitefold.measures.metrics.one_stage import citl_within, slope_within
+from sitefold.measures.scales import UNITLESS
 from sitefold.measures.scored import Scored
 from sitefold.models.glm.by_group import LogisticByGroup
 from sitefold.models.glm.logistic import fit_logistic, is_constant
@@ -35,10 +38,15 @@ def _risk_citl(scored: Scored, groups: Groups) -> Estimates:
 
 
 def _risk_slope(scored: Scored, groups: Groups) -> Estimates:
+    """Risks of 0 and 1 have no log odds, and so weigh nothing."""
+    if not (usable := scored.outcome.family.has_link(scored)).all():
+        prediction = np.where(usable, scored.prediction, 0.5)
+        scored = replace(scored, prediction=prediction, weight=scored.weighted(usable.astype(np.float64)))
     y, eta, classes = scored.y, scored.logit, scored.classes(groups)
     counted = slice(None) if scored.weight is None else scored.weight > 0
     least, greatest = np.reshape(Groups(classes.codes[counted], classes.count).span(eta[counted]), (2, -1, 2))
     note = reasons(
+        ((groups.total(usable) == 0) & (groups.sizes > 0), "every risk is 0 or 1"),
         *_one_class(scored, groups),
         (greatest.max(axis=1) - least.min(axis=1) < 1e-9, _CONSTANT),
         (
@@ -93,8 +101,10 @@ def _quick_citl(scored: Scored) -> float:
 
 
 def _quick_slope(scored: Scored) -> float:
-    sample = Sample(scored.logit[:, None], scored.y)
-    if is_constant(sample.everything):
+    usable = scored.outcome.family.has_link(scored)
+    if not usable.any() or is_constant(
+        (sample := Sample(scored.logit[usable, None], scored.y[usable])).everything
+    ):
         return np.nan
     line = fit_logistic(sample, inference=False)
     return np.nan if line.separating or line.aliased else float(line.coef[0])
@@ -102,19 +112,30 @@ def _quick_slope(scored: Scored) -> float:
 
 _LINE = (-np.inf, np.inf)
 _CITL, _SLOPE = "Calibration-in-the-large", "Calibration slope"
-CITL = Metric("citl", _CITL, "ideal", _LINE, _risk_citl, ideal=0, within=citl_within, quick_value=_quick_citl)
+CITL = Metric(
+    "citl",
+    _CITL,
+    "ideal",
+    _LINE,
+    _risk_citl,
+    UNITLESS,
+    UNITLESS,
+    ideal=0,
+    within=citl_within,
+    quick_value=_quick_citl,
+)
 SLOPE = Metric(
     "slope",
     _SLOPE,
     "ideal",
     _LINE,
     _risk_slope,
+    UNITLESS,
+    UNITLESS,
     ideal=1,
     within=slope_within,
     compares_folds=True,
     quick_value=_quick_slope,
 )
 LINEAR_CITL = Metric("citl", _CITL, "ideal", _LINE, _mean_error, ideal=0)
-LINEAR_SLOPE = Metric(
-    "slope", _SLOPE, "ideal", _LINE, _linear_slope, ideal=1, within=_linear_slope_within, compares_folds=True
-)
+LINEAR_SLOPE = replace(SLOPE, estimate=_linear_slope, within=_linear_slope_within, quick_value=None)

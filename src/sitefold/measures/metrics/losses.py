@@ -63,11 +63,9 @@ def _observed_to_expected(scored: Scored, groups: Groups) -> Estimates:
 
 
 BRIER = Metric("brier", "Brier score", "lower", (0, 1), _squared_error, LOGIT)
-BRIER_SKILL = Metric("brier_skill", "Brier skill", "higher", (-np.inf, 1), _skill, SKILL, compares_folds=True)
+BRIER_SKILL = Metric("brier_skill", "Brier skill", "higher", (-np.inf, 1), _skill, SKILL)
 LOG_LOSS = Metric("log_loss", "Log loss", "lower", (0, np.inf), _log_loss, LOG)
 OE = Metric("oe", "O:E ratio", "ideal", (0, np.inf), _observed_to_expected, LOG, LOG, ideal=1)
 RMSE = Metric("rmse", "RMSE", "lower", (0, np.inf), _root_squared_error, LOG)
 MAE = Metric("mae", "MAE", "lower", (0, np.inf), _absolute_error, LOG)
-R2_BASELINE = Metric(
-    "r2_baseline", "R² against the baseline", "higher", (-np.inf, 1), _skill, SKILL, compares_folds=True
-)
+R2_BASELINE = Metric("r2_baseline", "R² against the baseline", "higher", (-np.inf, 1), _skill, SKILL)

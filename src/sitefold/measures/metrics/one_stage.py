@@ -34,16 +34,20 @@ def citl_within(scored: Scored) -> SiteEffects | None:
     # In tiny sites the one-step values scatter less than the intercept does.
     least = 0.0 if fit.covariance is None else float(fit.covariance[0, 0])
     weight = 1 / (effects.variance + sigma**2)
-    return replace(effects, centre=fit.intercept, tau2=sigma**2, weight=weight, least_variance=least)
+    return replace(
+        effects, centre=fit.intercept, tau2=sigma**2, share=weight / weight.sum(), least_variance=least
+    )
 
 
 def slope_within(scored: Scored) -> SiteEffects | None:
-    """The coefficient of logit(prediction) beside its site mean, with a random intercept for each site.
+    """The mean of the sites' slopes, each of them one Newton step from a slope that is common to all.
 
-    The site mean keeps differences between sites out of the slope. Each site's score for the slope gives
-    its own value, and from those come the spread and an interval with sites as the unit.
+    That is the coefficient of logit(prediction) in a random-intercept model which also holds its site mean, to
+    keep differences between sites out of the slope.
     """
     scored = scored.once
+    if not (usable := scored.outcome.family.has_link(scored)).all():
+        return slope_within(scored.take(usable)) if usable.any() else None
     sites = scored.sites
     means = sites.each_row(sites.mean(scored.logit))
     x = scored.logit - means
@@ -58,9 +62,7 @@ def slope_within(scored: Scored) -> SiteEffects | None:
     rest = x - sites.each_row(divide(sites.total(weight * x), sites.total(weight)))
     slope = float(fit.coef[0])
     by_site = _one_step(scored, np.full(sites.count, slope), risk, rest)
-    if (effects := average_sites(scored, replace(by_site, pairs=by_site.size))) is None:
-        return None
-    return replace(effects, centre=slope)
+    return average_sites(scored, by_site)
 
 
 def _thinned(scored: Scored, weight: Floats) -> tuple[Ints, Ints, int]:
@@ -91,17 +93,19 @@ def _response(fit: Fit) -> LogisticResponse:
 def _fit(scored: Scored, X: Floats, offset: Floats, inference: bool = False) -> tuple[Fit, Floats] | None:
     """The fit and each site's predicted effect; None if the first coefficient has no finite estimate."""
     y, sites = scored.y, scored.sites
-    codes, copies = sites.codes, 1
+    codes, copies, worth = sites.codes, 1, 1.0
     if scored.weight is not None:
         rows, copy, copies = _thinned(scored, scored.weight)
         X, y, codes, offset = X[rows], y[rows], codes[rows] + copy * sites.count, offset[rows]
+        # The copies together tell as much as the weighted rows do.
+        worth = len(rows) * float(scored.weight @ scored.weight) / max(scored.weight.sum() ** 2, 1e-300)
     if not 0 < y.sum() < len(y):
         return None
     fit = fit_random_intercept(Sample(X, y, codes, offset), inference=inference)
     if 0 in (*fit.separating, *fit.aliased):
         return None
     if fit.covariance is not None:
-        fit = replace(fit, covariance=fit.covariance * copies)
+        fit = replace(fit, covariance=fit.covariance * worth)
     response = _response(fit)
     posterior = response.posterior(fit.linear_predictor(X) + offset, y, codes, copies * sites.count)
     return fit, response.effects(posterior)[0].reshape(copies, -1).mean(axis=0)

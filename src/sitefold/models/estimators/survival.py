@@ -13,6 +13,7 @@ from sitefold.models.estimators.base import KnownClusters, RegressionEstimator
 from sitefold.models.sample import Sample
 from sitefold.models.survival.cox import fit_cox
 from sitefold.models.survival.frailty import fit_frailty
+from sitefold.models.survival.horizon import without_rounding_errors
 
 
 class _Hazards(RegressionEstimator):
@@ -150,4 +151,4 @@ def _follow_up_and_status(y: ArrayLike, rows: int) -> tuple[Floats, Floats]:
         )
     if follow_up.min() < 0:
         raise InputError(f"y has the time {follow_up.min():g}. Follow-up cannot be negative.")
-    return follow_up, status
+    return without_rounding_errors(follow_up, float(follow_up.max()) or 1.0), status

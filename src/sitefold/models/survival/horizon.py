@@ -25,3 +25,10 @@ def missing_evidence(status: Floats, follow_up: Floats, horizon: float) -> Note 
     if not followed.any():
         return FitNote.SHORT_FOLLOW_UP(last=np.max(follow_up), horizon=horizon)
     return None if cases.any() else FitNote.NO_EVENT_BY_HORIZON(horizon=horizon)
+
+
+def without_rounding_errors(follow_up: Floats, horizon: float) -> Floats:
+    """Times to ten digits of the horizon, so that exit less entry ties where it should, with the horizon too."""
+    digits = 10 - int(np.ceil(np.log10(horizon)))
+    rounded = np.round(follow_up, digits)
+    return np.where(rounded == np.round(horizon, digits), horizon, rounded)

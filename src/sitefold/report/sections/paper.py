@@ -90,7 +90,12 @@ def _measurement(view: View) -> Iterator[str]:
     yield f"The primary metric was {in_sentence(view.primary.label)}; we also measured {listed(others, most=12)}."
     if view.facts.earlier_primaries:
         yield f"Earlier runs had {listed(view.facts.earlier_primaries)} as the primary metric."
-    yield from view.words.methods
+    if view.own.horizon is not None:
+        given = ["the site"] * view.has_sites + ["the predictions, by a Cox model"] * (
+            view.plan.censoring != "km"
+        )
+        depend = f", which depend on {' and '.join(given)}" * bool(given)
+        yield f"Measures refer to the horizon, with inverse-probability weights for censoring{depend}."
     if plan.study.competing:
         yield f"A competing event was {_COMPETING[plan.study.competing]}."
     curves = ["smooth calibration curves"] * bool(len(view.table("calibration_curve")))

@@ -3,7 +3,7 @@
 import math
 
 from sitefold.errors import counted, listed
-from sitefold.measures.curves.calibration import CURVE_LABELS
+from sitefold.measures.curves.departures import CURVE_LABELS
 from sitefold.measures.metric import Metric
 from sitefold.report.blocks import MOST_ROWS, Cell, NoteList, PrintedTable
 from sitefold.report.view import View, records
