@@ -23,6 +23,7 @@ from sitefold.options.jobs import (
 )
 from sitefold.options.option import declared, keywords, stated
 from sitefold.report.export import check_formats
+from sitefold.report.verdicts import with_verdicts
 from sitefold.results.plan import Plan
 from sitefold.study.demo import DEMO_PATH
 from sitefold.study.study import Study
@@ -303,8 +304,8 @@ def _finish(analysis: Analysis, workers: Workers, options: Reporting, inputs: Se
     if options.out is None:
         if options.figures:
             raise InputError(f"{option('figures')} needs {option('out')}, the folder to save them in.")
-        return Result(run_analysis(analysis, workers))
+        return Result(with_verdicts(run_analysis(analysis, workers)))
     record_plan(analysis.plan, options.out, inputs)
-    result = Result(run_analysis(analysis, workers))
+    result = Result(with_verdicts(run_analysis(analysis, workers)))
     result.save(options.out, figures=options.figures, inputs=inputs)
     return result

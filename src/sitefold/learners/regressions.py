@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from sitefold.learners.tuning import choose
 from sitefold.models.fit import Fit
 from sitefold.models.glm.penalised import fit_penalised, penalty_grid
 from sitefold.models.prediction import EffectRule, Predicted
+from sitefold.models.robust import robust
 from sitefold.notes.fits import FitNote
 from sitefold.notes.note import Note
 from sitefold.outcomes.methods import Penalised, Unpenalised
@@ -28,9 +29,10 @@ from sitefold.study.rows import Predictors
 class TrainedRegression(Trained):
     predictor: Equation
     fit: Fit
+    knows_clusters: bool = False
 
     @classmethod
-    def of(cls, frame: ModelFrame, fit: Fit, rule: EffectRule = "marginal", **settings: str) -> Trained:
+    def of(cls, frame: ModelFrame, fit: Fit, rule: EffectRule = "marginal", **settings: str) -> Self:
         notes, outcome = list(fit.notes), frame.training.outcome
         for columns, note in (
             (fit.separating, FitNote.SEPARATING_COLUMNS),
@@ -58,8 +60,10 @@ class TrainedRegression(Trained):
         return self._knowing(seen), tuple(labels[code] for code in seen)
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        fit, encoding = self.fit, self.frame.preparation.encoding
-        coefficients = fit.table(encoding.names()).assign(definition=["1", *encoding.definitions()])
+        fit, encoding = self._robust_fit(), self.frame.preparation.encoding
+        coefficients = fit.table(encoding.names()).assign(
+            definition=["1", *encoding.definitions()], model_se=self.fit.table(encoding.names())["se"]
+        )
         tables = {"coefficients": coefficients, "parameters": fit.parameters()}
         if self.predictor.uses_clusters:
             tables |= self.predictor.outcome.mixed_model_tables(self.frame.arranged[0], fit, encoding.names())
@@ -67,6 +71,25 @@ class TrainedRegression(Trained):
             effect, sd = fit.response.effects(self._posterior(np.flatnonzero(self._cluster_sizes)))
             tables["site_effects"] = pd.DataFrame({"site": sites, "effect": effect, "sd": sd})
         return tables
+
+    def _robust_fit(self) -> Fit:
+        """With intervals that respect each declared level of clusters which the model does not."""
+        frame, fit, rows = self.frame, self.fit, self.frame.training.fitted_positions
+        own = frame.specification.cluster if self.knows_clusters else None
+        levels = {name: codes[rows] for name, codes in frame.training.rows.clusters.items() if name != own}
+        levels = {name: codes for name, codes in levels.items() if 1 < np.bincount(codes).max() < len(rows)}
+        if fit.covariance is None or not levels or not np.isfinite(fit.covariance).all():
+            return fit
+        modelled = frame.clusters(rows) if own else None
+        if modelled is not None and own == "site":
+            # The patients are inside the sites, whose rows the model has already joined.
+            levels = {own: modelled}
+        everyone = np.arange(len(self._cluster_sizes)) if own and fit.response.clustered else None
+        sample, mask = frame.arranged
+        X = sample.X if mask is None else sample.X[mask]
+        posterior = None if everyone is None else self._posterior(everyone)
+        working = frame.training.outcome.take(rows).working(fit, X, modelled, posterior)
+        return robust(fit, X, working, modelled, list(levels.values()))
 
     def facts(self) -> dict[str, Any]:
         return {"loglik": self.fit.loglik, "optimiser": asdict(self.fit.optimiser)}
@@ -96,7 +119,8 @@ class Regression(Learner):
     method: Unpenalised
 
     def train(self, frame: ModelFrame) -> Trained:
-        return TrainedRegression.of(frame, frame.fit(self.method.fitter), self.method.rule)
+        trained = TrainedRegression.of(frame, frame.fit(self.method.fitter), self.method.rule)
+        return replace(trained, knows_clusters=self.method.needs_clusters)
 
 
 @dataclass(frozen=True)

@@ -170,13 +170,11 @@ def _two_stage_warning(observed: Scored) -> str:
 
 def _facts(scored: Scored, observed: Scored, level: float) -> dict[str, Any]:
     once, outcome, warning = observed.once, scored.outcome, _two_stage_warning(observed)
-    baseline, (events,) = replace(scored, prediction=scored.baseline), outcome.family.events(once, once.whole)
+    baseline = replace(scored, prediction=scored.baseline)
     return {
         "level": level,
         "unit": scored.unit,
         "units": scored.site_count if scored.unit == "site" else scored.people_count,
-        "rows": len(once),
-        "events": None if np.isnan(events) else int(events),
         "sites": 0 if scored.site is None else scored.site_count,
         "two_stage_shown": scored.site_count > 1 and not warning,
         "two_stage_note": warning,

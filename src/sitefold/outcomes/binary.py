@@ -75,7 +75,8 @@ class Binary(Risk):
         predicted="{value:.4g} ({percent})",
         axis=" risk",
         coefficients="log odds",
-        events=", with {count} ({share})",
+        events="{count} ({share})",
+        had_event="had an event",
     )
     methods: ClassVar = {
         "logistic": Unpenalised("logistic regression", fit_logistic),

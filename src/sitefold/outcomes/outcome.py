@@ -15,6 +15,7 @@ from sitefold.measures.metric import Metric
 from sitefold.measures.scored import Scored
 from sitefold.models.fit import Fit
 from sitefold.models.prediction import Effects
+from sitefold.models.robust import Working, glm_working
 from sitefold.models.sample import Sample
 from sitefold.notes.design import Lack
 from sitefold.outcomes.methods import Fitter, Method
@@ -108,7 +109,7 @@ class Outcome(ABC):
 
     @abstractmethod
     def events(self) -> Bools | None:
-        """Which rows are events; None if the outcome has none."""
+        """Which rows are events, by the horizon if there is one; None if the outcome has none."""
 
     def evidence(self) -> dict[Lack, Floats]:
         """The kinds of row that a training set needs: the follow-up after which each row is one, or NaN."""
@@ -139,6 +140,11 @@ class Outcome(ABC):
     def posterior(self, response: Any, eta: Floats, cluster: Ints, count: int) -> Floats:
         """What these rows say of their clusters' effects."""
         return np.asarray(response.posterior(eta, self.y, cluster, count))
+
+    def working(self, fit: Fit, X: Floats, cluster: Ints | None, posterior: Floats | None) -> Working:
+        """The estimating equations of a fit to these rows. `cluster` is given if the model knows of clusters."""
+        mean = Effects(fit.response).predict(fit.linear_predictor(X), posterior, cluster).values
+        return glm_working(fit, self.y, mean, self.family.variance(mean), cluster)
 
     def mixed_model_tables(self, sample: Sample, fit: Fit, names: Sequence[str]) -> dict[str, pd.DataFrame]:
         """What else there is to say of a final model with cluster effects."""

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
-from sitefold.arrays import Floats, Ints
+from sitefold.arrays import Bools, Floats, Ints
 from sitefold.columns.durations import Duration
 from sitefold.errors import InputError, counted, option
 from sitefold.measures.censoring.dropout import relative_dropout
@@ -16,11 +16,13 @@ from sitefold.measures.metrics.recalibration import recalibrate_risks
 from sitefold.measures.scored import Scored
 from sitefold.models.fit import Fit
 from sitefold.models.prediction import Effects
+from sitefold.models.robust import Working
 from sitefold.models.sample import Sample
 from sitefold.models.survival.cox import fit_cox
 from sitefold.models.survival.frailty import fit_frailty
 from sitefold.models.survival.horizon import event_by, evidence, without_rounding_errors
 from sitefold.models.survival.response import HazardResponse
+from sitefold.models.survival.scores import hazard_working
 from sitefold.notes.design import Lack
 from sitefold.outcomes.binary import Binary, Risk
 from sitefold.outcomes.methods import Fitter, Unpenalised, with_effects
@@ -42,7 +44,8 @@ class TimeToEvent(Risk):
     words = replace(
         Binary.words,
         coefficients="log hazard ratios",
-        events=", with {count}",
+        events="{count} by the horizon",
+        had_event="had the event by the horizon",
         outcome="{name} by {horizon}",
         counted_until=" Events are counted up to the horizon.",
     )
@@ -83,7 +86,7 @@ class TimeToEvent(Risk):
         if not followed.any():
             raise InputError(f"{option('horizon')} is {horizon}, and nobody is followed that long. {span}.")
         if not cases.any():
-            first = self.follow_up[self.events()].min()
+            first = self.follow_up[self.y == 1].min()
             raise InputError(
                 f"{option('horizon')} is {horizon}, before the first event, at {first:g}. {span}."
             )
@@ -91,7 +94,7 @@ class TimeToEvent(Risk):
 
     def origin_fault(self, patient: Ints, time: Floats | None, column: str) -> str:
         """Follow-up that is counted from entry at every visit lets a later visit show that the patient lived."""
-        rows = np.flatnonzero(self.events())
+        rows = np.flatnonzero(self.y == 1)
         rows = rows[np.argsort(patient[rows], kind="stable")]
         revisits = np.diff(patient[rows]) == 0
         if time is not None:
@@ -110,6 +113,9 @@ class TimeToEvent(Risk):
         starts, ends = time[order], (time + self.follow_up)[order]
         return bool(((np.diff(patient[order]) == 0) & (ends[:-1] > starts[1:])).any())
 
+    def events(self) -> Bools:
+        return event_by(self.y, self.follow_up, self.horizon)
+
     def evidence(self) -> dict[Lack, Floats]:
         cases, followed = evidence(self.y, self.follow_up, self.horizon)
         return {
@@ -126,8 +132,12 @@ class TimeToEvent(Risk):
         return replace(self, y=status, follow_up=np.minimum(self.follow_up, elapsed))
 
     def size_inputs(self) -> dict[str, float | None]:
-        follow_up = float(self.follow_up.mean())
-        return {"rate": float(self.y.mean()) / follow_up, "follow_up": follow_up, "horizon": self.horizon}
+        follow_up = float(np.minimum(self.follow_up, self.horizon).mean())
+        return {
+            "rate": float(self.events().mean()) / follow_up,
+            "follow_up": follow_up,
+            "horizon": self.horizon,
+        }
 
     def sample(self, X: Floats, cluster: Ints | None) -> Sample:
         return Sample(X, self.y, cluster, follow_up=self.follow_up)
@@ -137,6 +147,16 @@ class TimeToEvent(Risk):
 
     def posterior(self, response: HazardResponse, eta: Floats, cluster: Ints, count: int) -> Floats:
         return response.posterior(eta, self.y, cluster, count, self.follow_up)
+
+    def working(self, fit: Fit, X: Floats, cluster: Ints | None, posterior: Floats | None) -> Working:
+        eta, variance = fit.linear_predictor(X), fit.response.variance
+        relative = np.exp(eta - eta.max())
+        if cluster is None or posterior is None:
+            return hazard_working(X, self.y, self.follow_up, relative)
+        events, expected = posterior.T
+        frailty = (1 + variance * events) / (1 + variance * expected)
+        working = hazard_working(X, self.y, self.follow_up, relative * frailty[cluster])
+        return working.with_effects(cluster, variance)
 
     def estimator_target(self) -> Any:
         """As scikit-survival takes it."""
@@ -176,7 +196,7 @@ class TimeToEvent(Risk):
 
     @property
     def by_horizon(self) -> Floats:
-        return event_by(self.y, self.follow_up, self.horizon).astype(np.float64)
+        return self.events().astype(np.float64)
 
     def known_status(self, y: Floats) -> Binary:
         return Binary(y)

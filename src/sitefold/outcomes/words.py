@@ -34,6 +34,7 @@ class Words:
     coefficients: str
     events: str = ""
     """From their `count` and their `share` of the rows."""
+    had_event: str = ""
     outcome: str = "{name}"
     counted_until: str = ""
 

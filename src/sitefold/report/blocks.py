@@ -82,12 +82,20 @@ class Answer:
     """One part of the headline. `tone` is "fine", "unsure" or "poor"."""
 
     question: str
-    verdict: str
-    tone: str
     text: str
     measure: str = ""
     figure: str = ""
     interval: str = ""
+    verdict: str = ""
+    tone: str = "unsure"
+    caveat: str = ""
+
+    @property
+    def detail(self) -> str:
+        """The figure as a sentence."""
+        return (f"{self.measure} {self.figure}" + f" ({self.interval})" * bool(self.interval) + ".") * bool(
+            self.figure
+        )
 
 
 @dataclass(frozen=True)

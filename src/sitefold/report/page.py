@@ -7,9 +7,10 @@ from sitefold.errors import counted
 from sitefold.report.blocks import Block, Headline, NoteList, Paragraph, Section, section
 from sitefold.report.cautions import cautions
 from sitefold.report.figures import Drawing, design_drawings, drawings
-from sitefold.report.headline import answers, findings_words
+from sitefold.report.headline import findings_words
 from sitefold.report.html import page, template
 from sitefold.report.sections import checklist, comparisons, data, design, model, paper, performance, sites
+from sitefold.report.verdicts import answers
 from sitefold.report.view import View, data_words
 from sitefold.report.wording import capital
 from sitefold.results.facts import StudyFacts

@@ -50,7 +50,7 @@ def print_table(frame: pd.DataFrame, console: Console, title: str) -> None:
 def _print_summary(results: "Results", console: Console, *, audit: bool) -> None:
     # Imported here, so that a command which only prints a table starts quickly.
     from sitefold.report import digest
-    from sitefold.report.headline import answers
+    from sitefold.report.verdicts import answers
     from sitefold.report.view import View
 
     view = View(results)
@@ -61,10 +61,9 @@ def _print_summary(results: "Results", console: Console, *, audit: bool) -> None
         _print(table, console)
     console.print()
     for answer in answers(view):
-        value = f"{answer.measure} {answer.figure}" + f" ({answer.interval})" * bool(answer.interval)
-        detail = f"{value}." if answer.figure else answer.text
         _say(console, _text(f"{answer.question} ") + _text(f"{answer.verdict}.", _TONES[answer.tone]))
-        _say(console, _text(f"  {detail}"))
+        caveat = _text(f" {answer.caveat}" * bool(answer.caveat), _TONES["unsure"])
+        _say(console, _text(f"  {answer.detail or answer.text}") + caveat)
     for note in digest.sentences(view, audit=audit):
         _say(console, _text(f"- {note if audit else for_command_line(note)}"))
 

@@ -8,11 +8,13 @@ import pandas as pd
 
 from sitefold.designs.rule import holds_out_sites
 from sitefold.errors import counted, listed
+from sitefold.measures.curves.departures import CURVE_LABELS
 from sitefold.measures.metric import Metric
 from sitefold.notes.note import Note
 from sitefold.outcomes.kinds import KINDS
+from sitefold.outcomes.words import Words
 from sitefold.report.wording import Axis, Estimate, capital, in_sentence, percent, places_for
-from sitefold.results.facts import StudyFacts
+from sitefold.results.facts import Counts, StudyFacts
 from sitefold.results.results import Results, Topic
 from sitefold.results.tables import TableName
 
@@ -31,7 +33,6 @@ UPDATES = {
     "intercept": "Intercept",
     "slope": "Intercept and slope",
 }
-_SOME_HETEROGENEITY = 25  # I2, in percent
 _FINE_METRICS = ("brier", "log_loss")
 
 
@@ -72,6 +73,13 @@ class View:
     def estimate(self, metric: str, scope: str = "overall", model: str | None = None) -> Estimate:
         return self.read(metric, self.row(metric, scope, model))
 
+    def in_hand(self, metric: str, scope: str = "overall") -> Estimate:
+        """With the interval for more patients of the same sites."""
+        row = self.row(metric, scope)
+        return self.read(
+            metric, row | {end: row.get(f"in_hand_{end}", row[end]) for end in ("lower", "upper")}
+        )
+
     def read(self, metric: str, row: dict[Any, Any], value: str = "estimate") -> Estimate:
         return Estimate.of(
             (row.get(name, math.nan) for name in (value, "lower", "upper")), self.places[metric]
@@ -100,7 +108,7 @@ class View:
                 usual = places_for(self.row(self.key.unit)["estimate"])
             width = self.row(name)["upper"] - self.row(name)["lower"]
             places[name] = min(max(usual, places_for(width / 2, 1) if width > 0 else 0), usual + 2)
-        return places
+        return places | dict.fromkeys(CURVE_LABELS, places[self.key.unit] if self.key.unit else 3)
 
     @cached_property
     def sites(self) -> pd.DataFrame:
@@ -146,10 +154,6 @@ class View:
         """A site as a heading, where a bare number would puzzle."""
         return f"Site {site}" if site.isdigit() else site
 
-    def sites_differ(self, metric: str) -> bool:
-        """Whether a fair part of the sites' scatter is more than chance."""
-        return bool(self.row(metric, "within_site")["i2"] >= _SOME_HETEROGENEITY)
-
     @property
     def design_words(self) -> str:
         return "" if self.facts.design is None else self.facts.design.description
@@ -192,7 +196,9 @@ class View:
             if self.fitted
             else f"Predictions: {self.model}{others}."
         )
-        return f"{what} {capital(data_words(self.facts))}."
+        if self.own.rows == self.facts.rows:
+            return f"{what} {capital(data_words(self.facts))}."
+        return f"{what} Scored{_source(self.facts, ' in {}')}: {size_words(self.own, self.words)}."
 
 
 def spread_label(metric: Metric) -> str:
@@ -205,24 +211,28 @@ def horizon_words(horizon: str) -> str:
     return f"time {horizon}" if horizon.replace(".", "").isdigit() else horizon
 
 
-def size_words(facts: StudyFacts) -> str:
-    """Such as '920 rows at 4 sites, with 509 events (55.3%)'."""
-    patients, sites, events = facts.patients, facts.sites, facts.events or 0
-    return "".join(
-        [
-            counted(facts.rows, "row"),
-            f" of {counted(patients, 'patient')}" if patients else "",
-            f" at {counted(sites, 'site')}" if sites else "",
-            KINDS[facts.outcome_kind].words.events.format(
-                count=counted(events, "event"), share=percent(events / facts.rows, 1)
-            ),
-        ]
+def size_words(counts: Counts, words: Words) -> str:
+    """Such as '920 rows at 4 sites, with 509 events (55.3%)'. Where patients repeat, each counts once."""
+    patients, sites, events = counts.patients, counts.sites, counts.events
+    size = counted(counts.rows, "row")
+    size += (f" of {counted(patients, 'patient')}" if patients else "") + (
+        f" at {counted(sites, 'site')}" if sites else ""
+    )
+    if events is None:
+        return size
+    if counts.event_patients not in (None, events):
+        return f"{size}; {counted(counts.event_patients or 0, 'patient')} {words.had_event}"
+    return f"{size}, with " + words.events.format(
+        count=counted(events, "event"), share=percent(events / counts.rows, 1)
     )
 
 
+def _source(facts: StudyFacts, template: str) -> str:
+    return "" if facts.data == "the data" else template.format(facts.data)
+
+
 def data_words(facts: StudyFacts) -> str:
-    source = "" if facts.data == "the data" else f"{facts.data}, "
-    return f"data: {source}{size_words(facts)}"
+    return f"data: {_source(facts, '{}, ')}{size_words(facts, KINDS[facts.outcome_kind].words)}"
 
 
 def records(table: pd.DataFrame) -> list[dict[Any, Any]]:

@@ -31,17 +31,23 @@ class Step(Record):
         return ": ".join(filter(None, [_STAGE_WORDS[self.stage], self.reason]))
 
 
-class StudyFacts(Record):
+class Counts(Record):
+    """`events` counts rows, by the horizon if there is one, and `event_patients` the patients that they belong to."""
+
+    rows: int
+    events: int | None
+    patients: int | None = None
+    event_patients: int | None = None
+    sites: int | None
+
+
+class StudyFacts(Counts):
     data: str
     outcome: str
     outcome_column: str
     outcome_kind: Kind
     event_label: str | None
     horizon: str | None
-    rows: int
-    events: int | None
-    patients: int | None
-    sites: int | None
     input_sites: int | None
     time_span: tuple[str, str] | None
     dated: bool
@@ -54,13 +60,14 @@ class DesignFacts(Record):
 
 
 class SizeFacts(Record):
-    """Riley's minimum, beside the smallest training set."""
+    """Riley's minimum, beside the smallest training set. Its `rows` and `events` count each `unit` once."""
 
     parameters: int
     needed_rows: int
     needed_events: int | None
     note: str
     smallest_fold: str
+    unit: Literal["row", "patient"] = "row"
     rows: int
     events: int | None
 
@@ -78,8 +85,10 @@ class VerdictFacts(Record):
     grounds: tuple[str, ...]
 
 
-class ModelFacts(Record):
-    """`method` and `oversamples` are as in `Candidate`. docs/measures.md describes the facts of the measures."""
+class ModelFacts(Counts):
+    """The counts are of the rows that were scored.
+
+    `method` and `oversamples` are as in `Candidate`. docs/measures.md describes the facts of the measures."""
 
     method: str
     oversamples: str | None
@@ -91,9 +100,6 @@ class ModelFacts(Record):
     level: float
     unit: Literal["site", "patient", "row"]
     units: int
-    rows: int
-    events: int | None
-    sites: int
     two_stage_shown: bool
     two_stage_note: str
     baseline: dict[str, Number]

@@ -1,19 +1,22 @@
 """What a result says of the data: its size, the flow of rows, and each variable by site."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sitefold.arrays import Floats
+from sitefold.arrays import Floats, Ints
 from sitefold.columns.labels import Categories
 from sitefold.columns.numbers import Numbers
 from sitefold.measures.groups import Groups, divide
 from sitefold.notes.design import Lack, Unused
+from sitefold.outcomes.outcome import Outcome
 from sitefold.outcomes.sample_size import sample_size
 from sitefold.results.facts import SizeFacts, Stage, Step, StudyFacts
 from sitefold.results.tables import FEWEST_SHOWN
 from sitefold.study.study import Study
+from sitefold.validation.job import Job
 
 _COLUMNS = ["site", "variable", "level", "n", "missing", "mean", "sd"]
 
@@ -81,8 +84,24 @@ def flow(study: Study, untested: Mapping[Unused | Lack, int], final: int | None)
     return tuple(steps if final is None else [*steps, Step(stage="final", rows=final)])
 
 
+def counts(outcome: Outcome, patient: Ints | None) -> dict[str, int | None]:
+    """The fields of `Counts`, but for the sites."""
+    events = outcome.events()
+
+    def distinct(codes: Ints) -> int:
+        return int(np.count_nonzero(np.bincount(codes)))
+
+    return {
+        "rows": len(outcome),
+        "events": None if events is None else int(events.sum()),
+        "patients": None if patient is None else distinct(patient),
+        "event_patients": None if patient is None or events is None else distinct(patient[events]),
+    }
+
+
 def study_facts(study: Study) -> StudyFacts:
-    time, events = study.time, study.outcome.events()
+    time = study.time
+    sizes: dict[str, Any] = counts(study.outcome, None if study.patient is None else study.patient.codes)
     return StudyFacts(
         data=study.table.name,
         outcome=study.outcome_name,
@@ -90,9 +109,7 @@ def study_facts(study: Study) -> StudyFacts:
         outcome_kind=study.kind,
         event_label=study.event_label,
         horizon=None if study.horizon is None else str(study.horizon),
-        rows=study.n,
-        events=None if events is None else int(events.sum()),
-        patients=None if study.patient is None else len(study.patient.levels),
+        **sizes,
         sites=None if study.site is None else len(study.site.levels),
         input_sites=None if study.site is None else len(study.input_sites),
         time_span=None
@@ -102,18 +119,22 @@ def study_facts(study: Study) -> StudyFacts:
     )
 
 
-def size_facts(study: Study, parameters: int, folds: pd.DataFrame) -> SizeFacts | None:
+def size_facts(job: Job, parameters: int, folds: pd.DataFrame) -> SizeFacts | None:
     """Whether the smallest training set reaches Riley's minimum. His criteria need a model with predictors."""
     if not parameters:
         return None
-    smallest = folds.sort_values("n_train", kind="stable").iloc[0]
-    needed = sample_size(parameters=parameters, **study.outcome.size_inputs())
+    fold = job.rules.design[int(folds["n_train"].to_numpy().argmin())]
+    training = job.frame(fold.train, fold.cut).training
+    has = counts(training.outcome.take(fold.train), job.rows.codes("patient", training.positions))
+    repeated = has["patients"] not in (None, has["rows"])
+    needed = sample_size(parameters=parameters, **job.rows.outcome.size_inputs())
     return SizeFacts(
         parameters=parameters,
         needed_rows=needed.rows,
         needed_events=needed.events,
         note=needed.note,
-        smallest_fold=smallest["fold"],
-        rows=int(smallest["n_train"]),
-        events=None if needed.events is None else int(smallest["events_train"]),
+        smallest_fold=fold.name,
+        unit="patient" if repeated else "row",
+        rows=has["patients" if repeated else "rows"] or 0,
+        events=has["event_patients" if repeated else "events"],
     )

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from sitefold.arrays import Floats, Ints
+from sitefold.arrays import Bools, Floats, Ints
 from sitefold.errors import counted, listed
 from sitefold.measures.inference.intervals import training_noise
 from sitefold.measures.scored import Scored
@@ -40,6 +40,10 @@ class HeldOut:
             )
             for name in results[0].predicted
         }
+
+    @cached_property
+    def tested(self) -> Bools:
+        return np.bincount(self.rows, minlength=len(self.job.rows)) > 0
 
     @cached_property
     def scored(self) -> dict[str, Scored]:

@@ -1,4 +1,8 @@
-"""Harrell's optimism correction, with the whole procedure repeated on resampled clusters."""
+"""Internal validation, with the whole procedure repeated on resampled clusters.
+
+A regression gets Harrell's optimism correction. That scores each refit on rows that it has mostly seen, which
+flatters a model that can learn them by heart. So any other model is scored only on the clusters that were not drawn.
+"""
 
 from dataclasses import replace
 
@@ -9,9 +13,11 @@ from scipy.special import stdtrit
 from sitefold.arrays import Floats, Ints
 from sitefold.errors import InputError
 from sitefold.learners.cache import Cache
+from sitefold.learners.learner import Candidate
 from sitefold.measures.inference.resampling import resample_clusters
 from sitefold.measures.metric import Metric
 from sitefold.measures.scored import Scored
+from sitefold.outcomes.methods import Penalised, Unpenalised
 from sitefold.validation.job import Job
 from sitefold.validation.workers import Workers, run_all
 
@@ -27,14 +33,38 @@ def optimism(job: Job, workers: Workers) -> pd.DataFrame:
         (
             candidate.name,
             metric.name,
-            *_corrected(metric, scores[:, i, :, j], int(codes.max()) + 1, job.plan.level),
+            *summary(metric, scores[:, i, :, j], int(codes.max()) + 1, job.plan.level),
             unit,
+            method,
         )
         for i, candidate in enumerate(job.candidates)
+        for method, summary in [
+            ("optimism", _corrected) if _is_regression(job, candidate) else ("out-of-bag", _out_of_bag)
+        ]
         for j, metric in enumerate(job.rows.outcome.metrics.values())
     ]
     columns = ["model", "metric", "apparent", "optimism", "estimate", "lower", "upper", "resamples", "unit"]
-    return pd.DataFrame(rows, columns=columns)
+    return pd.DataFrame(rows, columns=[*columns, "method"])
+
+
+def _is_regression(job: Job, candidate: Candidate) -> bool:
+    if candidate.method == "best":
+        return (
+            all(_is_regression(job, each) for each in job.candidates if each.method != "best")
+            and len(job.candidates) > 1
+        )
+    return isinstance(job.rows.outcome.methods.get(candidate.method), Unpenalised | Penalised)
+
+
+def _out_of_bag(metric: Metric, scores: Floats, units: int, level: float) -> tuple[float, ...]:
+    """The mean over the draws, with Nadeau and Bengio's corrected resampled t interval."""
+    apparent, drawn = scores[0, 0], scores[1:, 1][np.isfinite(scores[1:, 1])]
+    if len(drawn) < 2:
+        return apparent, np.nan, np.nan, np.nan, np.nan, len(drawn)
+    left_out = (1 - 1 / units) ** units
+    variance = drawn.var(ddof=1) * (1 / len(drawn) + left_out / (1 - left_out))
+    limits = metric.scale.limits(drawn.mean(), stdtrit(units - 1, (1 + level) / 2) * np.sqrt(variance))
+    return apparent, apparent - drawn.mean(), drawn.mean(), *map(float, limits), len(drawn)
 
 
 def _corrected(metric: Metric, scores: Floats, units: int, level: float) -> tuple[float, ...]:
@@ -52,6 +82,7 @@ def _corrected(metric: Metric, scores: Floats, units: int, level: float) -> tupl
         errors = np.ma.masked_invalid(scale.forward(drawn[:, 0]) - scale.forward(drawn[:, 1]))
         variance = np.ma.filled(errors.var(ddof=1) * units / (units - 1) + errors.mean() ** 2 / 3, np.nan)
         half_width = stdtrit(units - 1, (1 + level) / 2) * np.sqrt(variance)
+        half_width = np.where((half_width > 0) & (half_width < scale.widest), half_width, np.nan)
         lower, upper = scale.back(scale.forward(corrected) + np.array([-half_width, half_width]))
     return apparent, mean, corrected, lower, upper, len(drawn)
 
@@ -80,6 +111,9 @@ def _scores(job: Job, draw: int) -> Floats:
     scores, metrics = [], original.outcome.metrics.values()
     for candidate in job.candidates:
         try:
+            if draw >= 0 and not _is_regression(job, candidate):
+                scores.append([[np.nan] * len(metrics), _on_the_rest(job, candidate, cache.rows.origin)])
+                continue
             values = candidate.train(frame).predict_others(original.predictors, known).values
         except InputError:
             if draw < 0:
@@ -92,3 +126,17 @@ def _scores(job: Job, draw: int) -> Floats:
         resampled = everyone.take(cache.rows.origin)
         scores.append([[metric.value(each) for metric in metrics] for each in (resampled, everyone)])
     return np.array(scores)
+
+
+def _on_the_rest(job: Job, candidate: Candidate, drawn: Ints) -> list[float]:
+    """Trained on one copy of each drawn row, as copies would defeat a tree's least leaf."""
+    rows, train = job.rows, np.bincount(drawn, minlength=len(job.rows)) > 0
+    if not len(test := np.flatnonzero(~train)):
+        raise InputError("Every cluster was drawn.")
+    frame = job.frame(train)
+    values, baseline = (
+        candidate.train(frame).predict(test).values,
+        np.full(len(test), frame.training.baseline),
+    )
+    scored = Scored(rows.outcome.take(test), values, baseline, rows.codes("site", test))
+    return [metric.value(scored) for metric in rows.outcome.metrics.values()]

@@ -3,8 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from sitefold.arrays import Bools
 from sitefold.deploy.model import Model
 from sitefold.measures.evaluate import Evaluation, evaluate, summary_of
 from sitefold.measures.inference.compare import compare
@@ -15,7 +17,7 @@ from sitefold.results.facts import DesignFacts, Facts, ModelFacts
 from sitefold.results.results import Results, Topic
 from sitefold.results.tables import by_model, known_tables, stacked_tables
 from sitefold.validation.analysis import Analysis
-from sitefold.validation.describe import characteristics, flow, size_facts, study_facts
+from sitefold.validation.describe import characteristics, counts, flow, size_facts, study_facts
 from sitefold.validation.final import FinalFit, fit_final
 from sitefold.validation.folds import run_fold
 from sitefold.validation.held_out import HeldOut
@@ -51,7 +53,7 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
     if audit is not None and model is not None:
         design = analysis.design
         facts["design"] = DesignFacts(target=design.target, folds=len(design), description=design.description)
-        facts["sample_size"] = size_facts(study, len(model.columns), audit.folds)
+        facts["sample_size"] = size_facts(job, len(model.columns), audit.folds)
         notes |= {
             "design": list(design.notes),
             "audit": list(audit.notes),
@@ -65,7 +67,10 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
                 {job.candidates[0].name: next(iter(evaluations.values())).summary}
             )
         }
-        others = {other.rules.design.target: _first_summary(other, workers) for other in analysis.others}
+        others = {
+            other.rules.design.target: _first_summary(other, workers, held_out.tested)
+            for other in analysis.others
+        }
         tables["targets"] = by_model(first | others, "target")
     if plan.local_patients:
         updated, on_updates = held_out.updated_locally()
@@ -129,8 +134,11 @@ def _evaluate(job: Job, held_out: HeldOut, workers: Workers) -> dict[str, Evalua
 def _model_facts(
     held_out: HeldOut, evaluations: dict[str, Evaluation], finals: dict[str, FinalFit]
 ) -> dict[str, ModelFacts]:
+    rows, tested = held_out.job.rows, np.flatnonzero(held_out.tested)
+    scored: dict[str, Any] = counts(rows.outcome.take(tested), rows.codes("patient", tested))
     return {
         each.name: ModelFacts(
+            **scored,
             method=each.method,
             oversamples=each.oversamples,
             zero_effects=held_out.predicted[each.name].has("zero"),
@@ -149,9 +157,13 @@ def _fit_notes(held_out: HeldOut, finals: dict[str, FinalFit]) -> list[Note]:
     ]
 
 
-def _first_summary(job: Job, workers: Workers) -> pd.DataFrame:
-    scored = _train(job, workers, with_finals=False)[1].scored
-    return by_model({name: _summary(job, each) for name, each in scored.items()})
+def _first_summary(job: Job, workers: Workers, tested: Bools) -> pd.DataFrame:
+    """A random split is only there to be set against the target, so it is scored on the rows that that `tested`."""
+    held_out = _train(job, workers, with_finals=False)[1]
+    ((name, scored),) = held_out.scored.items()
+    if job.rules.design.target == "random" and not tested.all():
+        scored = scored.take(tested[held_out.rows])
+    return by_model({name: _summary(job, scored)})
 
 
 def _summary(job: Job, scored: Scored) -> pd.DataFrame:

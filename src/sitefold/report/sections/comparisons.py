@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 
-from sitefold.errors import counted
+from sitefold.errors import counted, listed
 from sitefold.report.blocks import Block, Cell, Heading, Paragraph, PrintedTable
 from sitefold.report.headline import better_model
 from sitefold.report.view import TARGETS, UPDATES, View, records
@@ -125,6 +125,11 @@ def _optimism_table(view: View) -> PrintedTable:
         f"The whole procedure was repeated on {counted(view.plan.bootstrap or 0, 'resample')} of the "
         f"{table[0]['unit']}s. Optimism is how much better a refit does on its own resample than on the original rows."
     )
+    if unseen := list(dict.fromkeys(row["model"] for row in table if row.get("method") == "out-of-bag")):
+        note += (
+            f" That would flatter {listed(unseen)}, which can learn rows by heart. Its corrected value is the "
+            f"mean over the {table[0]['unit']}s that were not drawn, which is a little pessimistic."
+        )
     if (fewest := min(row["resamples"] for row in table)) < (view.plan.bootstrap or 0):
         note += f" Some measures were defined in as few as {fewest:,} of them."
     return PrintedTable("Performance corrected by the bootstrap", header, rows, note, range(1 + several))

@@ -11,7 +11,7 @@ from sitefold.report.view import View
 from sitefold.report.wording import number, plain_cells
 
 # Each count of the audit. Where it is a fault, the audit has a note with the same code.
-_CHECKS = {
+CHECKS = {
     "shared_rows": "The same row in training and test",
     "shared_patients": "Patients in both training and test",
     "shared_sites": "Sites in both training and test",
@@ -48,7 +48,7 @@ def audit_blocks(folds: pd.DataFrame, extrapolation: pd.DataFrame, notes: Sequen
     yield Heading("Audit")
     yield NoteList(notes) if notes else Paragraph("The audit found no leak between training and test rows.")
     rows = []
-    for column, check in _CHECKS.items():
+    for column, check in CHECKS.items():
         if column in folds:
             found = int((folds[column] > 0).sum())
             harmless = "No sign of copying" if column == "identical_rows" else "Intended by the design"
@@ -105,7 +105,9 @@ def sample_size_words(view: View) -> str:
         return ""
 
     def rows(count: int, events: float | None) -> str:
-        return counted(int(count), "row") + ("" if events is None else f" ({counted(int(events), 'event')})")
+        return counted(int(count), size.unit) + (
+            "" if events is None else f" ({counted(int(events), 'event')})"
+        )
 
     verdict = "so the model may overfit" if is_too_small(view) else "which meets them"
     return (

@@ -78,6 +78,8 @@ def _coefficients(view: View) -> PrintedTable:
         [row["term"], _estimate(row), significant(row["se"], 2)] for row in records(table.head(MOST_ROWS))
     ]
     note = f"Coefficients are {view.words.coefficients}, with 95% confidence intervals where the method gives them."
+    if "model_se" in table and not table["se"].equals(table["model_se"]):
+        note += " They are cluster-robust, so they allow for rows of one site or patient being alike."
     if view.own.loglik is not None:
         note += f" Log-likelihood {number(view.own.loglik)}."
     header = ["Term", "Coefficient", "Standard error"]

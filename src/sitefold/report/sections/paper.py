@@ -103,9 +103,12 @@ def _measurement(view: View) -> Iterator[str]:
     if curves:
         yield f"We drew {listed(curves)}."
     yield f"We give {view.level} confidence intervals (CI). {interval_words(view)}"
+    if view.row("slope", "stacked"):
+        yield "For overall ranking, slope and calibration curves, the folds' models were brought to a common level."
     if view.has_sites:
         yield (
-            "Performance within sites was pooled by one-stage methods, and its heterogeneity is given as the SD "
+            "Performance within sites is a random-effects mean (REML) that keeps small sites, with a t interval of the "
+            "Hartung-Knapp type that is no narrower than the fixed-effect one. Its heterogeneity is given as the SD "
             "between sites and a prediction interval for one site."
         )
     if view.two_stage_shown:
@@ -115,7 +118,7 @@ def _measurement(view: View) -> Iterator[str]:
     if len(targets := view.whole("targets")):
         yield f"We also estimated performance {listed(TARGETS[name][0] for name in targets['target'].unique()[1:])}."
     if len(optimism := view.whole("optimism")):
-        yield f"Optimism was estimated from {plan.bootstrap:,} bootstrap resamples of the {optimism['unit'].iloc[0]}s."
+        yield f"We also drew {plan.bootstrap:,} bootstrap resamples of the {optimism['unit'].iloc[0]}s."
     if len(updates := view.whole("local_updates")):
         methods = "; ".join(UPDATES[name].lower() for name in updates["method"].unique() if name != "none")
         yield (
@@ -126,14 +129,12 @@ def _measurement(view: View) -> Iterator[str]:
 
 
 def _results(view: View) -> Iterator[str]:
-    given, tested = view.facts.rows_at("input"), view.facts.rows_at("tested")
+    given = view.facts.rows_at("input")
     if lost := given - view.facts.rows:
         yield f"Of {counted(given, 'row')}, {lost:,} could not be analysed."
-    yield (
-        f"We analysed {size_words(view.facts)}"
-        + f"; {counted(tested, 'row')} were tested" * (tested != view.facts.rows)
-        + "."
-    )
+    yield f"We analysed {size_words(view.facts, view.words)}."
+    if view.own.rows != view.facts.rows:
+        yield f"We scored {size_words(view.own, view.words)}."
     yield sample_size_words(view)
     overall = [
         f"{in_sentence(metric.label)} {stated(view, view.estimate(metric.name))}"

@@ -50,30 +50,32 @@ def interval_words(view: View) -> str:
 
 def summary_table(view: View) -> PrintedTable:
     """Every metric over all rows and within sites, with the range for one site."""
+    beside = view.own.unit == "site" and "in_hand_lower" in view.row("slope")
+    aims = {
+        name: (each.label + " (primary)" * (each is view.primary), _aim(each))
+        for name, each in view.metrics.items()
+    }
     rows: list[list[Cell]] = []
-    for metric in view.metrics.values():
-        label = metric.label + " (primary)" * (metric is view.primary)
-        rows.append([label, _aim(metric), view.estimate(metric.name)])
+    for name, (label, aim) in (aims | {name: (label, "0") for name, label in CURVE_LABELS.items()}).items():
+        rows.append([label, aim, view.estimate(name), *[view.in_hand(name).interval or UNDEFINED] * beside])
         if view.has_sites:
-            rows[-1] += [
-                view.estimate(metric.name, "within_site"),
-                view.next_site(metric.name).interval or UNDEFINED,
+            within: list[Cell] = [
+                view.estimate(name, "within_site"),
+                view.next_site(name).interval or UNDEFINED,
             ]
-    for name, label in CURVE_LABELS.items():
-        if row := view.row(name):
-            places = view.places[view.key.unit] if view.key.unit else 3
-            rows.append(
-                [
-                    label,
-                    "0",
-                    Estimate(row["estimate"], row["lower"], row["upper"], places),
-                    *[""] * 2 * view.has_sites,
-                ]
-            )
-    header = ["Measure", "Best", "All rows", *["Within sites", "Range for one site"] * view.has_sites]
+            rows[-1] += within if name in aims else ["", ""]
+    header = ["Measure", "Best", "All rows", *["These sites"] * beside]
+    header += ["Within sites", "Range for one site"] * view.has_sites
     notes = [f"Brackets hold {view.level} confidence intervals.", interval_words(view)]
+    notes += ["The interval for these sites holds for more patients of the same sites only."] * beside
     if view.has_sites:
         notes.append(f"The range is a {view.level} prediction interval for a site's true value.")
+    if stacked := [name for name in view.metrics if view.estimate(name, "stacked").defined]:
+        plain = (
+            f"{in_sentence(view.metrics[name].label)} {view.estimate(name, 'stacked').point}"
+            for name in stacked
+        )
+        notes.append(f"The folds were brought to one level. Plainly stacked, they give {listed(plain)}.")
     notes += row_notes(view, ["overall", "within_site"] if view.has_sites else ["overall"])
     return PrintedTable(f"Performance of {view.model}", header, rows, " ".join(notes), (0, 1))
 
