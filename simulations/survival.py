@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from sitefold.measures.inference.scopes import level_folds, measure
+from sitefold.measures.inference.scopes import measure
 from sitefold.measures.scored import Scored
 from sitefold.models.sample import Sample
 from sitefold.models.survival.cox import fit_cox
@@ -119,7 +119,7 @@ def _given_risks(world, rng, runs):
     population = world.population(rng)
     baseline = population.risk.mean()
     everyone = population.scored(population.risk, baseline)
-    truths = {name: measure(metric, everyone, None, LEVEL) for name, metric in TimeToEvent.metrics.items()}
+    truths = {name: measure(metric, everyone, LEVEL) for name, metric in TimeToEvent.metrics.items()}
     for _ in range(runs):
         if world.sites > 1:
             rows = world.draw(rng)
@@ -128,7 +128,7 @@ def _given_risks(world, rng, runs):
             rows = replace(rows, types=rows.types[:1])
         scored = rows.scored(rows.risk, baseline)
         for name, truth in truths.items():
-            found, by_type = measure(TimeToEvent.metrics[name], scored, None, LEVEL), truth.sites["estimate"]
+            found, by_type = measure(TimeToEvent.metrics[name], scored, LEVEL), truth.sites["estimate"]
             for scope in ("overall", "within_site")[: len(found.scopes)]:
                 row = found.scopes[scope]
                 yield scope, name, _covered(row.lower, row.upper, truth.scopes[scope].estimate)
@@ -148,19 +148,23 @@ def _cross_validated(world, rng, runs):
         rows = world.draw(rng)
         sample, risk, baseline = rows.sample(), np.empty(len(rows.site)), np.empty(len(rows.site))
         final = fit_frailty(sample, horizon=HORIZON, inference=False)
+        levels = []
         for site in range(world.sites):
             train = rows.site != site
             fit = fit_frailty(sample, rows=train, start=final, inference=False, horizon=HORIZON)
             risk[~train] = fit.response.marginal(fit.linear_predictor(rows.X[~train]))
+            levels.append(fit.response.marginal(fit.linear_predictor(rows.X[::5])))
             baseline[~train] = TimeToEvent(rows.status[train], rows.time[train], HORIZON).baseline()
         new = population.scored(
             final.response.marginal(final.linear_predictor(population.X)),
             TimeToEvent(rows.status, rows.time, HORIZON).baseline(),
         )
         scored = rows.scored(risk, baseline, fitted=True)
-        levelled = level_folds(scored)
+        scored = replace(
+            scored, shift=TimeToEvent.family.shifts(np.array(levels), np.ones(world.sites))[rows.site]
+        )
         for name, metric in TimeToEvent.metrics.items():
-            row = measure(metric, scored, levelled, LEVEL).scopes["overall"]
+            row = measure(metric, scored, LEVEL).scopes["overall"]
             yield "overall", name, _covered(row.lower, row.upper, metric.value(new))
 
 

@@ -142,7 +142,8 @@ def _noise(
         at_risk[stratum] -= own
         later[stratum] -= terms[row]
         noise[row] = -own * passed[stratum]
-        if not case[row] and (rest := at_risk[stratum]) > 1e-6:
+        rest = at_risk[stratum]
+        if not case[row] and rest > 1e-6:
             noise[row] += later[stratum] / (rest + own)
             passed[stratum] += later[stratum] / (rest * (rest + own))
     for row in range(len(case)):

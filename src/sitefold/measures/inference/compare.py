@@ -59,7 +59,7 @@ def _overall(metric: Metric, scored: Scored, paired: Estimates, noise: float) ->
     uncertainty = overall_uncertainty(scored, paired.influence, paired.leverage)
     if metric.ideal is not None:
         uncertainty = uncertainty.with_training(scored.training_noise)
-    return float(paired.value[0]), uncertainty.plus(noise)
+    return float(paired.value[0]), _as_test(uncertainty).plus(noise)
 
 
 def _within(scored: Scored, paired: Estimates, noise: float) -> Difference:
@@ -69,7 +69,19 @@ def _within(scored: Scored, paired: Estimates, noise: float) -> Difference:
         return 0.0, None
     if len(effects.value) < 2:
         return effects.centre, Uncertainty(Student(np.nan, np.nan))
-    return effects.centre, mean_uncertainty(effects).plus(noise)
+    return effects.centre, _as_test(mean_uncertainty(effects)).plus(noise)
+
+
+def _as_test(uncertainty: Uncertainty) -> Uncertainty:
+    """The t test over sites has its level as it stands, and a floor would only cost power.
+
+    Half of the error in hand is kept, against sites that agree by a fluke.
+    """
+    if uncertainty.sites is None:
+        return uncertainty
+    return replace(
+        uncertainty, in_hand=replace(uncertainty.in_hand, variance=uncertainty.in_hand.variance / 4)
+    )
 
 
 def _fitting_noise(scored: Scored, reference: Estimates) -> float:

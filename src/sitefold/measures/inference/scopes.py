@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sitefold.arrays import Floats
 from sitefold.measures.groups import divide
 from sitefold.measures.inference.intervals import overall_uncertainty
 from sitefold.measures.inference.meta import two_stage
 from sitefold.measures.inference.sites import site_errors, site_limits, site_notes
 from sitefold.measures.inference.summary import Summary, interval
-from sitefold.measures.inference.within import site_effects, summarise
+from sitefold.measures.inference.within import average_sites, has_value, site_effects, summarise
 from sitefold.measures.metric import Estimates, Metric, SiteEffects
 from sitefold.measures.scored import Scored
 
@@ -98,23 +97,22 @@ def _concordance(
     if overall.pairs is None or by_site.pairs is None or scored.site_count < 2 or not overall.pairs[0] > 0:
         return []
     sites, share = scored.sites, np.nan_to_num(by_site.pairs / overall.pairs)
-    of_sites, inside = by_site.influence * sites.each_row(share), float(share.sum())
-
-    def part(value: Floats, influence: Floats, size: float, leverage: Floats | None) -> Summary:
-        influence = (influence - influence.mean()) / size
-        estimates = Estimates(np.clip(value, *metric.range), influence, overall.size, leverage)
-        return _over_all_rows(metric, scored, estimates, level)
-
-    within = between = Summary()
-    excess = np.nan_to_num(share * (by_site.value - overall.value))
-    if inside > 0:
-        influence = of_sites + sites.each_row(divide(excess - share * excess.sum() / inside, sites.sizes))
-        leverage = sites.each_row(divide(share, sites.sizes)) * np.ones(len(scored))
-        within = part(overall.value + excess.sum() / inside, influence, inside, leverage)
+    within, between, inside = Summary(), Summary(), float(share.sum())
+    if (effects := average_sites(scored, by_site)) is not None:
+        pairs = share[has_value(by_site)] / inside
+        within = summarise(
+            metric, replace(effects, centre=float(pairs @ effects.value), share=pairs), scored, level
+        )
     if (rest := 1 - inside) > 1e-9:
+        excess = np.nan_to_num(share * (by_site.value - overall.value))
+        value = np.clip(overall.value - excess.sum() / rest, *metric.range)
         # Both rows of a pair within a site belong to that site, so the pair counts twice there.
-        influence = overall.influence - of_sites - sites.each_row(divide(2 * excess, sites.sizes))
-        between = part(overall.value - excess.sum() / rest, influence, rest, overall.leverage)
+        influence = overall.influence - by_site.influence * sites.each_row(share)
+        influence -= sites.each_row(divide(2 * excess, sites.sizes))
+        influence = (influence - influence.mean()) / rest
+        between = _over_all_rows(
+            metric, scored, Estimates(value, influence, overall.size, overall.leverage), level
+        )
     return [
         {"metric": metric.name, "pairs": pairs, "share": size}
         | {name: getattr(row, name) for name in ("estimate", "lower", "upper")}

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sitefold.arrays import Bools
 from sitefold.measures.groups import divide
 from sitefold.measures.inference.intervals import Student, Uncertainty, by_sites, t_quantile
 from sitefold.measures.inference.meta import i_squared
@@ -39,9 +40,13 @@ def linearised(scored: Scored, overall: Estimates) -> Estimates:
     return Estimates(overall.value + step, influence, size, leverage)
 
 
+def has_value(by_site: Estimates) -> Bools:
+    return np.asarray(np.isfinite(by_site.value) & (by_site.size > 0))
+
+
 def average_sites(scored: Scored, by_site: Estimates) -> SiteEffects | None:
     """A random-effects mean, in which a site's sampling variance comes from its size and not from its outcomes."""
-    kept = np.isfinite(by_site.value) & (by_site.size > 0)
+    kept = has_value(by_site)
     if not kept.any():
         return None
     value, size = by_site.value[kept], by_site.size[kept]
