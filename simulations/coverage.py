@@ -101,6 +101,10 @@ def run_validate(cell, frame, effects):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*outside the training range")
         predicted = result.model.predict(new)["prediction"]
+    if cell.dropout is not None:
+        predicted = predicted.clip(
+            upper=0.999
+        )  # A Cox model's log odds run off too fast for the truth's cubic.
     baseline = study.outcome.baseline()
     yield from check(result, Truth(predicted.to_numpy().reshape(x1.shape), baseline, mean, weight, noise))
     ours, rival = (

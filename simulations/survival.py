@@ -70,7 +70,8 @@ class Rows:
         labels = [str(site) for site in range(len(self.types))]
         sites = {"site": self.site, "site_labels": labels} if len(labels) > 1 else {}
         baseline = np.broadcast_to(baseline, len(risk))
-        return Scored(TimeToEvent(self.status, self.time, HORIZON), risk, baseline, fitted=fitted, **sites)
+        scored = Scored(TimeToEvent(self.status, self.time, HORIZON), risk, baseline, fitted=fitted, **sites)
+        return replace(scored, dropout=scored.outcome.dropout([scored], None))
 
     def sample(self):
         return Sample(self.X, self.status, self.site, follow_up=self.time)

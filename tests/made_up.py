@@ -29,6 +29,14 @@ def clinics(sites=6, size=60, sigma=0.7, seed=0, visits=1):
     return frame.sample(frac=1, random_state=seed).reset_index(drop=True)
 
 
+def plain(summary):
+    """The summary with the plain values over all predictions in place of the levelled ones."""
+    rows = summary.assign(scope=summary["scope"].replace("stacked", "overall"))
+    return rows.drop_duplicates(["model", "metric", "scope"], keep="last").sort_values(
+        ["model", "metric", "scope"]
+    )
+
+
 def pick(table, **where):
     """The one row of a table that has these values."""
     rows = table.loc[(table[list(where)] == pd.Series(where)).all(axis=1)]

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from made_up import plain
 
 import sitefold as sf
 
@@ -37,9 +38,11 @@ def test_a_model_predicts_as_it_did_and_again_once_saved_anew(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", [*OUTCOMES, "choices", "scored"])
-def test_a_plan_reruns_to_its_numbers(name):
-    again, result = sf.run_plan(FROZEN / name / "plan.toml"), sf.load_result(FROZEN / name)
-    overall = [each.summary.query("scope == 'overall'")["estimate"] for each in (again, result)]
+def test_a_plan_reruns_to_its_plain_numbers(name, tmp_path):
+    plan = (FROZEN / name / "plan.toml").read_text().replace("../data.csv", (FROZEN / "data.csv").as_posix())
+    (tmp_path / "plan.toml").write_text('censoring = "km"\n' * (name == "time-to-event") + plan)
+    again, result = sf.run_plan(tmp_path / "plan.toml"), sf.load_result(FROZEN / name)
+    overall = [plain(each.summary).query("scope == 'overall'")["estimate"] for each in (again, result)]
     np.testing.assert_allclose(*overall, atol=1e-5)
 
 

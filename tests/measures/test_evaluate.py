@@ -173,6 +173,11 @@ def test_awkward_data_give_a_value_or_a_reason(seed, scored):
         assert (table["note"][limits.isna().any(axis=1)] != "").all()
         assert not np.isinf(limits).any(axis=None)
         assert (limits.dropna().diff(axis=1).iloc[:, 1:] >= -1e-12).all(axis=None)
+        assert not (table["upper"] <= table["lower"]).any()
+        assert not (
+            table.filter(like="er").select_dtypes(float).abs().max(axis=1)
+            > 1e4 * (1 + table["estimate"].abs())
+        ).any()
     for name, metric in kind.metrics.items():
         values = result.summary[result.summary["metric"] == name].filter(regex="estimate|lower|upper")
         assert not ((values < metric.range[0]) | (values > metric.range[1])).any(axis=None)

@@ -9,8 +9,9 @@ from scipy import stats
 from scipy.special import expit
 
 from sitefold.measures.inference.compare import compare
-from sitefold.measures.inference.intervals import Student, by_sites, overall_uncertainty, training_noise
-from sitefold.measures.inference.scopes import level_folds, measure
+from sitefold.measures.inference.intervals import by_sites, overall_uncertainty, training_noise
+from sitefold.measures.inference.scopes import measure
+from sitefold.measures.inference.spread import Spread
 from sitefold.measures.inference.within import next_site_half_width
 from sitefold.measures.metric import SiteEffects, by_name
 from sitefold.outcomes.binary import Binary
@@ -34,10 +35,11 @@ def test_influence_values_predict_leaving_a_row_out(metric, simulate):
 def test_equal_large_sites_get_the_t_interval(count):
     values, tiny, equal = np.linspace(0, 1, count), np.full(count, 1e-10), np.full(count, 1 / count)
     half_width = stats.t.ppf(0.975, count - 1) * stats.sem(values)
-    uncertainty = by_sites(values, tiny, equal, Student(1e-10 / count, np.inf))
+    spread = Spread.of(values, tiny)
+    uncertainty = by_sites(values, tiny, equal, spread)
     assert uncertainty.half_width(0.95) == pytest.approx(half_width, rel=0.005)
-    assert uncertainty.p_value(half_width) == pytest.approx(0.05, rel=0.01)
-    effects = SiteEffects(0.5, values.var(ddof=1), values, tiny, equal)
+    assert 2 * uncertainty.tail(half_width) == pytest.approx(0.05, rel=0.01)
+    effects = SiteEffects(0.5, values.var(ddof=1), values, tiny, equal, spread)
     assert next_site_half_width(effects, 0.95, 0) == pytest.approx(half_width * np.sqrt(count + 1), rel=0.005)
 
 
@@ -45,9 +47,8 @@ def test_a_dominant_site_is_covered_without_a_useless_interval():
     rng, share = np.random.default_rng(0), np.append(0.5, np.full(40, 0.5 / 40))
     variance = 0.01 / share
     values = rng.normal(0, np.sqrt(1 + variance), (2000, 41))
-    half_width = by_sites(
-        values, np.tile(variance, (2000, 1)), share, Student(np.full(2000, 0.01), np.inf)
-    ).half_width(0.95)
+    variances = np.tile(variance, (2000, 1))
+    half_width = by_sites(values, variances, share, Spread.of(values, variances)).half_width(0.95)
     assert (np.abs(values @ share) < half_width).mean() > 0.94
     assert half_width.mean() < 1.2 * 1.96 * (values @ share).std()
 
@@ -70,20 +71,9 @@ def test_training_noise_cancels_in_k_fold_but_not_over_time():
     assert training_noise([(rows < 50, rows[50:])], everyone) == pytest.approx(1.5)
 
 
-def test_the_interval_allows_for_folds_that_lean_against_their_site(simulate):
-    data = simulate(0, 8, 200, 1.0)
-    lean = -0.5 * (data.sites.mean(data.y) - data.y.mean())[data.site]
-    stacked = replace(data, prediction=expit(data.logit + lean), baseline=expit(lean - 1), fitted=True)
-    auc, levelled = Binary.metrics["auc"], level_folds(stacked)
-    assert auc.value(levelled) == pytest.approx(auc.value(data))
-    plain, allowed = (measure(auc, stacked, each, 0.95).scopes["overall"] for each in (None, levelled))
-    assert (allowed.estimate, allowed.lower) == (plain.estimate, plain.lower)
-    assert allowed.upper - plain.upper == pytest.approx(auc.value(data) - plain.estimate)
-
-
 def test_a_site_without_events_still_gets_an_open_interval(simulate):
     data = simulate(0, 30, 25, mean=-3.5)
-    sites = measure(Binary.metrics["oe"], data, None, 0.95).sites
+    sites = measure(Binary.metrics["oe"], data, 0.95).sites
     empty = data.sites.total(data.y) == 0
     assert empty.any()
     assert (sites["lower"][empty] == 0).all()
@@ -97,9 +87,14 @@ def test_comparison_is_paired_and_led_by_the_primary_metric(simulate):
     first, brier = table.iloc[0], Binary.metrics["brier"]
     assert (first["model"], first["reference"], first["metric"]) == ("noisy", "good", "brier")
     assert first["difference"] == pytest.approx(brier.value(noisy) - brier.value(good))
-    own = measure(brier, good, None, 0.95).scopes["overall"]
+    own = measure(brier, good, 0.95).scopes["overall"]
     assert 0 < first["lower"] < first["upper"] < (own.upper - own.lower) / 2
-    assert set(table[table["scope"] == "within_site"]["metric"]) == {"auc"}
+    assert set(table[table["scope"] == "within_site"]["metric"]) == {
+        "auc",
+        "brier",
+        "brier_skill",
+        "log_loss",
+    }
     assert table[table["model"] == "same"]["note"].str.contains("do not differ").all()
 
 

@@ -6,7 +6,8 @@ from scipy.special import expit, logit
 import sitefold as sf
 from sitefold.models.response import LogisticResponse
 from sitefold.report.cautions import cautions
-from sitefold.report.headline import answers, findings_words
+from sitefold.report.headline import findings_words
+from sitefold.report.verdicts import answers
 from sitefold.report.view import View
 
 
@@ -26,7 +27,7 @@ def view_of(frame, predictions):
 
 def test_a_calibrated_model_on_200_small_sites_is_called_calibrated():
     ranking, calibration, _ = answers(view_of(sites(200, 25, mean=-2.8), "marginal"))
-    assert ranking.verdict == "Better than chance"
+    assert ranking.verdict == "Yes, moderately well"
     assert calibration.verdict == "Yes, it is calibrated"
 
 

@@ -55,7 +55,7 @@ def test_the_notebook_styles_only_its_own_box(result):
     html = result._repr_html_()
     rules = re.findall(r"([^{}]+)\{", re.search(r"(?s)<style>(.*)</style>", html)[1])
     assert all(each.strip().startswith(".sitefold-result") for rule in rules for each in rule.split(","))
-    assert "right on average" in html
+    assert "How far off" in html
 
 
 @pytest.mark.parametrize("name", ["binary", "survival", "estimator", "score"])

@@ -20,7 +20,7 @@ def shown(printer, *content, **console):
 def test_the_summary_is_short_and_plain(result):
     text = shown(sf.Result.show, result)
     assert len(text.splitlines()) <= 36
-    assert "right on average?" in text
+    assert "How far off" in text
     assert "nan" not in text.split()
     assert text.isascii()
 

@@ -145,7 +145,7 @@ def test_rotterdam_to_gbsg_on_the_command_line(tmp_path, answers):
     assert_allclose(risks[:10], r["cox"]["risk"], atol=1e-8)
 
     pd.read_csv(new).assign(risk=risks.round(2).clip(upper=0.99)).to_csv(tmp_path / "new.csv", index=False)
-    outcome = ["--outcome", "Surv(rfstime, status)", "--horizon", 1826]
+    outcome = ["--outcome", "Surv(rfstime, status)", "--horizon", 1826, "--censoring", "km"]
     succeeds("score", tmp_path / "new.csv", *outcome, "--prediction", "risk", "--out", tmp_path / "score")
     summary = pd.read_csv(tmp_path / "score" / "summary.csv")
     for name in ("auc", "brier", "brier_skill", "harrell_c", "uno_c", "oe"):

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from made_up import pick
+from made_up import pick, plain
 from shared_data import shared_path, shared_table
 
 import sitefold as sf
@@ -28,7 +28,11 @@ def test_leaving_each_site_out_matches_r(name, case, model, tolerance):
     )
     for table, keys in (("sites", ["site", "metric"]), ("summary", ["metric", "scope"])):
         expected = shared_table(f"reference/{name}_{table}.csv").set_index(keys)
-        found = getattr(result, table).set_index(keys).loc[expected.index, expected.columns]
+        found = (
+            (plain(result.summary) if table == "summary" else result.sites)
+            .set_index(keys)
+            .loc[expected.index, expected.columns]
+        )
         if table == "summary":
             found = found.where(expected.notna())  # R gave no intervals for `overall`
         np.testing.assert_allclose(found.astype(float), expected, atol=tolerance, rtol=tolerance)
@@ -43,7 +47,9 @@ def test_ten_sites(name, options):
     for metric, expected in json.loads(shared_path("reference/fits.json").read_text())["ten_sites"][
         name
     ].items():
-        assert pick(summary, metric=metric, scope="overall")["estimate"] == pytest.approx(expected, abs=1e-7)
+        assert pick(plain(summary), metric=metric, scope="overall")["estimate"] == pytest.approx(
+            expected, abs=1e-7
+        )
 
 
 def test_the_final_model_by_hospital_matches_lme4():

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from made_up import clinics, pick
+from made_up import clinics, pick, plain
 from scipy.special import expit
 
 import sitefold as sf
@@ -265,8 +265,9 @@ def test_score_gives_what_validate_gave_for_the_same_predictions():
     frame = clinics()
     validated = sf.validate(by_site(frame), FORMULA)
     scored = sf.score(by_site(frame.assign(risk=validated.predictions["prediction"])), "risk")
-    same = scored.summary["metric"] != "brier_skill"
-    np.testing.assert_allclose(scored.summary["estimate"][same], validated.summary["estimate"][same])
+    np.testing.assert_allclose(
+        *(plain(each.summary).query("metric != 'brier_skill'")["estimate"] for each in (scored, validated))
+    )
     assert any("observed mean" in note for note in scored.notes["data"])
 
 

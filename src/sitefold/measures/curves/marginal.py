@@ -51,9 +51,13 @@ def correct_marginal(scored: Scored, citl_tau2: float, level: float) -> CorrectM
         sigma = min(sigma * target / spread, _LARGEST_SD)
 
     lines = _fit_to_risks(x[None], risk, sites, np.array([0.0, 1.0]), np.zeros(len(x)))
-    slope, information = lines.coef[:, 1], weights / lines.inverse[:, 1, 1]
+    slope = lines.coef[:, 1]
     oe = sites.mean(risk) / expit(eta).mean()
-    mean_slope = np.nansum(information * slope) / np.nansum(information) if np.ptp(eta) > 1e-6 else np.nan
+    mean_slope = (
+        np.nansum(weights * slope) / (weights @ np.isfinite(slope) or np.nan)
+        if np.ptp(eta) > 1e-6
+        else np.nan
+    )
     rows = [
         (name, float(centre), *np.sort(np.append(values[-2:], centre))[[0, -1]])
         for name, centre, values in (

@@ -63,7 +63,8 @@ def _overall(metric: Metric, scored: Scored, paired: Estimates, noise: float) ->
 
 
 def _within(scored: Scored, paired: Estimates, noise: float) -> Difference:
-    if (effects := average_sites(scored, paired)) is None:
+    # Paired differences vary little between sites, so the guard would cost power and buy nothing.
+    if (effects := average_sites(scored, paired, guard=0)) is None:
         return np.nan, None
     if not (paired.influence.any() or effects.value.any()):
         return 0.0, None

@@ -91,11 +91,14 @@ def by_sites(value: Floats, variance: Floats, share: Floats, spread: Spread) -> 
     It is the error of their random-effects mean, plus the independent error of weighing them otherwise. For
     equal sites this is the t interval of Hartung and Knapp.
     """
-    best = spread.shares(variance)
-    residual = value - np.vecdot(value, best)[..., None]
-    of_best = np.maximum(np.vecdot(best**2, variance + spread.excess[..., None]), 0)
-    of_weights = np.vecdot((share - best) ** 2, residual**2 / (1 - np.minimum(best, _LARGEST_SHARE)))
-    return Student(of_best + of_weights, value.shape[-1] - 1)
+    best, count = spread.shares(variance), value.shape[-1]
+    squares = (value - np.vecdot(value, best)[..., None]) ** 2
+    rest = 1 - np.minimum(best, _LARGEST_SHARE)
+    # Each site's best x square / rest estimates the variance of the mean. A tiny site's does so poorly.
+    say = np.minimum(best, 1 / count)
+    of_best = np.vecdot(say, best * squares) / np.vecdot(say, rest)
+    df = np.maximum(say.sum(axis=-1) ** 2 / np.vecdot(say, say) - 1, 1)
+    return Student(of_best + np.vecdot((share - best) ** 2, squares / rest), df)
 
 
 def by_unit(scored: Scored, people: Student, site_totals: Floats, site_size: Floats) -> Uncertainty:

@@ -12,7 +12,7 @@ from sitefold.arrays import Floats
 
 _MOST_STEPS = 30
 # Weights from an estimate of 0 would hand the mean to a dominant site, and cover in only 88% (docs/measures.md).
-_GUARD = 0.25
+GUARD = 0.25
 _ROOTS, _ROOT_WEIGHTS = roots_legendre(24)
 # Shares of a distribution, crowded towards its tail, and the chance that each stands for.
 _SHARES, _CHANCES = ((_ROOTS + 1) / 2) ** 3, 1.5 * ((_ROOTS + 1) / 2) ** 2 * _ROOT_WEIGHTS
@@ -28,6 +28,7 @@ class Spread:
     excess: Floats
     typical: Floats
     df: Floats
+    guard: float = GUARD  # the weights take tau2 to be this many standard errors above its estimate
 
     @classmethod
     def of(cls, value: Floats, variance: Floats) -> "Spread":
@@ -53,7 +54,7 @@ class Spread:
     def shares(self, variance: Floats) -> Floats:
         """Each site's share of the random-effects mean."""
         error = (self.tau2 + self.typical) * np.sqrt(2 / self.df)
-        weight = 1 / (variance + (self.tau2 + _GUARD * error)[..., None])
+        weight = 1 / (variance + (self.tau2 + self.guard * error)[..., None])
         return np.asarray(weight / weight.sum(axis=-1, keepdims=True))
 
     def half_width(self, times: float, plus: float, level: float) -> float:

@@ -9,7 +9,7 @@ from sitefold.measures.groups import divide
 from sitefold.measures.inference.intervals import Student, Uncertainty, by_sites, t_quantile
 from sitefold.measures.inference.meta import i_squared
 from sitefold.measures.inference.sites import pooled_variance, site_errors
-from sitefold.measures.inference.spread import Spread
+from sitefold.measures.inference.spread import GUARD, Spread
 from sitefold.measures.inference.summary import Summary, interval
 from sitefold.measures.metric import Estimates, Metric, SiteEffects
 from sitefold.measures.scales import TOO_LITTLE
@@ -44,7 +44,7 @@ def has_value(by_site: Estimates) -> Bools:
     return np.asarray(np.isfinite(by_site.value) & (by_site.size > 0))
 
 
-def average_sites(scored: Scored, by_site: Estimates) -> SiteEffects | None:
+def average_sites(scored: Scored, by_site: Estimates, guard: float = GUARD) -> SiteEffects | None:
     """A random-effects mean, in which a site's sampling variance comes from its size and not from its outcomes."""
     kept = has_value(by_site)
     if not kept.any():
@@ -54,7 +54,7 @@ def average_sites(scored: Scored, by_site: Estimates) -> SiteEffects | None:
     if not (variance > 0).all():
         # Nothing is seen to vary within a site, so all the scatter is put down to differences between them.
         variance = (np.var(value) * 1e-12 + 1e-100) * size.mean() / size
-    spread = Spread.of(value, variance)
+    spread = replace(Spread.of(value, variance), guard=guard)
     share = spread.shares(variance)
     return SiteEffects(float(share @ value), float(spread.tau2), value, variance, share, spread)
 
