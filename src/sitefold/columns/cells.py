@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from sitefold.arrays import Bools, Ints
 from sitefold.errors import counted, listed
 from sitefold.files.table import plain
+from sitefold.files.text import as_text
 from sitefold.notes.data import ColumnNote
 from sitefold.notes.note import Note
 
@@ -67,7 +68,7 @@ def cells_of(column: pd.Series) -> Cells:
     """The distinct texts of a column of any type, tidied. Two may be equal once tidied."""
     if column.dtype == object:
         # True equals 1 to a hash table, and lists cannot go in one.
-        column = column.astype("str")
+        column = as_text(column)
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
     written = pc.utf8_trim_whitespace(_as_text(pd.Series(distinct)))
     odd = pc.or_(pc.invert(pc.ascii_is_printable(written)), pc.match_substring(written, "  "))
@@ -87,7 +88,7 @@ def _as_text(values: pd.Series) -> pa.Array:
         integers = pc.cast(pc.if_else(whole, array, None), pa.int64(), safe=False)
         array = pc.coalesce(pc.cast(integers, pa.string()), pc.cast(array, pa.string()))
     elif not (pa.types.is_integer(array.type) or pd.api.types.is_string_dtype(values)):
-        array = pa.array(values.astype("str"), from_pandas=True)
+        array = pa.array(as_text(values), from_pandas=True)
     return pc.cast(array, pa.string()).fill_null("")
 
 

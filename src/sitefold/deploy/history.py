@@ -13,6 +13,7 @@ from sitefold.columns.times import read_times
 from sitefold.deploy.new_rows import NewRows
 from sitefold.errors import InputError, option
 from sitefold.files.table import Table
+from sitefold.files.text import as_text
 from sitefold.learners.equation import Equation
 from sitefold.options.data import Roles
 
@@ -41,11 +42,9 @@ def knowing_patients(
 def _patient_keys(table: Table, roles: Roles) -> "pd.Series[str]":
     def keys(name: str | None, role: Literal["site", "patient"]) -> "pd.Series[str]":
         ids = read_labels(table, str(name), role=role)
-        return (
+        return as_text(
             pd.Series(pd.Categorical.from_codes(ids.codes, pd.Index(list(ids.levels))))
-            .astype("str")
-            .str.lower()
-        )
+        ).str.lower()
 
     patient = keys(roles.patient, "patient")
     return keys(roles.site, "site") + "/" + patient if roles.ids_restart else patient

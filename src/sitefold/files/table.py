@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from sitefold.errors import InputError, choices
+from sitefold.files.text import as_text, with_text_typed
 from sitefold.notes.note import Note
 from sitefold.options.data import Reading
 
@@ -64,7 +65,7 @@ class Table:
         return matches[0]
 
     def column(self, name: str) -> pd.Series:
-        return self.columns[self.find(name)]
+        return with_text_typed(self.columns[self.find(name)])
 
     def where(self, name: str) -> str:
         """The start of a message about a column."""
@@ -85,7 +86,7 @@ class Table:
             return file_sha256(self.path)
         digest = hashlib.sha256()
         for name, column in self.columns.items():
-            values = column.astype(str) if column.dtype == object else column
+            values = as_text(column) if column.dtype == object else column
             digest.update(name.encode())
             digest.update(pd.util.hash_pandas_object(values, index=False).to_numpy().data)
         return digest.hexdigest()

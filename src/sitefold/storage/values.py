@@ -7,17 +7,18 @@ import numpy as np
 import pandas as pd
 from pydantic import AfterValidator, BaseModel, ConfigDict, PlainSerializer, PlainValidator, SerializationInfo
 
+from sitefold.files.text import as_text
 from sitefold.notes.note import Note, Value
 
 SENTENCES = "sentences"
 """The context in which a record's notes are dumped as plain sentences."""
-_COLUMN_TYPES = {"number": "float64", "integer": "int64", "boolean": "bool", "text": "str"}
+_COLUMN_TYPES = {"number": "float64", "integer": "int64", "boolean": "bool"}
 
 
 def _plain_column(column: pd.Series) -> dict[str, Any]:
     column = column.infer_objects()
     name = {"f": "number", "i": "integer", "u": "integer", "b": "boolean"}.get(column.dtype.kind, "text")
-    column = column.astype("str") if name == "text" else column
+    column = as_text(column) if name == "text" else column
     values = column.astype(object).where(column.notna(), None)
     if name == "number":
         values = values.mask(column == np.inf, "inf").mask(column == -np.inf, "-inf")
@@ -26,7 +27,8 @@ def _plain_column(column: pd.Series) -> dict[str, Any]:
 
 def _column(type: str, values: list[Any]) -> pd.Series:
     gappy = {"integer": "Int64", "boolean": "boolean"} if None in values else {}
-    return pd.Series(values, dtype=object).astype((_COLUMN_TYPES | gappy)[type])  # type: ignore[call-overload,no-any-return]
+    column = pd.Series(values, dtype=object)
+    return as_text(column) if type == "text" else column.astype((_COLUMN_TYPES | gappy)[type])  # type: ignore[call-overload]
 
 
 def _frame(table: Any) -> pd.DataFrame:
