@@ -57,13 +57,12 @@ def test_nested_search_with_metadata_routing(cohort, splitter, roles):
     assert np.isfinite(scores).all()
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # Its new settings are not in scikit-learn 1.7.
 def test_routing_into_an_estimator_with_its_own_cv(cohort):
     frame = cohort(2)
-    model = LogisticRegressionCV(
-        Cs=2, l1_ratios=[0], cv=NewSiteSplit(), scoring="neg_log_loss", use_legacy_attributes=False
-    )
+    model = LogisticRegressionCV(Cs=2, cv=NewSiteSplit(), scoring="neg_log_loss")
     with sklearn.config_context(enable_metadata_routing=True):
-        assert len(model.fit(frame[["x"]], frame.y, groups=frame.site).scores_) == 6
+        assert len(model.fit(frame[["x"]], frame.y, groups=frame.site).scores_[1]) == 6
 
 
 def test_cases_1_and_2_columns_of_x_need_no_routing():

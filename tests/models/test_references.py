@@ -140,6 +140,8 @@ def test_penalised_paths_match_scikit_learn(lasso, binary):
             options = (
                 {"l1_ratio": 1, "solver": "saga", "random_state": 0} if lasso else {"solver": "newton-cg"}
             )
+            if lasso and LogisticRegression().get_params().get("penalty") == "l2":  # scikit-learn 1.7
+                options["penalty"] = "elasticnet"
             peer = LogisticRegression(C=1 / (n * penalty), tol=1e-10, max_iter=20_000, **options)
         else:
             peer = Lasso(penalty, tol=1e-12, max_iter=20_000) if lasso else Ridge(n * penalty)

@@ -25,6 +25,7 @@ from sitefold.designs.rule import is_temporal
 from sitefold.features.encoding import Encoder
 from sitefold.features.imputation import learn_imputer
 from sitefold.learners.frame import ModelFrame
+from sitefold.learners.scikit.nesting import ENCODER_TAKES_FOLDS
 from sitefold.learners.training import TrainingSet
 from sitefold.options.analysis import Choices
 from sitefold.validation.analysis import draft_plan, prepare
@@ -166,7 +167,7 @@ def largest_change(target, step, seed=0):
         (target, step)
         for target in TARGETS
         for step in STEPS
-        if not (step == "target encoding" and is_temporal(target))
+        if not (step == "target encoding" and (is_temporal(target) or not ENCODER_TAKES_FOLDS))
     ],
 )
 def test_nothing_outside_the_training_rows_moves_a_prediction(target, step):

@@ -46,6 +46,11 @@ class FittedEstimator(Predictor):
             raise InputError(
                 f"{type(last_step(self.estimator)[1]).__name__} could not predict: {error}"
             ) from error
+        except AttributeError as error:
+            raise InputError(
+                f"The estimator could not predict: {error}. If it was saved with another version of "
+                "scikit-learn, install that one (model.json names it), or refit the model."
+            ) from error
         last = last_step(getattr(self.estimator, "best_estimator_", self.estimator))[1]
         if isinstance(last, KnownClusters):
             return Predicted(values, last.kind_codes(len(values), groups.get("groups")))

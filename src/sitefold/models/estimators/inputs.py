@@ -104,7 +104,9 @@ def _zeros_and_ones(y: NDArray[Any]) -> bool:
 def _vector(values: ArrayLike, name: str, rows: int) -> NDArray[Any]:
     vector = np.asarray(values)
     if vector.ndim != 1:
-        vector = column_or_1d(vector, warn=name == "y", input_name=name)
+        if name != "y" and vector.shape[1:] != (1,):  # scikit-learn's message would call it y.
+            raise InputError(f"{name} has shape {vector.shape}. Give one value a row.")
+        vector = column_or_1d(vector, warn=name == "y")
     if len(vector) != rows:
         raise InputError(
             f"X has {counted(rows, 'row')} but {name} has {len(vector):,}. Give one value a row."
