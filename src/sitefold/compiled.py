@@ -11,6 +11,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from sitefold.kernel_cache import cached
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 
@@ -23,8 +25,9 @@ _thread_limit = ContextVar("thread_limit", default=_CORES)
 
 def kernel(function: Function) -> Function:
     """Compile on first use, cache on disk, and release the GIL so that threads can share the work."""
-    compile_ = numba.njit(cache=True, nogil=True, fastmath=_VECTOR_MATH, error_model="numpy")
-    return cast(Function, compile_(function))
+    return cast(
+        Function, cached(numba.njit(function, nogil=True, fastmath=_VECTOR_MATH, error_model="numpy"))
+    )
 
 
 @contextmanager

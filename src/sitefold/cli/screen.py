@@ -15,6 +15,10 @@ from sitefold.report.terminal import print_table
 from sitefold.report.wording import printable
 
 _MOST_FOLDS_SHOWN = 15
+_COMPILING = "First use: compiling numerical code. Later runs reuse it."
+_COMPILING_EACH_RUN = (
+    "Compiling numerical code. To reuse it, set NUMBA_CACHE_DIR to a folder that you can write in."
+)
 console = Console(markup=False, emoji=False, highlight=False)
 status = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
@@ -96,13 +100,15 @@ def working() -> Iterator[Progress]:
     from numba.core import event
     from rich import progress as bars
 
+    from sitefold.kernel_cache import uncached
+
     class Compiling(event.Listener):  # type: ignore[misc]
         said = False
 
         def on_start(self, _: Any) -> None:
             if not self.said:
                 self.said = True
-                status.print("First use: compiling numerical code. Later runs reuse it.")
+                status.print(_COMPILING_EACH_RUN if uncached else _COMPILING)
 
         def on_end(self, _: Any) -> None:
             """Nothing to say."""

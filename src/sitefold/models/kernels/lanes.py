@@ -18,6 +18,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from sitefold.compiled import Function
+from sitefold.kernel_cache import cached
 from sitefold.models.kernels.memory import WIDTH
 
 types: Any = numba.types  # Its stubs leave out pointers.
@@ -35,7 +36,7 @@ _OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False, "no
 
 def lane_kernel(function: Function) -> Function:
     """Like `kernel`, for code that uses lanes. Sums keep their order, which `exp` relies on."""
-    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    return cast(Function, cached(numba.njit(function, nogil=True, **_OPTIONS)))
 
 
 def lane_helper(function: Function) -> Function:
