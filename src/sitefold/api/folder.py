@@ -1,13 +1,13 @@
 """The plan in a folder of results: written before any fit, and remembered when a rerun changes it."""
 
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from sitefold.errors import InputError
-from sitefold.files.write import check_folder, write_folder
+from sitefold.files.write import check_folder, locked, recorded, write_folder
 from sitefold.results.plan import Plan
 from sitefold.results.results import Results
 
@@ -39,16 +39,30 @@ def check_output(folder: Path, names: Sequence[str], inputs: Sequence[Path] = ()
 
 def record_plan(
     plan: Plan, folder: Path, inputs: Sequence[Path], names: Sequence[str] = RESULT_FILES
-) -> None:
+) -> str | None:
     """Check that the folder can take the results, and put the plan there before any fit.
 
     An earlier plan stays with its results until the new ones replace them; the new plan waits beside it.
+    Returns the recorded digest of the folder's plan.toml, for `saving`.
     """
     inputs = inputs_of(plan, inputs)
     renewed = ["model.json"] * bool(plan.formula) + ["plan.toml"] * (not holds_plan(folder, inputs))
     check_output(folder, [*names, *renewed], inputs)
-    name = "plan.pending.toml" if (folder / "plan.toml").exists() else "plan.toml"
-    write_folder(folder, {name: plan_bytes(plan, folder)}, inputs=inputs, keep_others=True)
+    with locked(folder):
+        name = "plan.pending.toml" if (folder / "plan.toml").exists() else "plan.toml"
+        write_folder(folder, {name: plan_bytes(plan, folder)}, inputs=inputs, keep_others=True)
+        return recorded(folder).get("plan.toml")
+
+
+@contextmanager
+def saving(folder: Path, inputs: Sequence[Path], plan_digest: str | None) -> Iterator[list[Path]]:
+    """Keep other runs out of the folder, and yield the inputs that must stay as they are.
+
+    A run from the folder's own plan.toml leaves it alone, unless another run has since put its plan there.
+    """
+    with locked(folder):
+        displaced = recorded(folder).get("plan.toml") not in (None, plan_digest)
+        yield [path for path in inputs if not (displaced and holds_plan(folder, [path]))]
 
 
 def inputs_of(plan: Plan, others: Iterable[Path] = ()) -> list[Path]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sitefold.api.folder import inputs_of, plan_bytes, read_plan, record_plan
+from sitefold.api.folder import inputs_of, plan_bytes, read_plan, record_plan, saving
 from sitefold.api.result import Result
 from sitefold.api.split import Split
 from sitefold.deploy.model import Model
@@ -300,7 +300,8 @@ def _finish(analysis: Analysis, workers: Workers, options: Reporting, inputs: Se
         if options.figures:
             raise InputError(f"{option('figures')} needs {option('out')}, the folder to save them in.")
         return Result(run_analysis(analysis, workers))
-    record_plan(analysis.plan, options.out, inputs)
+    plan_digest = record_plan(analysis.plan, options.out, inputs)
     result = Result(run_analysis(analysis, workers))
-    result.save(options.out, figures=options.figures, inputs=inputs)
+    with saving(options.out, inputs, plan_digest) as kept:
+        result.save(options.out, figures=options.figures, inputs=kept)
     return result

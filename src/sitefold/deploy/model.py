@@ -18,7 +18,7 @@ from sitefold.deploy.saved import Adaptation, SavedModel, read_saved
 from sitefold.errors import InputError, counted, listed, option
 from sitefold.features.encoding import Encoding
 from sitefold.files.table import Table
-from sitefold.files.write import csv_writer, write_file
+from sitefold.files.write import csv_writer, write_file, write_files
 from sitefold.learners.equation import Equation
 from sitefold.notes.new_rows import NewRowsNote
 from sitefold.options.data import Reading
@@ -208,8 +208,7 @@ class Model(SavedModel):
 
         None of `inputs` is ever written over.
         """
-        for name, content in self.files(Path(path).name).items():
-            write_file(Path(path).with_name(name), content, inputs=inputs)
+        write_files(Path(path).parent, self.files(Path(path).name), inputs=inputs)
 
     def _inputs(self, *data: Any) -> list[Path]:
         return [*self.source, *(Path(each) for each in data if isinstance(each, str | os.PathLike))]
