@@ -17,6 +17,7 @@ from sitefold.api.folder import (
     plan_bytes,
     read_plan,
 )
+from sitefold.api.saved_tables import SavedTables
 from sitefold.deploy.model import Model, load_model
 from sitefold.errors import InputError
 from sitefold.files.write import Content, csv_writer, write_folder
@@ -182,14 +183,15 @@ def load_result(path: str | Path, *, trusted: Sequence[str] = ()) -> Result:
     'log_loss'
     """
     path = Path(path, "results.json") if Path(path).is_dir() else Path(path)
+    saved = SavedTables(path.parent)
     results = Results.read(path)
     beside: dict[str, Any] = {}
     if (model := path.with_name("model.json")).exists():
         beside["model"] = load_model(model, trusted=trusted)
-    if (rows := path.with_name("predictions.csv")).exists():
-        beside["predictions"] = pd.read_csv(
-            rows, dtype=_PREDICTION_TYPES, keep_default_na=False, na_values=[""]
-        )
+    if path.with_name("predictions.csv").exists():
+        tested = int(sum(results.folds.get("n_test", pd.Series()).dropna()))  # counts each repeat
+        rows = sum(max(tested, model.rows) for model in results.facts.models.values())
+        beside["predictions"] = saved.read("predictions.csv", _PREDICTION_TYPES, least_rows=rows)
     if (plan := path.with_name("plan.toml")).exists():
         beside["plan"] = replace(results.plan, data=read_plan(plan).data)
     return Result(replace(results, **beside))
