@@ -63,6 +63,33 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_numbers():
     assert_same(found, run(**options))
 
 
+@pytest.fixture
+def queued():
+    from distributed import LocalCluster
+
+    options = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=0, threads_per_worker=1, **options) as cluster:
+        yield cluster
+
+
+def test_queued_workers_are_waited_for_and_the_first_gets_the_work(queued):
+    from distributed import get_worker
+
+    def start_a_worker(stage, done, total):
+        if stage == "Waiting for a Dask worker":
+            queued.scale(1)
+
+    where = workers.Workers(scheduler=queued.scheduler_address, progress=start_a_worker)
+    found = workers.run_all(lambda base, item: (base + item, get_worker().name), 10, [1, 2], where, stage="")
+    assert found == [(11, 0), (12, 0)]
+
+
+def test_a_cluster_that_gets_no_worker_is_named(queued, monkeypatch):
+    monkeypatch.setattr(workers, "QUEUE_SECONDS", 1)
+    with pytest.raises(sf.InputError, match="no free worker"):
+        run(scheduler=queued.scheduler_address)
+
+
 def test_an_unreachable_scheduler_is_named(monkeypatch):
     monkeypatch.setattr(workers, "CONNECT_SECONDS", 0.3)
     with socket.socket() as closed:

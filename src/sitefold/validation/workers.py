@@ -1,12 +1,15 @@
 """Runs independent pieces of work on local cores or a Dask cluster, with the same results on either."""
 
+import multiprocessing
+import os
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import gettempdir
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -15,6 +18,7 @@ from threadpoolctl import ThreadpoolController
 
 from sitefold.compiled import threads
 from sitefold.errors import InputError, option
+from sitefold.files.staging import scratch_folder
 from sitefold.options.jobs import Progress, Running
 
 Shared = TypeVar("Shared")
@@ -22,6 +26,7 @@ Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 CONNECT_SECONDS = 5
+QUEUE_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -76,22 +81,43 @@ def _started(
     cores = min(workers.cores, len(items))
     parallel = joblib.Parallel
     if workers.scheduler:
-        parcel = _Parcel(cloudpickle.dumps(shared))
-        with _cluster(workers.scheduler), joblib.parallel_config(backend="dask", scatter=[parcel]):
-            yield parallel(-1, return_as="generator")(joblib.delayed(_remote)(work, parcel, i) for i in items)
+        # Not through joblib, which stays on this machine while the cluster has only one thread.
+        with _cluster(workers.scheduler) as client:
+            _await_worker(client, workers)
+            parcel = client.scatter(_Parcel(cloudpickle.dumps(shared)), broadcast=True, hash=False)
+            # An executor fetches each result at once, so that it is not lost with its worker.
+            executor = client.get_executor(pure=False)
+            tasks = [executor.submit(partial(_remote, work, item=item), parcel) for item in items]
+            yield (task.result() for task in tasks)
     elif processes and cores > 1:
-        with TemporaryDirectory() as folder:
-            path = Path(folder, "shared")
+        with scratch_folder(Path(gettempdir()), "sitefold-", mode=0o700) as folder:
+            path = folder / "shared"
             path.write_bytes(cloudpickle.dumps(shared))
-            yield parallel(cores, return_as="generator")(
-                joblib.delayed(_remote)(work, path, i) for i in items
+            pool = parallel(
+                cores, return_as="generator", initializer=_end_with_parent, initargs=_lifeline()[:1]
             )
+            yield pool(joblib.delayed(_remote)(work, path, item) for item in items)
     else:
         kernel_threads = workers.cores // max(cores, 1)
         with one_library_thread():
             yield parallel(max(cores, 1), prefer="threads", return_as="generator")(
                 joblib.delayed(_local)(work, shared, item, kernel_threads) for item in items
             )
+
+
+@cache
+def _lifeline() -> tuple[Any, Any]:
+    """A pipe that nothing is sent down. The system closes its sending end when this process ends, however it ends."""
+    return multiprocessing.Pipe(duplex=False)
+
+
+def _end_with_parent(lifeline: Any) -> None:
+    def watch() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv_bytes()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @dataclass(frozen=True)
@@ -131,7 +157,7 @@ def _controller(modules_imported: int) -> Any:
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[None]:
+def _cluster(address: str) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError:
@@ -144,4 +170,19 @@ def _cluster(address: str) -> Iterator[None]:
             f"or leave out {option('scheduler')} to use this machine."
         ) from error
     with client:
-        yield
+        yield client
+
+
+def _await_worker(client: Any, workers: Workers) -> None:
+    # A task, and not a count of workers, because an adaptive cluster starts none until it has work.
+    probe = client.submit(int, pure=False)
+    for _ in range(QUEUE_SECONDS):
+        with suppress(TimeoutError):
+            probe.result(timeout=1)
+            return
+        if workers.progress:
+            workers.progress("Waiting for a Dask worker", 0, 1)
+    raise InputError(
+        f"The Dask scheduler at {workers.scheduler!r} has had no free worker for {QUEUE_SECONDS} seconds. Run this "
+        f"again once one has left the queue, or leave out {option('scheduler')} to use this machine."
+    )
