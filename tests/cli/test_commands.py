@@ -159,7 +159,8 @@ def test_bad_input_exits_with_2_names_the_cause_and_leaves_earlier_outputs(
     succeeds(*VALIDATE)
     before = contents(project / "out")
     change(clinics()).to_csv("data.csv", index=False)
-    ran = sitefold(*VALIDATE, *arguments)
+    first = VALIDATE[:2] + VALIDATE[4:] if "--formula" in arguments else VALIDATE
+    ran = sitefold(*first, *arguments)
     assert (ran.status, contents(project / "out")) == (2, before)
     assert message in ran.errors
 

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 
 
@@ -11,12 +12,19 @@ def main() -> None:
     # Imports make many objects that live to the end, and collecting among them would slow a short run.
     gc.set_threshold(200_000)
     from sitefold.cli.commands import app
+    from sitefold.cli.streams import forgiving_streams
     from sitefold.errors import InputError
 
-    try:
-        app(prog_name="sitefold")
-    except InputError as error:
-        from sitefold.cli.screen import show_error
+    # As after Ctrl-C: workers are stopped, scratch files removed and the terminal restored.
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    with forgiving_streams():
+        try:
+            # On Windows, Typer would take the * of a formula for a pattern of file names.
+            app(prog_name="sitefold", windows_expand_args=False)
+        except InputError as error:
+            from sitefold.cli.screen import show_error
 
-        show_error(str(error))
-        sys.exit(2)
+            show_error(str(error))
+            sys.exit(2)
+        finally:
+            signal.signal(signal.SIGTERM, before)

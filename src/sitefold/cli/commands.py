@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import sitefold as sf
-from sitefold.cli.options import Given, stated, with_options
+from sitefold.cli.options import Commands, Given, stated, with_options
 from sitefold.errors import listed
 from sitefold.options.data import OutcomeAndIds, Reading, Roles, Timing
 from sitefold.options.jobs import (
@@ -22,6 +22,7 @@ from sitefold.options.jobs import (
 from sitefold.options.tools import PoolOptions, SimulateOptions, SizeOptions
 
 app = typer.Typer(
+    cls=Commands,
     help="Will this prediction model work at the next hospital, on the next patient, next year?",
     add_completion=False,
     no_args_is_help=True,

@@ -1,16 +1,36 @@
 """The declared options as a command's flags."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import typer
+from typer.core import TyperGroup
 
+from sitefold.errors import InputError
 from sitefold.options.option import Option, declared
 
 Command = TypeVar("Command", bound=Callable[..., None])
 Given = dict[str, Any]
+
+
+class Commands(TyperGroup):
+    """Refuses an option that is given twice and cannot repeat, where Typer would let the last one win."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None:
+            # Other faults are left to the real parse, which words them.
+            trial = command.context_class(command, parent=ctx, resilient_parsing=True)
+            *_, given = command.make_parser(trial).parse_args(list(rest))
+            for flag, times in Counter(given).items():
+                if times > 1 and not (flag.multiple or flag.is_eager):
+                    raise InputError(
+                        f"{flag.opts[0]} is given {times} times, and cannot repeat. Give it once."
+                    )
+        return name, command, rest
 
 
 def with_options(
