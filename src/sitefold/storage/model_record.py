@@ -17,6 +17,7 @@ class EncodingRecord(Record):
     most_common: dict[str, str]
     constants: dict[str, Vector]
     unobserved: tuple[str, ...] = ()
+    margins_as_r: bool = False
 
 
 class ImputationStepRecord(Record):
