@@ -1,4 +1,6 @@
 import random
+import runpy
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -121,3 +123,10 @@ def test_any_text_is_refused_or_becomes_listed_functions_and_runs_nothing(tmp_pa
         assert parse_formula(formula.text) == formula
     assert accepted > 100
     assert not marker.exists()
+
+
+def test_a_random_formula_ends_in_a_model_or_a_refusal():
+    fuzz = runpy.run_path(str(Path(__file__).parents[2] / "simulations/fuzz_formulas.py"))["fuzz"]
+    fitted, failures = fuzz(600, seed=1)
+    assert failures == {}
+    assert fitted > 60

@@ -18,6 +18,7 @@ from sitefold.features.formula_terms import Column, Factor, IsLevel, evaluate, l
 from sitefold.study.rows import Predictors
 
 MAX_CELLS = 2_000_000_000
+_LARGEST = 1e150  # Sums of squares of anything larger overflow.
 NO_ROWS = np.empty(0, np.intp)
 
 Part = TypeVar("Part")
@@ -30,6 +31,7 @@ class Encoding:
 
     A missing number becomes its training median. A missing category, or one that training never saw,
     becomes the most common one. A term of a number that training never saw at all (`unobserved`) is zero.
+    Interactions without their margins are coded as R codes them if `margins_as_r`, which format 1 lacked.
     """
 
     formula: str
@@ -38,6 +40,7 @@ class Encoding:
     most_common: dict[str, str]
     constants: dict[str, tuple[float, ...]]
     unobserved: tuple[str, ...] = ()
+    margins_as_r: bool = False
 
     @property
     def parsed(self) -> Formula:
@@ -71,7 +74,11 @@ class Encoding:
 
     def columns(self, term: Term, predictors: Predictors) -> Iterator[Floats]:
         for parts in self._cross(term, lambda factor, _: self._values(factor, term, predictors)):
-            yield reduce(np.multiply, parts)
+            with np.errstate(all="ignore"):
+                column = reduce(np.multiply, parts)
+            if len(term) > 1 or term[0].transform not in (None, "C"):
+                _check_finite(":".join(factor.label for factor in term), column, predictors)
+            yield column
 
     def typical_row(self) -> Predictors:
         """One made-up row, with every median and most common category."""
@@ -104,10 +111,21 @@ class Encoding:
             return column.name
         return None
 
+    def _has_no_reference(self, factor: Factor, term: Term) -> bool:
+        if self.margins_as_r:
+            return len(term) > 1 and (term, factor) in self.parsed.unreferenced
+        rest = set(term) - {factor}
+        return bool(rest) and not factor.is_comparison and rest not in map(set, self.parsed.terms)
+
+    def _is_anchored(self, factor: Factor) -> bool:
+        return self.margins_as_r and factor in self.parsed.anchored
+
+    def _has_both_sides(self, factor: Factor, term: Term) -> bool:
+        return factor.is_comparison and self._has_no_reference(factor, term)
+
     def _coded_levels(self, name: str, factor: Factor, term: Term) -> list[str]:
         """All levels but the reference; all of them in an interaction whose other part is not a term."""
-        rest = set(term) - {factor}
-        if rest and rest not in map(set, self.parsed.terms):
+        if self._has_no_reference(factor, term):
             return list(self.levels[name])
         reference = dict(factor.settings).get("reference")
         reference = reference if reference in self.levels[name] else self.levels[name][0]
@@ -116,16 +134,20 @@ class Encoding:
     def _names(self, factor: Factor, term: Term) -> list[str]:
         if name := self.category(factor):
             return [f"{name}[{level}]" for level in self._coded_levels(name, factor, term)]
+        if self._has_both_sides(factor, term):
+            return [f"{factor.label}[{side}]" for side in ("FALSE", "TRUE")]
         width = basis_width(factor, self.constants[factor.label]) if factor.transform else 1
         return [factor.label] if width == 1 else [f"{factor.label}[{j + 1}]" for j in range(width)]
 
     def _definitions(self, factor: Factor, term: Term) -> list[str]:
         if name := self.category(factor):
             return [f"{name} == {level!r}" for level in self._coded_levels(name, factor, term)]
+        if self._has_both_sides(factor, term):
+            return [f"1 - ({factor.argument})", factor.argument]
         if factor.transform is None:
             return [factor.argument]
         x = factor.argument if isinstance(factor.expression, Column) else f"({factor.argument})"
-        return list(describe_basis(factor, self.constants[factor.label], x))
+        return list(describe_basis(factor, self.constants[factor.label], x, self._is_anchored(factor)))
 
     def _values(self, factor: Factor, term: Term, predictors: Predictors) -> list[Floats]:
         if name := self.category(factor):
@@ -142,14 +164,11 @@ class Encoding:
         values = evaluate(factor.expression, read)
         if any(leaf.name in self.unobserved for leaf in leaves(factor.expression)):
             values = np.zeros(len(predictors))
-        if not np.isfinite(values).all():
-            bad = np.flatnonzero(~np.isfinite(values))
-            raise InputError(
-                f"{factor.label} is infinite or undefined in {counted(len(bad), 'row')}, first in row "
-                f"{predictors.rows[bad[0]]}. Change the term, for instance log(x) to log(x + 1), or mark "
-                "those values as missing."
-            )
-        return basis(factor, self.constants[factor.label], values) if factor.transform else [values]
+        _check_finite(factor.label, values, predictors)
+        if factor.transform:
+            with np.errstate(all="ignore"):
+                return basis(factor, self.constants[factor.label], values, self._is_anchored(factor))
+        return [1 - values, values] if self._has_both_sides(factor, term) else [values]
 
 
 class Encoder:
@@ -167,7 +186,7 @@ class Encoder:
         complete = {
             name: float(np.median(x)) for name, x in predictors.numbers.items() if name not in self._gappy
         }
-        self.whole = self._learn(Encoding(formula.text, complete, {}, {}, {}), NO_ROWS)
+        self.whole = self._learn(Encoding(formula.text, complete, {}, {}, {}, margins_as_r=True), NO_ROWS)
         self._widths = [self.whole.width(term) for term in self.whole.parsed.terms]
         self._rebuilt: dict[Term, tuple[list[object], list[Floats]]] = {}
         _check_size(len(predictors), sum(self._widths))
@@ -217,7 +236,11 @@ class Encoder:
             levels[name] = seen or (most_common[name],)
         medians = {name: float(column.quantiles([0.5], without)[0]) for name, column in self._gappy.items()}
         unobserved = tuple(name for name, column in self._gappy.items() if column.is_empty(without))
-        constants = {f.label: learn_constants(f, column, without) for f, column in self._learnt.items()}
+        with np.errstate(all="ignore"):  # An infinite term is refused when its columns are built.
+            constants = {
+                factor.label: learn_constants(factor, column, without, factor in known.parsed.anchored)
+                for factor, column in self._learnt.items()
+            }
         return replace(
             known,
             medians=known.medians | medians,
@@ -241,6 +264,16 @@ def _state(encoding: Encoding, term: Term) -> list[object]:
             for name in names
         ),
     ]
+
+
+def _check_finite(label: str, values: Floats, predictors: Predictors) -> None:
+    if not -_LARGEST < values.min(initial=0) <= values.max(initial=0) < _LARGEST:
+        bad = np.flatnonzero(~(np.abs(values) < _LARGEST))
+        raise InputError(
+            f"{label} is infinite or undefined in {counted(len(bad), 'row')}, first in row "
+            f"{predictors.rows[bad[0]]}. Change the term, for instance log(x) to log(x + 1), or mark "
+            "those values as missing."
+        )
 
 
 def _check_size(rows: int, columns: int) -> None:

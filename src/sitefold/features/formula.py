@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from formulaic.parser import DefaultFormulaParser
@@ -24,7 +26,10 @@ from sitefold.features.formula_terms import (
 from sitefold.files.table import Table
 
 MAX_COLUMNS = 2_000
-_NUMBER = r"\d+\.?\d*(?:[eE][-+]?\d+)?"
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+# R's spellings, as Python's parser takes them.
+_RESPELT = {"^": "**", "%%": "%", "%/%": "//", "as.factor": "factor", "Boundary.knots": "boundary"}
+_TRUTH = {"TRUE": True, "True": True, "FALSE": False, "False": False}
 _SURV = re.compile(r"\s*Surv\s*\((.+),(.+)\)\s*")
 
 Term = tuple[Factor, ...]
@@ -47,6 +52,29 @@ class Formula:
     @property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(leaf.name for f in self.factors for leaf in leaves(f.expression)))
+
+    @cached_property
+    def unreferenced(self) -> frozenset[tuple[Term, Factor]]:
+        """Where a category would have no reference level, by R's rule: no earlier term has the term's other parts."""
+        found, earlier = set(), dict[Factor, set[int]]()
+        for place, term in enumerate(self.terms):
+            for factor in term if len(term) > 1 else ():
+                if not set.intersection(*(earlier.get(other, set()) for other in term if other != factor)):
+                    found.add((term, factor))
+            for factor in term:
+                earlier.setdefault(factor, set()).add(place)
+        return frozenset(found)
+
+    @cached_property
+    def anchored(self) -> frozenset[Factor]:
+        """The factors whose zero point matters, as they multiply something that is not in the model by itself."""
+        found, complete = set[Factor](), {frozenset[Factor]()}
+        for term in map(frozenset, self.terms):
+            lacking = [factor for factor in term if term - {factor} not in complete]
+            found.update(lacking)
+            if not lacking:
+                complete.add(term)
+        return frozenset(found)
 
 
 def _code(factor: Factor) -> str:
@@ -87,19 +115,25 @@ def parse_formula(text: str, table: Table | None = None, spare: Sequence[str] = 
     """Parse a right-hand side.
 
     With a `table`, every name must be one of its columns, and names with spaces or brackets need no backticks.
-    A `.` stands for all of `spare`.
+    A `.` stands for all of `spare`. Without a table the text is a saved model's, whose terms are taken as they
+    were when it was fitted.
     """
     if not text.strip():
         raise InputError(
             "The formula names no predictors. Write 'outcome ~ a + b', or 'outcome ~ 1' for none."
         )
     code, names = _stand_ins(text, table, spare)
-    formula = Formula(
-        tuple(tuple(parse_factor(part, names) for part in term) for term in _expand(code, text))
-    )
+    terms, saved = _expand(code, text), table is None
+    factors = {part: parse_factor(part, names, saved) for part in dict.fromkeys(chain(*terms))}
+    formula = Formula(tuple(tuple(factors[part] for part in term) for term in terms))
     for factor in formula.factors:
         if not any(leaves(factor.expression)):
             raise InputError(f"The formula term {factor.label} uses no column. Remove it.")
+        if factor.transform == "cr" and factor in formula.anchored and not saved:
+            raise InputError(
+                f"{factor.label} is in an interaction whose other part is not a term, which has no agreed "
+                "meaning. Add that term, as * does, or use ns."
+            )
     return formula
 
 
@@ -113,20 +147,33 @@ def _stand_ins(text: str, table: Table | None, spare: Sequence[str]) -> tuple[st
             raise InputError(f"Column {name!r} has a backtick in its name. Rename it.")
         return stand_ins.setdefault(name, f"column_{len(stand_ins)}")
 
+    def truth(match: re.Match[str]) -> str | None:
+        word = match[0]
+        if word in (*_TRUTH, "T", "F") and re.search(r"\braw\s*=\s*$", text[: match.start()]):
+            return str(word[0] == "T")
+        is_constant = word in _TRUTH and table is not None and word not in table
+        return str(int(_TRUTH[word])) if is_constant else None
+
     def swap(match: re.Match[str]) -> str:
         if match.lastgroup == "name":
             return stand_in(match[0])
         if match.lastgroup == "ticked":
             return stand_in(match[0][1:-1])
         if match.lastgroup == "word" and not re.match(r"\s*(\(|=(?!=))", text[match.end() :]):
-            return stand_in(match[0])
+            return truth(match) or stand_in(match[0])
+        if match[0] == "%in%":
+            raise InputError(
+                "The formula has '%in%'. For x within each level of a, write x:a, or a/x to add a itself. "
+                """For a set of categories, write I((a == "p") + (a == "q"))."""
+            )
         if match[0] == ".":
             return f"({' + '.join(map(stand_in, spare)) or 1})"
-        return "**" if match[0] == "^" else match[0]
+        return _RESPELT.get(match[0], match[0])
 
     odd = "|".join(map(re.escape, _needing_quotes(() if table is None else list(table.columns)))) or "(?!)"
     token = (
-        rf"(?P<ticked>`[^`]+`)|(?P<name>(?<!\w)(?:{odd})(?!\w))|{STRING}|%in%|{_NUMBER}|(?P<word>{WORD})|[.^]"
+        rf"(?P<ticked>`[^`]+`)|(?P<name>(?<!\w)(?:{odd})(?!\w))|{STRING}|%(?:in|/)?%|{_NUMBER}"
+        rf"|(?P<word>{WORD})|[.^]"
     )
     return re.sub(token, swap, text), {short: name for name, short in stand_ins.items()}
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from sitefold.arrays import Floats
-from sitefold.errors import InputError, listed
+from sitefold.errors import InputError, listed, option
 
 WORD = r"[^\W\d][\w.]*"
 STRING = r"""'[^']*'|"[^"]*\""""
@@ -58,7 +58,9 @@ TRANSFORMS: dict[str, tuple[str, ...]] = {
     "rcs": ("knots",),
     "scale": (),
 }
+_BY_NAME_ONLY = {"ns": ("boundary",), "poly": ("raw",)}
 CATEGORY = ("C", "factor")
+_NAMES_A_REFERENCE = {"base", "contr", "contrast", "contrasts", "ref", "reference"}
 ALLOWED = (
     "A formula may use column names, numbers, arithmetic, comparisons and the functions "
     f"{listed(sorted([*CATEGORY, *FUNCTIONS, *TRANSFORMS], key=str.lower), most=99)}."
@@ -96,6 +98,7 @@ class Factor:
     argument: str = ""  # the expression as text
     transform: str | None = None
     settings: tuple[tuple[str, Any], ...] = ()
+    is_comparison: bool = False  # which R takes for a category of two levels
 
 
 def quoted(name: str) -> str:
@@ -103,7 +106,7 @@ def quoted(name: str) -> str:
     return name if re.fullmatch(WORD, name) else f"`{name}`"
 
 
-def parse_factor(code: str, names: Mapping[str, str]) -> Factor:
+def parse_factor(code: str, names: Mapping[str, str], saved: bool = False) -> Factor:
     """Check `code`, in which the keys of `names` stand for columns, and return it as plain data."""
 
     def spelt(text: str) -> str:
@@ -117,26 +120,20 @@ def parse_factor(code: str, names: Mapping[str, str]) -> Factor:
         if not isinstance(node, ast.Name | ast.Call):
             label = f"I({label})"
         if isinstance(node, ast.Call) and function in CATEGORY:
-            return _category(node, names, label)
+            return _category(node, names, label, saved)
         if isinstance(node, ast.Call) and function in TRANSFORMS:
-            known = TRANSFORMS[function]
-            given = dict(zip(known, node.args[1:], strict=False))
-            given |= {str(keyword.arg): keyword.value for keyword in node.keywords}
-            if not node.args or len(node.args) > len(known) + 1 or not set(given) <= set(known):
-                raise InputError(
-                    f"In the formula, {label} should read {function}({', '.join(['x', *known])})."
-                )
-            settings = tuple((key, _setting(value)) for key, value in given.items())
-            argument = node.args[0]
+            settings, argument = _settings(node, function, label, saved), node.args[0]
             return Factor(
                 label, _expression(argument, names), spelt(ast.unparse(argument)), function, settings
             )
         expression = _expression(node, names)
-        shown = node.args[0] if isinstance(node, ast.Call) and function == "I" else node
-        return Factor(label, expression, spelt(ast.unparse(shown)))
+        while isinstance(node, ast.Call) and _called(node) == "I":
+            node = node.args[0]
+        is_comparison = isinstance(node, ast.Compare)
+        return Factor(label, expression, spelt(ast.unparse(node)), is_comparison=is_comparison)
     except InputError:
         raise
-    except (SyntaxError, ValueError, TypeError, OverflowError, RecursionError):
+    except (SyntaxError, ValueError, TypeError, LookupError, OverflowError, RecursionError):
         hint = "" if not any(f"{name}(" in code for name in (*CATEGORY, *TRANSFORMS)) else _OUTERMOST
         raise InputError(f"The formula term {label} is not allowed. {ALLOWED}{hint}") from None
 
@@ -153,20 +150,53 @@ def _called(node: ast.expr) -> str:
     return ""
 
 
+def _settings(node: ast.Call, function: str, label: str, saved: bool) -> tuple[tuple[str, Any], ...]:
+    known = TRANSFORMS[function]
+    pairs = [*zip(known, node.args[1:], strict=False), *((str(k.arg), k.value) for k in node.keywords)]
+    given = dict(pairs)
+    unknown = set(given) - {*known, *_BY_NAME_ONLY.get(function, ())}
+    if not 0 < len(node.args) <= len(known) + 1 or unknown or (len(given) < len(pairs) and not saved):
+        raise InputError(f"In the formula, {label} should read {function}({', '.join(['x', *known])}).")
+    settings = {key: _setting(value) for key, value in given.items()}
+    for key in {"knots", "boundary"} & set(settings) if not saved else ():
+        # A single number is a count of knots for rcs, and the one knot itself for the others.
+        if function == "rcs" and not isinstance(settings[key], tuple):
+            continue
+        knots = settings[key] = settings[key] if isinstance(settings[key], tuple) else (settings[key],)
+        if len(set(knots)) < len(knots) or not all(abs(knot) < 1e100 for knot in knots):
+            raise InputError(f"In {label}, the knots must be finite numbers that all differ.")
+        if key == "boundary" and len(knots) != 2:
+            raise InputError(f"In {label}, give two boundary knots, as in Boundary.knots=c(20, 90).")
+    if function != "rcs" and isinstance(settings.get("knots"), int | float):
+        settings["knots"] = (settings["knots"],)
+    return tuple(settings.items())
+
+
 def _setting(node: ast.expr) -> Any:
+    if isinstance(node, ast.Call) and _called(node) == "c" and not node.keywords:
+        node = ast.List(node.args)
     value = ast.literal_eval(node)
-    return value if isinstance(value, int | str) else tuple(float(number) for number in value)
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value if isinstance(value, int | float | str) else tuple(float(number) for number in value)
 
 
-def _category(node: ast.Call, names: Mapping[str, str], label: str) -> Factor:
+def _category(node: ast.Call, names: Mapping[str, str], label: str, saved: bool) -> Factor:
     """`C(x)`, with the reference level given as `C(x, "a")` or `C(x, contr.treatment("a"))`."""
+    if not saved and (others := [k.arg for k in node.keywords if k.arg not in _NAMES_A_REFERENCE]):
+        raise InputError(
+            f"In the formula, {label} has {others[0]}=, and only the reference level can be set, as in "
+            "C(column, 'reference level'). Merge or rename categories in the data, or declare one missing with "
+            f"{option('na')}."
+        )
     match [*node.args, *(keyword.value for keyword in node.keywords)]:
         case [ast.Name(id=name)]:
             return Factor(label, Column(names[name]), transform="C")
         case [ast.Name(id=name), ast.Constant(value=level)]:
             return Factor(label, Column(names[name]), transform="C", settings=(("reference", str(level)),))
         case [ast.Name() as column, ast.Call(func=ast.Attribute(attr="treatment")) as contrast]:
-            return _category(ast.Call(node.func, [column, *contrast.args], contrast.keywords), names, label)
+            call = ast.Call(node.func, [column, *contrast.args], contrast.keywords)
+            return _category(call, names, label, saved)
     raise InputError(f"In the formula, {label} should read C(column) or C(column, 'reference level').")
 
 
