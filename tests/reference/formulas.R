@@ -19,11 +19,9 @@ formulas <- c(
   "I(a == 'q'):w", "I(a != 'q'):b", "I((x > 0) * 1):w", "I(I(x > 0)):w", "I(x > .5) + I(.5 * z)", "I(x > 0):poly(z, 2)",
   "I((x > 0) == TRUE):w", "I(k %% 2) + I(k %/% 3)", "I(-x^2) + I(2^-z) + I(z^.5)", "I(x * 1e-2) + log10(z):abs(x)",
   "as.factor(k)", "as.factor(k):x", "factor(k) * b", "factor(k) + factor(a):w")
-fitted_at <- function(text, rows) round(unname(fitted(lm(as.formula(paste("y ~", text)), d[rows, ])))[1:12], 8)
-small <- c("rcs(z, 3)", "rcs(x, 5)")
+fitted_at <- function(text) round(unname(fitted(lm(as.formula(paste("y ~", text)), d)))[1:12], 8)
 write_json(list(
   versions = list(R = R.version.string, rms = format(packageVersion("rms"))),
   data = as.list(d),
-  fitted = sapply(formulas, fitted_at, 1:n, simplify = FALSE),
-  fitted_to_60_rows = sapply(small, fitted_at, 1:60, simplify = FALSE)
+  fitted = sapply(formulas, fitted_at, simplify = FALSE)
 ), "formulas.json", digits = NA, auto_unbox = TRUE)

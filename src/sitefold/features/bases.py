@@ -15,7 +15,6 @@ from sitefold.models.splines import knot_shares, restricted_cubic
 
 MAX_KNOTS = 30
 MAX_DEGREE = 10
-_SMALL_SAMPLE, _OUTER_RANK = 100, 5
 
 
 class RankedColumn:
@@ -39,13 +38,9 @@ class RankedColumn:
     def _count(self) -> int:
         return int(np.count_nonzero(~np.isnan(self.values)))
 
-    def has_fewer(self, count: int, without: Ints) -> bool:
-        """Whether fewer than `count` of the other rows have a value."""
-        return self._count - len(without) < count and len(self.observed(without)) < count
-
     def is_empty(self, without: Ints) -> bool:
         """Whether none of the other rows has a value."""
-        return self.has_fewer(1, without)
+        return len(without) >= self._count and not len(self.observed(without))
 
     def quantiles(self, shares: Sequence[float] | Floats, without: Ints) -> Floats:
         """Linearly interpolated quantiles of the other rows; 0 where none has a value."""
@@ -98,13 +93,7 @@ def _knots(factor: Factor, column: RankedColumn, without: Ints) -> tuple[float, 
         _whole(factor, "number of knots", len(set(given)), 1 if boundaries else 3, MAX_KNOTS)
         return tuple(sorted({*map(float, given), *boundaries}))
     shares = _knot_shares(factor)
-    knots = column.quantiles(shares, without)
-    if factor.transform == "rcs" and column.has_fewer(_SMALL_SAMPLE, without):
-        # Harrell's rule for small samples: the fifth value from each end.
-        values = np.sort(column.observed(without))
-        if len(values) >= 2 * _OUTER_RANK:
-            knots[[0, -1]] = values[[_OUTER_RANK - 1, -_OUTER_RANK]]
-    knots = np.unique(knots)
+    knots = np.unique(column.quantiles(shares, without))
     if factor.transform == "cr" or len(knots) < len(shares):
         # Heavy ties would stack the knots, so spread them over the distinct values.
         distinct = np.unique(column.observed(without))
