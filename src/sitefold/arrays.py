@@ -7,6 +7,23 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
 
+_BLOCK_CELLS = 1 << 17
+_NARROW = 24
+
+
+def row_products(matrix: Floats, coefficients: Floats) -> Floats:
+    """`matrix @ coefficients`, with equal rows equal to the last bit. BLAS rounds by a row's position."""
+    total = np.zeros(len(matrix))
+    step = _BLOCK_CELLS // min(max(len(coefficients), 1), _BLOCK_CELLS)
+    for start in range(0, len(matrix), step):
+        block, sums = matrix[start : start + step], total[start : start + step]
+        if len(coefficients) > _NARROW:
+            np.multiply(block, coefficients, order="C").sum(axis=1, out=sums)
+        else:
+            for column, coefficient in zip(block.T, coefficients, strict=True):
+                sums += column * coefficient
+    return total
+
 
 def renumbered(codes: Ints) -> Ints:
     """The same grouping, in the same order, without unused codes."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sitefold.arrays import Floats, Ints
+from sitefold.arrays import Floats, Ints, row_products
 from sitefold.features.preparation import Preparation
 from sitefold.learners.predictor import Change, Predictor, PredictorRecord, UpdateMethod
 from sitefold.models.prediction import EffectRule, Effects, Predicted, Response
@@ -34,7 +34,7 @@ class Equation(Predictor):
         return self.effects.uses_clusters
 
     def linear_predictor(self, predictors: Predictors) -> Floats:
-        return np.asarray(self.intercept + self.preparation.matrix(predictors) @ np.array(self.coefficients))
+        return self.intercept + row_products(self.preparation.matrix(predictors), np.array(self.coefficients))
 
     def predict(self, predictors: Predictors, cluster: Ints | None = None) -> Predicted:
         return self.effects.predict(self.linear_predictor(predictors), self.posterior, cluster)

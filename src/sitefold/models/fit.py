@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from sitefold.arrays import Floats, Ints
+from sitefold.arrays import Floats, Ints, row_products
 from sitefold.models.sample import Sample
 from sitefold.notes.note import Note
 
@@ -60,7 +60,7 @@ class Fit:
     memory: Any = field(default=None, repr=False)  # what a refit on fewer rows can start from
 
     def linear_predictor(self, X: Floats) -> Floats:
-        eta = X @ self.coef
+        eta = row_products(X, self.coef)
         eta += self.intercept
         return eta
 
