@@ -18,6 +18,8 @@ class EncodingRecord(Record):
     constants: dict[str, Vector]
     unobserved: tuple[str, ...] = ()
     margins_as_r: bool = False
+    pooled: tuple[str, ...] = ()
+    few_values: dict[str, Vector] = Field(default_factory=dict)
 
 
 class ImputationStepRecord(Record):
@@ -33,6 +35,7 @@ class ImputerRecord(Record):
     indicators: tuple[tuple[str, str], ...]
     starts: Vector = ()
     steps: tuple[ImputationStepRecord, ...] = ()
+    fills_categories: bool = False
 
 
 class LogisticRecord(Record):
