@@ -6,7 +6,7 @@ from made_up import clinics
 
 import sitefold as sf
 from sitefold.features.bases import RankedColumn
-from sitefold.features.encoding import Encoder
+from sitefold.features.encoder import Encoder
 from sitefold.features.formula import parse_formula
 from sitefold.features.predictors import read_predictors
 
@@ -111,7 +111,6 @@ def test_a_spline_of_a_column_with_few_values_keeps_the_knots_that_it_can():
     ("formula", "message"),
     [
         ("log(age - 60)", "infinite or undefined in .* rows, first in row"),
-        ("patient", "like an id"),
         ("rcs(age, 2)", "whole number from 3"),
         ("rcs(age, 30) * rcs(day, 30) * stage", "limits are 2,000 columns"),
     ],

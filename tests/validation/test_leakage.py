@@ -22,7 +22,7 @@ import sitefold as sf
 from sitefold.designs.folds import Design
 from sitefold.designs.keys import SplitKeys
 from sitefold.designs.rule import is_temporal
-from sitefold.features.encoding import Encoder
+from sitefold.features.encoder import Encoder
 from sitefold.features.imputation import learn_imputer
 from sitefold.learners.frame import ModelFrame
 from sitefold.learners.training import TrainingSet

@@ -1,23 +1,31 @@
 """Facts about clusters that can join the predictors: their sizes, and their means."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.designs.folds import Design
+from sitefold.designs.headcount import Headcount
 from sitefold.errors import InputError, option
 from sitefold.features.formula import Formula, parse_formula
 from sitefold.features.formula_terms import quoted
+from sitefold.features.levels import CountedColumn, is_level
 from sitefold.options.analysis import Learning
 from sitefold.study.rows import Predictors
 from sitefold.study.study import Study
 
 
 def add_cluster_facts(
-    study: Study, asked: Learning, design: Design, formula: Formula, predictors: Predictors, role: str | None
+    study: Study,
+    asked: Learning,
+    design: Design,
+    formula: Formula,
+    predictors: Predictors,
+    role: str | None,
+    headcount: Headcount,
 ) -> tuple[Formula, pd.DataFrame | None]:
     """Adds cluster sizes and means to `predictors`, derived once and without outcomes.
 
@@ -29,7 +37,8 @@ def add_cluster_facts(
     if design.temporal and study.time is not None:
         known = study.time < min(fold.cut for fold in design if fold.cut is not None)
     clusters = study.clusters[role]
-    facts = _facts(predictors, clusters.codes, role, known, size=asked.add_size, means=asked.add_means)
+    averaged = _as_numbers(predictors, known, headcount) if asked.add_means else ()
+    facts = _facts(averaged, clusters.codes, role, known, size=asked.add_size)
     for name, values in facts.items():
         if name in formula.columns:
             raise InputError(
@@ -42,7 +51,7 @@ def add_cluster_facts(
 
 
 def _facts(
-    predictors: Predictors, cluster: Ints, role: str, known: Bools, *, size: bool, means: bool
+    averaged: Iterable[tuple[str, Floats]], cluster: Ints, role: str, known: Bools, *, size: bool
 ) -> dict[str, Floats]:
     """One value for each cluster, by column name, from the `known` rows; NaN for a cluster that has none."""
     count = int(cluster.max()) + 1
@@ -54,7 +63,7 @@ def _facts(
     if size:
         rows = total(known)
         facts[f"{role}_size"] = np.where(rows > 0, rows, np.nan)
-    for name, values in _as_numbers(predictors) if means else ():
+    for name, values in averaged:
         seen = ~np.isnan(values)
         with np.errstate(invalid="ignore"):
             mean = total(np.nan_to_num(values)) / total(seen)
@@ -68,8 +77,9 @@ def is_cluster_fact(name: str) -> bool:
     return bool(re.fullmatch(r"(site|patient)_(size|mean_.+)", name))
 
 
-def _as_numbers(predictors: Predictors) -> Iterator[tuple[str, Floats]]:
+def _as_numbers(predictors: Predictors, known: Bools, headcount: Headcount) -> Iterator[tuple[str, Floats]]:
     yield from predictors.numbers.items()
     for name, column in predictors.categories.items():
-        for code, level in enumerate(column.levels[1:], start=1):
-            yield f"{name}_{level}", np.where(column.codes < 0, np.nan, column.codes == code)
+        common = CountedColumn(column, headcount).levels(np.flatnonzero(~known))
+        for level in common.kept[1 : -1 if common.pooled else None]:
+            yield f"{name}_{level}", is_level(column, level, np.nan)

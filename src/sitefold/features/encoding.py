@@ -1,25 +1,25 @@
-"""From predictors to the columns of a model, with everything learnt from the training rows alone."""
+"""From predictors to the columns of a model."""
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, reduce
+from dataclasses import dataclass, field
+from functools import lru_cache, partial, reduce
 from itertools import product
 from typing import TypeVar
 
 import numpy as np
 
-from sitefold.arrays import Bools, Floats, Ints
+from sitefold.arrays import Floats, Ints
 from sitefold.columns.labels import Categories
 from sitefold.errors import InputError, counted
-from sitefold.features.bases import RankedColumn, basis, basis_width, describe_basis, learn_constants
-from sitefold.features.formula import MAX_COLUMNS, Formula, Term, parse_formula
+from sitefold.features.bases import basis, basis_width, describe_basis
+from sitefold.features.formula import Formula, Term, parse_formula
 from sitefold.features.formula_terms import Column, Factor, IsLevel, evaluate, leaves
+from sitefold.features.levels import OTHER
+from sitefold.features.mixtures import averaged
 from sitefold.study.rows import Predictors
 
-MAX_CELLS = 2_000_000_000
 _LARGEST = 1e150  # Sums of squares of anything larger overflow.
-NO_ROWS = np.empty(0, np.intp)
 
 Part = TypeVar("Part")
 _parsed = lru_cache(maxsize=16)(parse_formula)
@@ -29,8 +29,9 @@ _parsed = lru_cache(maxsize=16)(parse_formula)
 class Encoding:
     """What was learnt about the predictors.
 
-    A missing number becomes its training median. A missing category, or one that training never saw,
-    becomes the most common one. A term of a number that training never saw at all (`unobserved`) is zero.
+    A missing number becomes its training median. A missing category becomes the most common one, and so does
+    one that is not among `levels`, unless its column is `pooled`. A term of a number that training never saw at all
+    (`unobserved`) is zero. A number that is filled in between two of its `few_values` counts as a mixture of them.
     Interactions without their margins are coded as R codes them if `margins_as_r`, which format 1 lacked.
     """
 
@@ -41,6 +42,8 @@ class Encoding:
     constants: dict[str, tuple[float, ...]]
     unobserved: tuple[str, ...] = ()
     margins_as_r: bool = False
+    pooled: tuple[str, ...] = ()
+    few_values: dict[str, tuple[float, ...]] = field(default_factory=dict)
 
     @property
     def parsed(self) -> Formula:
@@ -73,6 +76,10 @@ class Encoding:
         return matrix
 
     def columns(self, term: Term, predictors: Predictors) -> Iterator[Floats]:
+        names = list(dict.fromkeys(leaf.name for factor in term for leaf in leaves(factor.expression)))
+        return averaged(partial(self._columns, term), predictors, names, self.few_values, self.medians)
+
+    def _columns(self, term: Term, predictors: Predictors) -> Iterator[Floats]:
         for parts in self._cross(term, lambda factor, _: self._values(factor, term, predictors)):
             with np.errstate(all="ignore"):
                 column = reduce(np.multiply, parts)
@@ -98,8 +105,12 @@ class Encoding:
         """Each row's place in `levels[name]`."""
         column = predictors.categories[name]
         place = {level: code for code, level in enumerate(self.levels[name])}
-        common = place[self.most_common[name]]
-        return np.array([*(place.get(level, common) for level in column.levels), common])[column.codes]
+        common, other = place[self.most_common[name]], place[self.stand_in(name)]
+        return np.array([*(place.get(level, other) for level in column.levels), common])[column.codes]
+
+    def stand_in(self, name: str) -> str:
+        """The level that a rare or unknown category is taken as."""
+        return OTHER if name in self.pooled else self.most_common[name]
 
     @staticmethod
     def _cross(term: Term, parts: Callable[[Factor, Term], list[Part]]) -> Iterator[tuple[Part, ...]]:
@@ -141,13 +152,18 @@ class Encoding:
 
     def _definitions(self, factor: Factor, term: Term) -> list[str]:
         if name := self.category(factor):
-            return [f"{name} == {level!r}" for level in self._coded_levels(name, factor, term)]
+            return [self._level_definition(name, level) for level in self._coded_levels(name, factor, term)]
         if self._has_both_sides(factor, term):
             return [f"1 - ({factor.argument})", factor.argument]
         if factor.transform is None:
             return [factor.argument]
         x = factor.argument if isinstance(factor.expression, Column) else f"({factor.argument})"
         return list(describe_basis(factor, self.constants[factor.label], x, self._is_anchored(factor)))
+
+    def _level_definition(self, name: str, level: str) -> str:
+        if level == OTHER and name in self.pooled:
+            return f"{name} not in {list(self.levels[name][:-1])!r}"
+        return f"{name} == {level!r}"
 
     def _values(self, factor: Factor, term: Term, predictors: Predictors) -> list[Floats]:
         if name := self.category(factor):
@@ -171,101 +187,6 @@ class Encoding:
         return [1 - values, values] if self._has_both_sides(factor, term) else [values]
 
 
-class Encoder:
-    """Learns encodings from subsets of one set of rows, and rebuilds only the columns that a subset changes."""
-
-    def __init__(self, formula: Formula, predictors: Predictors) -> None:
-        self.predictors = predictors
-        self._gappy = {name: RankedColumn(x) for name, x in predictors.numbers.items() if np.isnan(x).any()}
-        self._counts = {name: _counts(column, slice(None)) for name, column in predictors.categories.items()}
-        self._learnt = {
-            factor: RankedColumn(evaluate(factor.expression, self._observed))
-            for factor in formula.factors
-            if factor.transform not in (None, "C")
-        }
-        complete = {
-            name: float(np.median(x)) for name, x in predictors.numbers.items() if name not in self._gappy
-        }
-        self.whole = self._learn(Encoding(formula.text, complete, {}, {}, {}, margins_as_r=True), NO_ROWS)
-        self._widths = [self.whole.width(term) for term in self.whole.parsed.terms]
-        self._rebuilt: dict[Term, tuple[list[object], list[Floats]]] = {}
-        _check_size(len(predictors), sum(self._widths))
-
-    @cached_property
-    def matrix(self) -> Floats:
-        """The columns under the encoding learnt from all rows."""
-        return self.whole.matrix(self.predictors)
-
-    def learn(self, rows: Bools) -> Encoding:
-        """The encoding of these rows. A column without gaps keeps the median of all rows, which no row uses."""
-        if not (self._gappy or self._counts or self._learnt):
-            return self.whole
-        return self._learn(self.whole, np.flatnonzero(~rows))
-
-    def changes(self, encoding: Encoding) -> dict[int, Floats] | None:
-        """The columns of `matrix` that differ under `encoding`; None if it has other columns altogether."""
-        if encoding == self.whole:
-            return {}
-        if encoding.levels != self.whole.levels or any(
-            len(constants) != len(self.whole.constants[label])
-            for label, constants in encoding.constants.items()
-        ):
-            return None
-        changed: dict[int, Floats] = {}
-        for term, start in zip(self.whole.parsed.terms, np.cumsum([0, *self._widths]).tolist(), strict=False):
-            state = _state(encoding, term)
-            if state != _state(self.whole, term):
-                last = self._rebuilt.get(term)
-                if last is None or last[0] != state:
-                    last = self._rebuilt[term] = state, list(encoding.columns(term, self.predictors))
-                changed.update(enumerate(last[1], start))
-        return changed
-
-    def _observed(self, leaf: Column | IsLevel) -> Floats:
-        if isinstance(leaf, Column):
-            return self.predictors.numbers[leaf.name]
-        column = self.predictors.categories[leaf.name]
-        return np.append(np.equal(column.levels, leaf.level), np.nan)[column.codes]
-
-    def _learn(self, known: Encoding, without: Ints) -> Encoding:
-        levels, most_common = {}, {}
-        for name, column in self.predictors.categories.items():
-            counts = self._counts[name] - _counts(column, without)
-            most_common[name] = column.levels[int(counts.argmax())]
-            seen = tuple(level for level, count in zip(column.levels, counts.tolist(), strict=True) if count)
-            levels[name] = seen or (most_common[name],)
-        medians = {name: float(column.quantiles([0.5], without)[0]) for name, column in self._gappy.items()}
-        unobserved = tuple(name for name, column in self._gappy.items() if column.is_empty(without))
-        with np.errstate(all="ignore"):  # An infinite term is refused when its columns are built.
-            constants = {
-                factor.label: learn_constants(factor, column, without, factor in known.parsed.anchored)
-                for factor, column in self._learnt.items()
-            }
-        return replace(
-            known,
-            medians=known.medians | medians,
-            levels=levels,
-            most_common=most_common,
-            constants=constants,
-            unobserved=unobserved,
-        )
-
-
-def _counts(column: Categories, rows: Ints | slice) -> Ints:
-    return np.bincount(column.codes[rows] + 1, minlength=len(column.levels) + 1)[1:]
-
-
-def _state(encoding: Encoding, term: Term) -> list[object]:
-    names = [leaf.name for factor in term for leaf in leaves(factor.expression)]
-    return [
-        *(encoding.constants.get(factor.label) for factor in term),
-        *(
-            (encoding.medians.get(name), encoding.most_common.get(name), name in encoding.unobserved)
-            for name in names
-        ),
-    ]
-
-
 def _check_finite(label: str, values: Floats, predictors: Predictors) -> None:
     if not -_LARGEST < values.min(initial=0) <= values.max(initial=0) < _LARGEST:
         bad = np.flatnonzero(~(np.abs(values) < _LARGEST))
@@ -273,12 +194,4 @@ def _check_finite(label: str, values: Floats, predictors: Predictors) -> None:
             f"{label} is infinite or undefined in {counted(len(bad), 'row')}, first in row "
             f"{predictors.rows[bad[0]]}. Change the term, for instance log(x) to log(x + 1), or mark "
             "those values as missing."
-        )
-
-
-def _check_size(rows: int, columns: int) -> None:
-    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
-        raise InputError(
-            f"The formula makes {counted(columns, 'column')} for {counted(rows, 'row')}. The limits are "
-            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Use fewer interactions or categories."
         )

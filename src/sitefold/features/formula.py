@@ -54,6 +54,15 @@ class Formula:
         return list(dict.fromkeys(leaf.name for f in self.factors for leaf in leaves(f.expression)))
 
     @cached_property
+    def transformed(self) -> frozenset[str]:
+        """The columns that some factor does arithmetic on."""
+        plain = (None, "C")
+        factors = (
+            f for f in self.factors if f.transform not in plain or not isinstance(f.expression, Column)
+        )
+        return frozenset(leaf.name for factor in factors for leaf in leaves(factor.expression))
+
+    @cached_property
     def unreferenced(self) -> frozenset[tuple[Term, Factor]]:
         """Where a category would have no reference level, by R's rule: no earlier term has the term's other parts."""
         found, earlier = set(), dict[Factor, set[int]]()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from sitefold.errors import InputError
 from sitefold.features.formula import Formula, parse_formula, split_formula
 from sitefold.features.formula_terms import quoted
+from sitefold.files.table import name_key
 from sitefold.options.data import column_name
 from sitefold.outcomes.reading import outcome_columns
 from sitefold.study.study import Study
@@ -17,6 +18,18 @@ _ROW_NUMBERS = re.compile(r"column 1|Unnamed: 0|__index_level_\d+__")
 def outcome_text(study: Study) -> str:
     names = [quoted(name) for name in study.outcome_columns]
     return names[0] if len(names) == 1 else f"Surv({', '.join(names)})"
+
+
+def swept_in(formula: Formula, predictors: str | Sequence[str]) -> list[str]:
+    """The columns that are in the formula only because of a `.`."""
+    if not isinstance(predictors, str) or not re.search(r"(?<!\w)\.(?!\w)", predictors):
+        return []
+    written = name_key(predictors)
+    return [
+        name
+        for name in formula.columns
+        if not re.search(rf"(?<!\w){re.escape(name_key(name))}(?!\w)", written)
+    ]
 
 
 def study_formula(study: Study, predictors: str | Sequence[str], fold_column: str | None) -> Formula:

@@ -1,17 +1,37 @@
-"""Iterative imputation of numeric predictors, learnt by scikit-learn and kept as plain linear equations."""
+"""Iterative imputation of predictors, learnt by scikit-learn and kept as plain linear equations."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
-from sitefold.arrays import Floats
+from sitefold.arrays import Bools, Floats, Ints, row_products
+from sitefold.designs.headcount import NO_MINIMUM, Headcount
+from sitefold.features.levels import OTHER, CountedColumn, is_level
 from sitefold.study.rows import Predictors
 
 
 @dataclass(frozen=True)
+class Imputed(Predictors):
+    """`gaps` say which numbers were filled in. A category keeps its gaps, and has its levels' `shares` in them."""
+
+    gaps: dict[str, Bools] = field(default_factory=dict)
+    shares: dict[str, dict[str, Floats]] = field(default_factory=dict)
+
+    def take(self, rows: Ints) -> Self:
+        shares = {
+            name: {level: share[rows] for level, share in levels.items()}
+            for name, levels in self.shares.items()
+        }
+        return replace(
+            super().take(rows), gaps={name: gaps[rows] for name, gaps in self.gaps.items()}, shares=shares
+        )
+
+
+@dataclass(frozen=True)
 class ImputationStep:
-    """One regression: it refills column `target` from the other inputs, within the training range."""
+    """One regression: it refills column `target` from the other inputs, within `low` and `high`."""
 
     target: int
     intercept: float
@@ -22,50 +42,75 @@ class ImputationStep:
 
 @dataclass(frozen=True)
 class Imputer:
-    """Inputs are the numeric predictors, then an indicator for each (column, level). The outcome is not one."""
+    """Inputs are the numeric predictors, then an indicator for each (column, level). The outcome is not one.
+
+    Unless it `fills_categories`, as none of format 1 did, the indicators of a missing category are 0.
+    """
 
     numbers: tuple[str, ...]
     indicators: tuple[tuple[str, str], ...]
     starts: tuple[float, ...] = ()
     steps: tuple[ImputationStep, ...] = ()
+    fills_categories: bool = False
 
     def inputs(self, predictors: Predictors) -> Floats:
         columns = [predictors.numbers[name] for name in self.numbers]
-        for name, level in self.indicators:
-            column = predictors.categories[name]
-            columns.append(np.append(np.equal(column.levels, level), False)[column.codes])
+        missing = np.nan if self.fills_categories else 0.0
+        columns += [is_level(predictors.categories[name], level, missing) for name, level in self.indicators]
         return np.array(columns, dtype=np.float64).reshape(len(columns), len(predictors)).T
 
-    def apply(self, predictors: Predictors) -> Predictors:
+    def apply(self, predictors: Predictors) -> Imputed:
         inputs = self.inputs(predictors)
-        gaps = [np.flatnonzero(np.isnan(column)) for column in inputs.T]
-        inputs = np.where(np.isnan(inputs), self.starts, inputs)
+        missing = np.isnan(inputs)
+        gaps = [np.flatnonzero(column) for column in missing.T]
+        inputs = np.where(missing, self.starts, inputs)
         for step in self.steps:
-            rows = gaps[step.target]
-            inputs[rows, step.target] = np.clip(
-                step.intercept + inputs[rows] @ step.coefficients, step.low, step.high
-            )
+            if len(rows := gaps[step.target]):
+                estimate = step.intercept + row_products(inputs[rows], np.array(step.coefficients))
+                inputs[rows, step.target] = np.clip(estimate, step.low, step.high)
         filled = {name: np.ascontiguousarray(inputs[:, j]) for j, name in enumerate(self.numbers)}
-        return replace(predictors, numbers=predictors.numbers | filled)
+        shares: dict[str, dict[str, Floats]] = {}
+        for j, (name, level) in enumerate(self.indicators, len(self.numbers)):
+            if len(gaps[j]):
+                shares.setdefault(name, {})[level] = inputs[:, j]
+        return Imputed(
+            predictors.numbers | filled,
+            predictors.categories,
+            predictors.rows,
+            predictors.encoded,
+            gaps={name: missing[:, j] for j, name in enumerate(self.numbers) if len(gaps[j])},
+            shares=shares,
+        )
 
 
-def learn_imputer(training: Predictors) -> Imputer:
+def learn_imputer(training: Predictors, headcount: Headcount = NO_MINIMUM) -> Imputer:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.experimental import enable_iterative_imputer  # noqa: F401
     from sklearn.impute import IterativeImputer
 
+    levels = {
+        name: CountedColumn(column, headcount).levels()
+        for name, column in training.categories.items()
+        if name not in training.numbers
+    }
     blank = Imputer(
         tuple(name for name, values in training.numbers.items() if not np.isnan(values).all()),
         tuple(
-            (name, column.levels[code])
-            for name, column in training.categories.items()
-            for code in np.unique(column.codes[column.codes >= 0])[1:]
+            (name, level)
+            for name, found in levels.items()
+            for level in found.kept
+            if level != found.most_common and not (found.pooled and level == OTHER)
         ),
+        fills_categories=True,
     )
     inputs = blank.inputs(training)
-    if not blank.numbers:
-        return replace(blank, starts=(0.0,) * inputs.shape[1])
-    low, high = np.nanmin(inputs, axis=0), np.nanmax(inputs, axis=0)
+    blank = replace(blank, starts=tuple(float(np.nanmedian(column)) for column in inputs.T))
+    if inputs.shape[1] < 2:
+        return blank
+    # The limits are saved with the model, so they stop short of the most extreme patients.
+    limits = [headcount.inner_range(training.numbers[name]) for name in blank.numbers]
+    limits += [(0.0, 1.0)] * len(blank.indicators)
+    low, high = np.transpose(limits)
     learner = IterativeImputer(initial_strategy="median", min_value=low, max_value=np.nextafter(high, np.inf))
     with warnings.catch_warnings():
         # Ten rounds define the method, whether or not the values have settled.
@@ -73,11 +118,9 @@ def learn_imputer(training: Predictors) -> Imputer:
         learner.fit(inputs)
     steps = []
     for target, others, regression in learner.imputation_sequence_:
-        if target < len(blank.numbers):
-            slopes = np.zeros(inputs.shape[1])
-            slopes[others] = regression.coef_
-            limits = float(low[target]), float(high[target])
-            steps.append(
-                ImputationStep(int(target), float(regression.intercept_), tuple(slopes.tolist()), *limits)
-            )
-    return replace(blank, starts=tuple(np.nanmedian(inputs, axis=0).tolist()), steps=tuple(steps))
+        slopes = np.zeros(inputs.shape[1])
+        slopes[others] = regression.coef_
+        steps.append(
+            ImputationStep(int(target), float(regression.intercept_), tuple(slopes.tolist()), *limits[target])
+        )
+    return replace(blank, steps=tuple(steps))

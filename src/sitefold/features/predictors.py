@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sitefold.arrays import Ints
 from sitefold.columns.labels import Categories
 from sitefold.columns.numbers import Numbers
-from sitefold.errors import InputError, choices, counted
+from sitefold.errors import InputError, choices
 from sitefold.features.formula import Formula
 from sitefold.features.formula_terms import Column, IsLevel, leaves
 from sitefold.study.rows import Predictors
@@ -36,11 +36,5 @@ def read_predictors(formula: Formula, read: Read, rows: Ints) -> Predictors:
 
 
 def _check_levels(name: str, column: Categories, named: str | None) -> None:
-    levels, rows = len(column.levels), len(column.codes)
-    if levels > max(rows // 2, 50):
-        raise InputError(
-            f"Predictor {name!r} has {counted(levels, 'category', 'categories')} in {counted(rows, 'row')}, "
-            "like an id or free text. Remove it from the formula, or merge its categories."
-        )
     if named is not None and named not in column.levels:
         raise InputError(f"Predictor {name!r} has no category {named!r}. {choices(named, column.levels)}")

@@ -13,6 +13,11 @@ class Preparation:
     encoding: Encoding
     imputer: Imputer | None = None
 
+    def imputes(self, category: str) -> bool:
+        """Whether its gaps are filled from the other predictors, and not with the most common level."""
+        imputer = self.imputer
+        return imputer is not None and imputer.fills_categories and category in dict(imputer.indicators)
+
     def imputed(self, predictors: Predictors) -> Predictors:
         return predictors if self.imputer is None else self.imputer.apply(predictors)
 

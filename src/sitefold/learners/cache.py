@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from sitefold.features.encoding import Encoder
+from sitefold.designs.headcount import Headcount
+from sitefold.features.encoder import Encoder
 from sitefold.features.formula import Formula
 from sitefold.models.fit import Fit
 from sitefold.models.sample import Sample
@@ -17,10 +18,11 @@ from sitefold.study.rows import Rows
 
 @dataclass(frozen=True, eq=False)
 class Specification:
-    """What a model may use: its terms, and the level whose clusters have effects."""
+    """What a model may use: its terms, the level whose clusters have effects, and the fewest patients in a category."""
 
     formula: Formula
     cluster: str | None = None
+    min_cell: int = 1
 
 
 @dataclass
@@ -32,9 +34,13 @@ class WholeFits:
     fits: dict[Fitter, Fit] = field(default_factory=dict)
 
     @cached_property
+    def headcount(self) -> Headcount:
+        return Headcount(self.specification.min_cell, self.rows.codes("patient"))
+
+    @cached_property
     def encoder(self) -> Encoder:
         formula = self.specification.formula
-        return Encoder(formula, self.rows.predictors.only(formula.columns))
+        return Encoder(formula, self.rows.predictors.only(formula.columns), self.headcount)
 
     @cached_property
     def sample(self) -> Sample:

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from sitefold.arrays import Bools, Floats, Ints
-from sitefold.features.encoding import Encoder
+from sitefold.features.encoder import Encoder
 from sitefold.features.imputation import Imputer, learn_imputer
 from sitefold.features.preparation import Preparation
 from sitefold.learners.cache import Cache, Specification
 from sitefold.learners.training import TrainingSet, learnt
 from sitefold.models.fit import Fit
 from sitefold.models.sample import Sample
+from sitefold.notes.design import DesignNote
+from sitefold.notes.note import Note
 from sitefold.outcomes.methods import Fitter
 from sitefold.study.rows import Encoded, Predictors
 
@@ -33,12 +35,26 @@ class ModelFrame:
     def imputer(self) -> Imputer | None:
         if self.training.rules.impute != "iterative":
             return None
-        return learn_imputer(self._own_columns.take(self.training.positions))
+        rows = self.training.positions
+        return learn_imputer(
+            self._own_columns.take(rows), self.cache[self.specification].headcount.take(rows)
+        )
 
     @learnt
     def preparation(self) -> Preparation:
         mask = self.training.mask
         return Preparation(self._encoder.whole if mask is None else self._encoder.learn(mask), self.imputer)
+
+    @learnt
+    def notes(self) -> list[Note]:
+        """What became of the rare categories, which they count and do not name."""
+        encoding, fewest = self.preparation.encoding, self.specification.min_cell
+        return [
+            DesignNote.RARE_CATEGORIES(
+                column=name, count=count, min_cell=fewest, taken=encoding.stand_in(name)
+            )
+            for name, count in self._encoder.rare_levels(encoding, self.training.mask).items()
+        ]
 
     def clusters(self, rows: Ints) -> Ints | None:
         return self.training.rows.codes(self.specification.cluster, rows)
@@ -100,7 +116,8 @@ class ModelFrame:
     def _encoder(self) -> Encoder:
         if self.imputer is None:
             return self.cache[self.specification].encoder
-        return Encoder(self.specification.formula, self.imputer.apply(self._own_columns))
+        headcount = self.cache[self.specification].headcount
+        return Encoder(self.specification.formula, self.imputer.apply(self._own_columns), headcount)
 
     @learnt
     def _changes(self) -> dict[int, Floats] | None:

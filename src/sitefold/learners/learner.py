@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -80,4 +80,5 @@ class Candidate:
     oversamples: str | None = None
 
     def train(self, frame: ModelFrame) -> Trained:
-        return self.learner.train(frame.under(self.specification))
+        trained = self.learner.train(frame.under(self.specification))
+        return replace(trained, notes=tuple(dict.fromkeys([*trained.notes, *trained.frame.notes])))

@@ -60,6 +60,10 @@ class DesignNote(Wording):
         "Only {units:,} {unit}s have events, so at least {empty:,} of the {folds:,} folds test none. At most "
         "{units:,} folds could each have one."
     )
+    RARE_CATEGORIES = (
+        "In {column!r}, {count:#value} that fewer than {min_cell:,} training patients have went unnamed, and "
+        "counted as {taken!r}. {--min_cell} sets that number."
+    )
     NO_EARLY_STOPPING = (
         "{estimator} runs all its iterations: its automatic early stopping would split rows at random, and "
         "cannot be given other folds where it stands."
@@ -95,5 +99,5 @@ class AuditNote(Wording):
         "extrapolating: {examples}."
     )
     UNSEEN_CATEGORIES = (
-        "Some test rows have a category that no training row has: {levels}. sitefold takes it as missing."
+        "Some test rows have a category that no training row has: {levels}. sitefold takes it as a rare one."
     )

@@ -11,11 +11,13 @@ import pandas as pd
 from sitefold.designs.audit.audit import Audit, audit
 from sitefold.designs.design import make_design
 from sitefold.designs.folds import Design
+from sitefold.designs.headcount import Headcount
 from sitefold.designs.rule import TARGETS, is_temporal
 from sitefold.errors import InputError, choices, option
 from sitefold.features.cluster_facts import add_cluster_facts
 from sitefold.features.formula import Formula
-from sitefold.features.formula_roles import outcome_text, study_formula
+from sitefold.features.formula_roles import outcome_text, study_formula, swept_in
+from sitefold.features.identifiers import check_identifiers
 from sitefold.features.predictors import read_predictors
 from sitefold.learners.cache import Cache, Specification
 from sitefold.learners.catalogue import make_candidates, named_models, wrapped
@@ -59,7 +61,7 @@ class Analysis:
 
     @cached_property
     def audit(self) -> Audit:
-        return audit(self.study, self.design, self.predictors.columns())
+        return audit(self.study, self.design, self.predictors.columns(), self.plan.min_cell)
 
 
 def draft_plan(study: Study, options: object) -> Plan:
@@ -99,11 +101,14 @@ def prepare(
         },
     )
 
+    headcount = Headcount(plan.min_cell, None if study.patient is None else study.patient.codes)
+
     def job_for(plan: Plan, design: Design, first_only: bool = False) -> tuple[Job, pd.DataFrame | None]:
         columns, terms, site_facts = read_predictors(formula, study.predictor, study.rows), formula, None
+        check_identifiers(formula, columns, headcount, swept_in(formula, predictors))
         if plan.add_size or plan.add_means:
-            terms, site_facts = add_cluster_facts(study, plan, design, formula, columns, level)
-        specification, dtypes = Specification(terms, level), _frame_dtypes(study, columns)
+            terms, site_facts = add_cluster_facts(study, plan, design, formula, columns, level, headcount)
+        specification, dtypes = Specification(terms, level, plan.min_cell), _frame_dtypes(study, columns)
         named = make_candidates(models, tune, study.outcome, specification, no_clusters, plan.seed, dtypes)
         candidates = wrapped(named, plan, study.outcome)[: 1 if first_only else None]
         copies = plan.oversample or plan.bootstrap is not None

@@ -17,7 +17,9 @@ from sitefold.designs.audit.imported import read_splits
 from sitefold.designs.audit.picture import Picture
 from sitefold.designs.audit.tally import Changes, Tally
 from sitefold.designs.folds import Design, Fold
+from sitefold.designs.headcount import Headcount
 from sitefold.notes.note import Note
+from sitefold.options.analysis import Level
 from sitefold.study.study import Study
 
 _MOST_SAMPLED = 100_000
@@ -89,7 +91,12 @@ def audit_splits(
     return audit(study, read_splits(study, splits), {name: study.predictor(name) for name in names})
 
 
-def audit(study: Study, folds: Design | Sequence[Fold], predictors: PredictorColumns) -> Audit:
+def audit(
+    study: Study,
+    folds: Design | Sequence[Fold],
+    predictors: PredictorColumns,
+    min_cell: int = Level().min_cell,
+) -> Audit:
     """Count from the folds themselves, in one pass that costs little more than making them."""
     target = folds.target if isinstance(folds, Design) else None
     by_time = folds.temporal if isinstance(folds, Design) else study.time is not None
@@ -101,7 +108,10 @@ def audit(study: Study, folds: Design | Sequence[Fold], predictors: PredictorCol
     sides = _Sides(study, study.outcome.events(), identical_classes(columns) if predictors else None)
     clock = _Clock(study, own_folds=isinstance(folds, Design)) if by_time else None
     picture = Picture(study, len(folds), by_time=by_time)
-    membership, ranges = Membership(predictors, patient, sample, study.n), Ranges(predictors, sample)
+    membership, ranges = (
+        Membership(predictors, patient, sample, study.n),
+        Ranges(predictors, sample, Headcount(min_cell, patient)),
+    )
     records, distances = [], []
     for index, fold in enumerate(folds):
         picture.add(index, fold)

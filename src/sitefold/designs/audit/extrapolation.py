@@ -12,6 +12,7 @@ from sitefold.arrays import Bools, Floats, Ints
 from sitefold.columns.labels import Categories
 from sitefold.columns.numbers import Numbers
 from sitefold.designs.audit.tally import Changes
+from sitefold.designs.headcount import Headcount
 from sitefold.errors import counted, listed
 
 PredictorColumns = Mapping[str, Numbers | Categories]
@@ -132,7 +133,8 @@ class Ranges:
     no test row can go beyond it. So most folds are cleared by one look at the witnesses.
     """
 
-    def __init__(self, predictors: PredictorColumns, sample: Ints) -> None:
+    def __init__(self, predictors: PredictorColumns, sample: Ints, headcount: Headcount) -> None:
+        self._headcount = headcount
         self._limits: list[tuple[str, Floats, float, Ints]] = []
         self._levels: list[tuple[str, Categories, Ints]] = []
         for name, predictor in predictors.items():
@@ -146,7 +148,7 @@ class Ranges:
         self._witnesses = np.concatenate([np.empty(0, np.intp), *witnesses])
         self._sample = sample
         self.unseen: dict[str, list[str]] = {}
-        """For each level that some training set lacked, the folds that test it."""
+        """For each level that some training set lacked, the folds that test it. Rare levels go unnamed."""
 
     def outside(self, fold: str, train: Bools, test: Ints) -> tuple[int, str]:
         """How many test rows are outside in some way, and in which ways."""
@@ -163,13 +165,23 @@ class Ranges:
         for name, predictor, witnesses in self._levels:
             if not train[witnesses].all():
                 unseen = _unseen(predictor, witnesses, train, test, self._sample)
-                for code, count in _counts(unseen):
-                    level = f"{name} = {predictor.levels[code]}"
+                for level, count in self._named(name, predictor, unseen, test).items():
                     counts[level] = count
                     self.unseen.setdefault(level, []).append(fold)
                 anywhere |= unseen >= 0
         ways = (f"{way} ({counted(count, 'row')})" for way, count in (+counts).most_common())
         return int(np.count_nonzero(anywhere)), listed(ways)
+
+    def _named(self, name: str, predictor: Categories, unseen: Ints, test: Ints) -> Counter[str]:
+        """The test rows of each unseen level, with the rare levels together."""
+        rows, named = np.bincount(unseen + 1, minlength=len(predictor.levels) + 1)[1:], Counter[str]()
+        if rows.any():
+            enough = self._headcount.take(test).enough(unseen, rows)
+            for code in np.flatnonzero(rows).tolist():
+                named[f"{name} = {predictor.levels[code] if enough[code] else 'a rare value'}"] += int(
+                    rows[code]
+                )
+        return named
 
 
 def _extreme_rows(values: Floats, sign: float, sample: Ints) -> Ints:
@@ -199,9 +211,3 @@ def _unseen(predictor: Categories, witnesses: Ints, train: Bools, test: Ints, sa
     if not seen[codes].all():
         seen[predictor.codes[train]] = True
     return np.where(seen[codes], -1, codes)
-
-
-def _counts(codes: Ints) -> list[tuple[int, int]]:
-    return list(
-        zip(*(part.tolist() for part in np.unique(codes[codes >= 0], return_counts=True)), strict=True)
-    )
