@@ -88,14 +88,18 @@ def read_new_rows(
         assert isinstance(column, Categories)
         predictors.categories[name], common = column, encoding.most_common[name]
         notes += column.notes
-        if column.missing.any():
+        if column.missing.any() and predictor.preparation.imputes(name):
+            notes.append(NewRowsNote.IMPUTED(column=name, rows=rows(column.missing)))
+        elif column.missing.any():
             notes.append(NewRowsNote.FILLED_IN(column=name, rows=rows(column.missing), value=repr(common)))
         if unseen := [code for code, level in enumerate(column.levels) if level not in levels]:
             names, where = (
                 listed(repr(column.levels[code]) for code in unseen),
                 rows(np.isin(column.codes, unseen)),
             )
-            surprises.append(NewRowsNote.NEW_CATEGORY(column=name, levels=names, rows=where, taken=common))
+            surprises.append(
+                NewRowsNote.NEW_CATEGORY(column=name, levels=names, rows=where, taken=encoding.stand_in(name))
+            )
 
     if outcomes:
         outcome = read_outcome(table, roles, like=outcome).outcome

@@ -57,7 +57,7 @@ class FitNote(Wording):
     )
     UNSEEN_CATEGORY = (
         "{column!r} is {level!r} in {rows:#test row} of fold {fold}{sites} and in none of its training rows; it "
-        "was taken as the most common category, {taken!r}."
+        "was taken as {taken!r}."
     )
     IN_FOLDS = "{model}, in {folds}: {note}"
     IN_FINAL_MODEL = "{model}, final model: {note}"

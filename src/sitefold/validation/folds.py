@@ -53,19 +53,27 @@ def run_fold(job: Job, index: int) -> FoldResult:
 
 
 def _unseen(frame: ModelFrame, fold: Fold) -> list[Note]:
+    """A category is named, and its sites are, only where enough patients have it."""
     rows, encoding = frame.training.rows, frame.preparation.encoding
+    headcount = frame.cache[frame.specification].headcount
     notes = [FitNote.NO_TRAINING_VALUE(column=name, fold=fold.name) for name in encoding.unobserved]
     for name, seen in encoding.levels.items():
         column = rows.predictors.categories[name]
-        for code, level in enumerate(column.levels if len(seen) < len(column.levels) else ()):
-            if level not in seen and len(test := fold.test[column.codes[fold.test] == code]):
-                sites, where = rows.codes("site", test), ""
-                if sites is not None:
+        if set(column.levels) <= set(seen):
+            continue
+        tested = column.codes[fold.test]
+        patients = headcount.take(fold.test).patients(tested, len(column.levels))
+        for code, level in enumerate(column.levels):
+            if level in seen or patients[code] < headcount.min_cell or fold.train[column.codes == code].any():
+                continue
+            test, where, taken = fold.test[tested == code], "", encoding.stand_in(name)
+            if (sites := rows.codes("site", test)) is not None:
+                by_site = headcount.take(test).patients(sites, len(rows.site_labels))
+                if by_site[sites].min() >= headcount.min_cell:
                     where = f" (site {listed(rows.site_labels[site] for site in np.unique(sites))})"
-                common = encoding.most_common[name]
-                notes.append(
-                    FitNote.UNSEEN_CATEGORY(
-                        column=name, level=level, rows=len(test), fold=fold.name, sites=where, taken=common
-                    )
+            notes.append(
+                FitNote.UNSEEN_CATEGORY(
+                    column=name, level=level, rows=len(test), fold=fold.name, sites=where, taken=taken
                 )
+            )
     return notes
