@@ -41,6 +41,10 @@ def _notes_from_1(sentences: list[str]) -> list[Content]:
     return [{"code": code, "values": {}, "text": text} for code, text in zip(codes, sentences, strict=True)]
 
 
+def _plan_from_1(plan: Content) -> Content:
+    return plan | {"as_format_1": True}
+
+
 def _model_from_1(model: Content) -> Content:
     if model.get("equation") and "obstacle" in (response := model["equation"]["response"]):
         response["inestimable"] = response.pop("obstacle") or None
@@ -50,6 +54,7 @@ def _model_from_1(model: Content) -> Content:
 def _results_from_1(results: Content) -> Content:
     """Format 1 kept the kind of each model in its name, and the flow of rows in the words of a table."""
     facts, plan, flow = results["facts"], results["plan"], results["tables"]["flow"]
+    results["plan"] = _plan_from_1(plan)
     steps = [step.partition(": ") for step in flow["step"]["values"]]
     facts["flow"] = [
         {"stage": _STAGES[stage], "reason": reason, "rows": rows}
@@ -72,5 +77,5 @@ def _results_from_1(results: Content) -> Content:
 
 
 _STEPS: list[dict[str, Callable[[Content], Content]]] = [
-    {"plan": dict, "model": _model_from_1, "results": _results_from_1},
+    {"plan": _plan_from_1, "model": _model_from_1, "results": _results_from_1},
 ]
