@@ -8,6 +8,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, cross_val_predict
 
+import sitefold as sf
 from sitefold.designs.audit import audit as audit_module
 from sitefold.designs.audit.audit import audit, audit_splits
 from sitefold.designs.rule import TARGETS
@@ -172,12 +173,14 @@ class TestExtrapolation:
         assert found.extrapolation.flagged.tolist() == [True, False, False, False]
         assert "0 (membership AUC 1.00, most of all x2)" in found.notes[-1]
 
-    def test_names_the_column_level_and_site(self, design_of):
-        found = audit_of(design_of({"site": list("AABBCC"), "ward": list("uvuvww")}), ["ward"])
+    @pytest.mark.parametrize(("rows", "level"), [(5, "w"), (4, "a rare value")])
+    def test_names_the_column_the_site_and_a_level_that_is_not_rare(self, design_of, rows, level):
+        columns = {"site": list("AABB" + "C" * rows), "ward": list("uvuv" + "w" * rows)}
+        found = audit_of(design_of(columns), ["ward"])
         assert found.extrapolation.set_index("fold").outside.to_dict() == {
             "A": "",
             "B": "",
-            "C": "ward = w (2 rows)",
+            "C": f"ward = {level} ({rows} rows)",
         }
 
     def test_constant_predictors_and_sites_of_one_row(self, design_of):
@@ -192,3 +195,17 @@ def test_the_picture_is_small_and_holds_no_patient_id(design_of):
     picture = audit_of(design, []).picture
     assert len(picture) == 40 * 60
     assert "MRN" not in picture.to_csv()
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_rows_with_every_predictor_missing_are_not_duplicates(copied):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"a": rng.normal(size=600), "b": rng.normal(size=600), "c": rng.choice(["p", "q"], 600)}
+    )
+    frame.loc[:199] = None
+    frame["y"] = (rng.random(600) < 0.1).astype(int)
+    frame = pd.concat([frame, frame[200 : 200 + 100 * copied]])
+    found = sf.split(sf.Study(frame, outcome="y"), "a + b + c").audit
+    assert found.copies_suspected == copied
+    assert 150 * copied <= found.folds["identical_rows"].sum() <= 200 * copied

@@ -57,6 +57,7 @@ STEPS = {
     "knots and scales": ("binary", "rcs(x, 4) + scale(z) * ward", {}),
     "iterative imputation": ("binary", PLAIN, {"impute": "iterative"}),
     "oversampling": ("binary", PLAIN, {"oversample": True}),
+    "rare levels": ("binary", PLAIN, {"min_cell": 60}),
     "site effects": ("binary", PLAIN, {"model": "random-intercept", "cluster": "site"}),
     "patient effects": ("binary", PLAIN, {"model": "random-intercept", "cluster": "patient"}),
     "gee and firth": ("binary", PLAIN, {"model": ["gee", "firth"]}),
@@ -191,6 +192,11 @@ def from_all_rows(self):
     return np.arange(N_ROWS)
 
 
+def ordered_with_the_test_rows(self):
+    ranks = np.argsort(np.argsort(self.rows.predictors.numbers["z"]))
+    return self.positions[np.argsort(np.random.default_rng(0).permutation(N_ROWS)[ranks[self.positions]])]
+
+
 def stratified_on_all_outcomes(self, positions, subset=SplitKeys.subset):
     return subset(SplitKeys(**vars(self) | {"strata_leak": False}), positions)
 
@@ -206,6 +212,7 @@ LEAKS = [
         property(lambda self: learn_imputer(self.training.rows.predictors)),
     ),
     ("oversampling", "new-site-future", TrainingSet, "fitted_positions", property(from_all_rows)),
+    ("synthetic rows", "new-site", TrainingSet, "shuffled_positions", property(ordered_with_the_test_rows)),
     ("pipeline", "random", TrainingSet, "fitted_positions", property(from_all_rows)),
     ("patient effects", "next-visit", TrainingSet, "fitted_positions", property(from_all_rows)),
     (

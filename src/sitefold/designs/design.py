@@ -8,6 +8,7 @@ from sitefold.arrays import Floats, Ints, spanning
 from sitefold.designs.folds import Design
 from sitefold.designs.keys import SplitKeys
 from sitefold.designs.maturity import Wait, label_wait
+from sitefold.designs.order import RowOrder
 from sitefold.designs.partitions import Partitions, numbered
 from sitefold.designs.rule import Rule, check_roles, holds_out_groups, holds_out_sites, is_temporal
 from sitefold.designs.timeline import Timeline
@@ -26,6 +27,7 @@ def make_design(
     seed: int = 0,
     *,
     strata: Ints | None = None,
+    order: RowOrder | None = None,
     times_used_elsewhere: bool = False,
 ) -> Design:
     """The folds that answer `target`, balanced on the outcome's strata unless others are given.
@@ -35,6 +37,7 @@ def make_design(
     outcome, fold_column = study.outcome, splitting.fold_column
     rows = SplitKeys(
         outcome.strata() if strata is None else strata,
+        order or RowOrder.of(study),
         site=None if study.site is None else study.site.codes,
         patient=None if study.patient is None else study.patient.codes,
         evidence=outcome.evidence(),

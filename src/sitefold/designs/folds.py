@@ -199,8 +199,9 @@ class Design:
         elif rule.target == "new-patient" and rows.patient is not None:
             groups, noun = rows.patient, "patient"
         else:
-            groups, noun = rows.original, "row"
-        n_groups = len(rows) if groups is None else count_codes(groups)
+            groups, noun = rows.order.ranks, "row"
+        assert groups is not None
+        n_groups = count_codes(groups)
         if n_groups < 2:
             cause = f"they hold only {counted(n_groups, noun)}"
             raise self._too_few_for_inner(cause) if is_inner else _too_few(noun)
@@ -210,8 +211,10 @@ class Design:
         if is_inner or rule.folds is None:
             n_folds = min(n_folds, n_groups)
         check_size(n_folds * n_periods, rule.repeats, len(rows))
-        if noun == "site" and groups is not None and n_folds == n_groups and rule.repeats == 1:
+        if noun == "site" and n_folds == n_groups and rule.repeats == 1:
             return Partitions.given(groups, rows.site_names or numbered(n_groups))
+        if n_groups == len(rows) and not rows.order.by_content:
+            groups = rows.order.ranks
         return Partitions.drawn(
             groups, rows.strata, noun, n_folds=n_folds, repeats=rule.repeats, seed=rule.seed
         )

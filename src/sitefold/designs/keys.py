@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sitefold.arrays import Floats, Ints, renumbered
+from sitefold.designs.order import RowOrder
 from sitefold.notes.design import Lack
 
 
@@ -14,10 +15,9 @@ class SplitKeys:
     """One entry a row in each array. Codes of sites and patients run from 0 without gaps."""
 
     strata: Ints
+    order: RowOrder
     site: Ints | None = None
     patient: Ints | None = None
-    original: Ints | None = None
-    """Shared by the copies of a row, in a resample."""
     time: Floats | None = None
     known: Floats | None = None
     """When the row's label may first be used."""
@@ -36,10 +36,15 @@ class SplitKeys:
         def recoded(codes: Ints | None) -> Ints | None:
             return None if codes is None else renumbered(codes[positions])
 
-        original = recoded(self.original)
-        if original is None and np.bincount(positions).max(initial=0) > 1:
-            original = renumbered(positions)
         time, known = (None if each is None else each[positions] for each in (self.time, self.known))
         evidence = {lack: needed[positions] for lack, needed in self.evidence.items()}
         strata = np.zeros_like(positions) if self.strata_leak else self.strata[positions]
-        return SplitKeys(strata, recoded(self.site), recoded(self.patient), original, time, known, evidence)
+        return SplitKeys(
+            strata,
+            self.order.subset(positions),
+            recoded(self.site),
+            recoded(self.patient),
+            time,
+            known,
+            evidence,
+        )

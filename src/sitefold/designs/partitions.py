@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -29,17 +30,15 @@ class Partitions:
 
     @classmethod
     def drawn(
-        cls, groups: Ints | None, strata: Ints, noun: str, *, n_folds: int, repeats: int, seed: int
+        cls, groups: Ints, strata: Ints, noun: str, *, n_folds: int, repeats: int, seed: int
     ) -> "Partitions":
-        """Stratified folds of whole groups (None: of rows), no two repeats alike."""
-        n_groups = len(strata) if groups is None else count_codes(groups)
+        """Stratified folds of whole groups, no two repeats alike."""
+        n_groups = count_codes(groups)
         if n_folds > n_groups:
             raise InputError(
                 f"{n_folds:,} folds cannot be made from {counted(n_groups, noun)}. "
                 f"Give {option('folds')} at most {n_groups:,}."
             )
-        if n_groups == len(strata):
-            groups = None
         rng = np.random.default_rng(seed)
         even = _even_deals(groups, strata, n_folds, rng)
         loose = _loose_deals(n_groups, n_folds, rng)
@@ -56,7 +55,7 @@ class Partitions:
                     f"most {repeat:,}, or put several {noun}s in each fold with {option('folds')}."
                 )
             narrow = fold.astype(np.min_scalar_type(n_folds))
-            folds.append(narrow if groups is None else narrow[groups])
+            folds.append(narrow[groups])
         return cls(numbered(n_folds), tuple(folds), uneven)
 
 
@@ -64,10 +63,15 @@ def numbered(count: int) -> tuple[str, ...]:
     return tuple(map(str, range(1, count + 1)))
 
 
-def _even_deals(groups: Ints | None, strata: Ints, n_folds: int, rng: np.random.Generator) -> Iterator[Ints]:
-    weights = None if groups is None else group_weights(groups, strata)
+def _even_deals(groups: Ints, strata: Ints, n_folds: int, rng: np.random.Generator) -> Iterator[Ints]:
+    if count_codes(groups) == len(groups):
+        of_groups = np.empty_like(strata)
+        of_groups[groups] = strata
+        deal = partial(deal_rows, of_groups)
+    else:
+        deal = partial(deal_groups, group_weights(groups, strata))
     while True:
-        yield deal_rows(strata, n_folds, rng) if weights is None else deal_groups(weights, n_folds, rng)
+        yield deal(n_folds, rng)
 
 
 def _loose_deals(n_groups: int, n_folds: int, rng: np.random.Generator) -> Iterator[Ints]:

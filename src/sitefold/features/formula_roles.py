@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from sitefold.designs.order import ROW_NUMBERS
 from sitefold.errors import InputError
 from sitefold.features.formula import Formula, parse_formula, split_formula
 from sitefold.features.formula_terms import quoted
@@ -10,9 +11,6 @@ from sitefold.files.table import name_key
 from sitefold.options.data import column_name
 from sitefold.outcomes.reading import outcome_columns
 from sitefold.study.study import Study
-
-# What R and pandas leave of a saved index. In a file sorted by outcome, it would give the outcome away.
-_ROW_NUMBERS = re.compile(r"column 1|Unnamed: 0|__index_level_\d+__")
 
 
 def outcome_text(study: Study) -> str:
@@ -47,7 +45,8 @@ def study_formula(study: Study, predictors: str | Sequence[str], fold_column: st
     times = [roles.time, roles.label_time and roles.label_time.removeprefix("+"), *roles.available.values()]
     others = [roles.site, roles.patient, fold_column, *times]
     used = {*outcomes, *(table.find(name) for name in others if name and name in table)}
-    spare = [name for name in table.columns if name not in used and not _ROW_NUMBERS.fullmatch(name)]
+    # In a file sorted by outcome, its row numbers would give the outcome away.
+    spare = [name for name in table.columns if name not in used and not ROW_NUMBERS.fullmatch(name)]
     formula = parse_formula(right, table, spare)
     if times[1] and times[1] in table and times[1] != roles.time and table.find(times[1]) in formula.columns:
         raise InputError(

@@ -83,7 +83,9 @@ class Imputer:
         )
 
 
-def learn_imputer(training: Predictors, headcount: Headcount = NO_MINIMUM) -> Imputer:
+def learn_imputer(
+    training: Predictors, headcount: Headcount = NO_MINIMUM, categories: bool = True
+) -> Imputer:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.experimental import enable_iterative_imputer  # noqa: F401
     from sklearn.impute import IterativeImputer
@@ -91,7 +93,7 @@ def learn_imputer(training: Predictors, headcount: Headcount = NO_MINIMUM) -> Im
     levels = {
         name: CountedColumn(column, headcount).levels()
         for name, column in training.categories.items()
-        if name not in training.numbers
+        if not (categories and name in training.numbers)
     }
     blank = Imputer(
         tuple(name for name, values in training.numbers.items() if not np.isnan(values).all()),
@@ -99,9 +101,10 @@ def learn_imputer(training: Predictors, headcount: Headcount = NO_MINIMUM) -> Im
             (name, level)
             for name, found in levels.items()
             for level in found.kept
-            if level != found.most_common and not (found.pooled and level == OTHER)
+            if level != (found.most_common if categories else found.kept[0])
+            and not (found.pooled and level == OTHER)
         ),
-        fills_categories=True,
+        fills_categories=categories,
     )
     inputs = blank.inputs(training)
     blank = replace(blank, starts=tuple(float(np.nanmedian(column)) for column in inputs.T))
@@ -118,6 +121,8 @@ def learn_imputer(training: Predictors, headcount: Headcount = NO_MINIMUM) -> Im
         learner.fit(inputs)
     steps = []
     for target, others, regression in learner.imputation_sequence_:
+        if target >= len(blank.numbers) and not categories:
+            continue
         slopes = np.zeros(inputs.shape[1])
         slopes[others] = regression.coef_
         steps.append(

@@ -35,9 +35,9 @@ class ModelFrame:
     def imputer(self) -> Imputer | None:
         if self.training.rules.impute != "iterative":
             return None
-        rows = self.training.positions
+        rows, headcount = self.training.positions, self.cache[self.specification].headcount
         return learn_imputer(
-            self._own_columns.take(rows), self.cache[self.specification].headcount.take(rows)
+            self._own_columns.take(rows), headcount.take(rows), self.training.rules.imputes_categories
         )
 
     @learnt

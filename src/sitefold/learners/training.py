@@ -34,6 +34,7 @@ class Rules:
     seed: int
     impute: str = "simple"
     copies_rows: bool = False  # by oversampling or the bootstrap
+    imputes_categories: bool = True
 
     @property
     def splits(self) -> Design:
@@ -76,9 +77,20 @@ class TrainingSet:
         if not self.oversample:
             return self.positions
         y = self.outcome.y[self.positions]
-        rarer = self.positions[y == (y.mean() < 0.5)]
+        rarer = self._in_order(self.positions[y == (y.mean() < 0.5)])
         copies = len(y) - 2 * len(rarer) if len(rarer) else 0
         return np.concatenate([self.positions, np.random.default_rng(self.rules.seed).choice(rarer, copies)])
+
+    @learnt
+    def shuffled_positions(self) -> Ints:
+        """`fitted_positions` for a learner that minds their order: a random one, which the file's does not affect."""
+        if not self.rules.splits.rows.order.by_content:
+            return self.fitted_positions
+        return np.random.default_rng(self.rules.seed).permutation(self._in_order(self.fitted_positions))
+
+    def _in_order(self, positions: Ints) -> Ints:
+        ranks = self.rules.splits.rows.order.ranks[self.rows.origin[positions]]
+        return positions[np.argsort(ranks, kind="stable")]
 
     def inner(self) -> Iterator[tuple[Self, Ints]]:
         """The training rows split again by the outer rule: each inner training set and its test rows."""

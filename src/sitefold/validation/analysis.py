@@ -12,6 +12,7 @@ from sitefold.designs.audit.audit import Audit, audit
 from sitefold.designs.design import make_design
 from sitefold.designs.folds import Design
 from sitefold.designs.headcount import Headcount
+from sitefold.designs.order import RowOrder
 from sitefold.designs.rule import TARGETS, is_temporal
 from sitefold.errors import InputError, choices, option
 from sitefold.features.cluster_facts import add_cluster_facts
@@ -78,6 +79,7 @@ def draft_plan(study: Study, options: object) -> Plan:
             f"{choices(primary, outcome.metrics)}"
         )
     data = None if path is None else str(path.absolute())
+    chosen["as_format_1"] = isinstance(options, Plan) and options.as_format_1
     return Plan(data=data, data_sha256=study.table.sha256(), study=study.roles, versions=versions(), **chosen)
 
 
@@ -88,7 +90,8 @@ def prepare(
     study = study.for_one_run()
     formula = study_formula(study, predictors, plan.fold_column)
     study.check_available(formula.columns)
-    design = _design(study, plan, formula)
+    order = RowOrder.as_given(study.n) if plan.as_format_1 else RowOrder.of(study)
+    design = _design(study, plan, formula, order)
     level, no_clusters = cluster_role(study, plan, design)
     models = named_models(model)
     plan = replace(
@@ -112,7 +115,7 @@ def prepare(
         named = make_candidates(models, tune, study.outcome, specification, no_clusters, plan.seed, dtypes)
         candidates = wrapped(named, plan, study.outcome)[: 1 if first_only else None]
         copies = plan.oversample or plan.bootstrap is not None
-        rules = Rules(design, str(plan.primary), plan.seed, plan.impute, copies)
+        rules = Rules(design, str(plan.primary), plan.seed, plan.impute, copies, not plan.as_format_1)
         design.notes += dict.fromkeys(note for each in candidates for note in each.learner.check(rules))
         names = [each.name if each.method == "estimator" else each.method for each in named]
         plan = replace(plan, model=names, tune=written_grids(tune))
@@ -122,7 +125,8 @@ def prepare(
     # Building the matrix can refuse the input, which must happen before the plan is put on record.
     _ = job.cache[job.candidates[0].specification].encoder.matrix
     others = [
-        job_for(other, _design(study, other, formula), first_only=True)[0] for other in _other_plans(plan)
+        job_for(other, _design(study, other, formula, order), first_only=True)[0]
+        for other in _other_plans(plan)
     ]
     return Analysis(study, job, site_facts, others)
 
@@ -138,9 +142,9 @@ def _other_plans(plan: Plan) -> list[Plan]:
     ]
 
 
-def _design(study: Study, plan: Plan, formula: Formula) -> Design:
+def _design(study: Study, plan: Plan, formula: Formula, order: RowOrder) -> Design:
     elsewhere = bool(_TEMPORAL.intersection(plan.compare_target))
-    design = make_design(study, plan, plan.target, plan.seed, times_used_elsewhere=elsewhere)
+    design = make_design(study, plan, plan.target, plan.seed, order=order, times_used_elsewhere=elsewhere)
     site = study.roles.site
     if site and design.holds_out_sites and study.table.find(site) in formula.columns:
         raise InputError(

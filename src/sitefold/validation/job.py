@@ -44,10 +44,16 @@ class Job:
             TrainingSet(cache.rows, self.rules, mask, cut), self.candidates[0].specification, cache
         )
 
+    @property
+    def people(self) -> Ints:
+        """Each row's patient, or else its rank: codes to draw from that the file's order does not affect."""
+        patient = self.rows.codes("patient")
+        return self.rules.splits.rows.order.ranks if patient is None else patient
+
     @cached_property
     def arrivals(self) -> Ints:
         """A random order of the patients, for each row."""
-        people = self.rows.clusters.get("patient", self.rows.origin)
+        people = self.people
         return np.random.default_rng(self.rules.seed).permutation(int(people.max()) + 1)[people]
 
     def needs_processes(self, trainings: int) -> bool:

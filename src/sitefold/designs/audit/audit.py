@@ -8,21 +8,24 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sitefold.arrays import Bools, Ints
+from sitefold.arrays import Bools, Floats, Ints, among
 from sitefold.columns.numbers import Numbers
-from sitefold.designs.audit.copies import beyond_chance, identical_classes
+from sitefold.designs.audit.copies import beyond_chance, identical_classes, row_hashes
 from sitefold.designs.audit.extrapolation import MOST_SAMPLED_CELLS, Membership, PredictorColumns, Ranges
 from sitefold.designs.audit.findings import audit_notes, is_extrapolation, unseen_notes
 from sitefold.designs.audit.imported import read_splits
 from sitefold.designs.audit.picture import Picture
+from sitefold.designs.audit.sampling import Lottery
 from sitefold.designs.audit.tally import Changes, Tally
 from sitefold.designs.folds import Design, Fold
 from sitefold.designs.headcount import Headcount
+from sitefold.designs.order import RowOrder
 from sitefold.notes.note import Note
 from sitefold.options.analysis import Level
 from sitefold.study.study import Study
 
 _MOST_SAMPLED = 100_000
+_MOST_SCORED = 1000
 _EXTRAPOLATION = ["fold", "n_test", "membership_auc", "most_different", "n_outside", "outside", "flagged"]
 
 
@@ -101,13 +104,17 @@ def audit(
     target = folds.target if isinstance(folds, Design) else None
     by_time = folds.temporal if isinstance(folds, Design) else study.time is not None
     patient = None if study.patient is None else study.patient.codes
-    sample = np.random.default_rng(0).choice(study.n, min(study.n, _MOST_SAMPLED), replace=False)
+    order = folds.rows.order if isinstance(folds, Design) else RowOrder.of(study)
     columns = [each.values if isinstance(each, Numbers) else each.codes for each in predictors.values()]
     columns += study.outcome.arrays().values()
+    hashes, blank = row_hashes(columns), _blank_rows(predictors)
+    classes = identical_classes(hashes, blank) if predictors else None
+    lottery = Lottery(hashes, () if classes is None else _placing(study, folds, order))
+    sample = lottery.draw(_MOST_SAMPLED)
 
-    sides = _Sides(study, study.outcome.events(), identical_classes(columns) if predictors else None)
+    sides = _Sides(study, study.outcome.events(), classes)
     clock = _Clock(study, own_folds=isinstance(folds, Design)) if by_time else None
-    picture = Picture(study, len(folds), by_time=by_time)
+    picture = Picture(study, order, len(folds), by_time=by_time)
     membership, ranges = (
         Membership(predictors, patient, sample, study.n),
         Ranges(predictors, sample, Headcount(min_cell, patient)),
@@ -118,7 +125,7 @@ def audit(
         record = sides.count(fold, has_predictors=bool(predictors)) | (clock.count(fold) if clock else {})
         records.append(record | _left_out(fold))
         if predictors:
-            apart = membership.separation(fold.train, fold.test)
+            apart = membership.separation(fold.train, lottery.draw(_MOST_SCORED, fold.test))
             n_outside, outside = ranges.outside(fold.name, fold.train, fold.test)
             n_train, n_test = record["n_train"], record["n_test"]
             flagged = is_extrapolation(apart, n_outside, n_train, n_test, len(predictors))
@@ -129,12 +136,32 @@ def audit(
     table, extrapolation = pd.DataFrame(records), pd.DataFrame(distances, columns=_EXTRAPOLATION)
     # Under next-visit, a patient's rows are meant to be on both sides.
     crossing = target != "next-visit" and any(record.get("identical_rows") for record in records)
-    sample = sample[: MOST_SAMPLED_CELLS // len(columns)]
+    sample = sample[~among(sample, blank, study.n)][: MOST_SAMPLED_CELLS // len(columns)]
     copies = crossing and beyond_chance(
         [column[sample] for column in columns], None if patient is None else patient[sample]
     )
     notes = audit_notes(table, extrapolation, target, copies) + unseen_notes(ranges.unseen)
     return Audit(table, extrapolation, picture.table(), notes, copies)
+
+
+def _blank_rows(predictors: PredictorColumns) -> Ints:
+    """The rows in which every predictor is missing. That they agree is no sign of copying."""
+    rows = None
+    for each in predictors.values():
+        if rows is None:
+            rows = np.flatnonzero(each.missing)
+        else:
+            rows = rows[np.isnan(each.values[rows]) if isinstance(each, Numbers) else each.codes[rows] < 0]
+    return np.empty(0, np.intp) if rows is None else rows
+
+
+def _placing(study: Study, folds: Design | Sequence[Fold], order: RowOrder) -> list[Floats | Ints]:
+    """What decides a row's side in each fold, and its patient."""
+    if not isinstance(folds, Design):
+        return [order.ranks]
+    parts = () if folds.partitions is None else folds.partitions.folds
+    keys = folds.rows.patient, folds.rows.time, folds.rows.known
+    return [*(part.astype(np.intp) for part in parts), *(key for key in keys if key is not None)]
 
 
 class _Sides:

@@ -13,13 +13,22 @@ _BLOCK = 1 << 15
 _MULTIPLIERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
-def identical_classes(columns: Sequence[Floats | Ints]) -> Ints | None:
-    """A code that identical rows share; None if all rows differ."""
+def row_hashes(columns: Sequence[Floats | Ints], first: int = 0) -> Hashes:
+    """`first` numbers the columns, so that hashes of other columns can be added to these."""
     hashes = np.zeros(len(columns[0]), np.uint64)
     for start in range(0, len(hashes), _BLOCK):
-        for position, column in enumerate(columns):
-            hashes[start : start + _BLOCK] += _hashed(column[start : start + _BLOCK], position)
-    return np.asarray(pd.factorize(hashes)[0], np.intp) if _equal_pairs(hashes) else None
+        for position, column in enumerate(columns, first):
+            hashes[start : start + _BLOCK] += hashed(column[start : start + _BLOCK], position)
+    return hashes
+
+
+def identical_classes(hashes: Hashes, blank: Ints) -> Ints | None:
+    """A code that identical rows share; None if all rows differ. Each of the `blank` rows has its own."""
+    if not _equal_pairs(hashes):
+        return None
+    classes, distinct = pd.factorize(hashes)
+    classes[blank] = len(distinct) + np.arange(len(blank))
+    return np.asarray(classes, np.intp)
 
 
 def beyond_chance(columns: Sequence[Floats | Ints], patient: Ints | None) -> bool:
@@ -29,10 +38,10 @@ def beyond_chance(columns: Sequence[Floats | Ints], patient: Ints | None) -> boo
     others. Without copies the two are about independent, however the others are correlated, so three
     cells of that table predict the fourth. Copies are suspected only if no column explains the count.
     """
-    parts = [_hashed(column, position) for position, column in enumerate(columns)]
+    parts = [hashed(column, position) for position, column in enumerate(columns)]
     if patient is not None:
         # A patient's own visits may well be alike, and are audited as such.
-        kept = np.unique(np.sum(parts, axis=0) + _hashed(patient, len(parts)), return_index=True)[1]
+        kept = np.unique(np.sum(parts, axis=0) + hashed(patient, len(parts)), return_index=True)[1]
         parts = [part[kept] for part in parts]
     whole = np.sum(parts, axis=0)
     pairs, identical = len(whole) * (len(whole) - 1) // 2, _equal_pairs(whole)
@@ -48,7 +57,7 @@ def beyond_chance(columns: Sequence[Floats | Ints], patient: Ints | None) -> boo
     return True
 
 
-def _hashed(values: Floats | Ints, position: int) -> Hashes:
+def hashed(values: Floats | Ints, position: int) -> Hashes:
     """SplitMix64 of each value and its column. Sums of these hash rows, and a column can be taken out."""
     plain = values + 0.0  # -0.0 becomes 0.0
     plain[np.isnan(plain)] = np.nan  # NaN has many bit patterns

@@ -18,7 +18,6 @@ from sitefold.errors import counted, listed
 PredictorColumns = Mapping[str, Numbers | Categories]
 
 MOST_SAMPLED_CELLS = 4_000_000
-_MOST_SCORED = 1000
 _MOST_LEVELS = 40
 _RIDGE = 0.01
 _WITNESSES = 64
@@ -70,7 +69,6 @@ class Membership:
         if n_train < 2 or not width or not len(test):
             return Separation(np.nan, "")
 
-        test = test[:: -(-len(test) // _MOST_SCORED)]
         rows = (
             self._matrix[test]
             if self._is_whole

@@ -8,6 +8,7 @@ import pandas as pd
 from sitefold.arrays import Floats, Ints, count_codes
 from sitefold.designs.audit.tally import Changes, Tally
 from sitefold.designs.folds import Fold
+from sitefold.designs.order import RowOrder
 from sitefold.study.study import Study
 
 _MOST_FOLDS = 40
@@ -16,7 +17,7 @@ _COLUMNS = ["fold", "axis", "position", "label", "n_train", "n_test", "n_left_ou
 
 
 class Picture:
-    def __init__(self, study: Study, n_folds: int, *, by_time: bool) -> None:
+    def __init__(self, study: Study, order: RowOrder, n_folds: int, *, by_time: bool) -> None:
         if by_time and study.time is not None:
             self._axis = "time"
             bins, times = _time_bins(study.time)
@@ -24,7 +25,7 @@ class Picture:
         else:
             groups = study.site or study.patient
             self._axis = "site" if study.site else "patient" if study.patient else "row"
-            bins, starts, ends = _group_bins(np.arange(study.n) if groups is None else groups.codes)
+            bins, starts, ends = _group_bins(order.ranks if groups is None else groups.codes)
             # Patients and rows go by their rank, as their ids must not reach the report.
             name = study.site.levels.__getitem__ if study.site else lambda code: f"{code + 1:,}"
             self._labels = [
@@ -62,7 +63,7 @@ def _time_bins(time: Floats) -> tuple[Ints, Floats]:
     starts = np.unique(time[~np.isnan(time)])
     if len(starts) > 2 * _MOST_BINS:
         # A stray date a century early should not squeeze all the others into one bin.
-        low, high = np.nanquantile(time[:: len(time) // 100_000 + 1], [0.002, 1])
+        low, high = np.nanquantile(time, [0.002, 1])
         edges = np.linspace(low, high, _MOST_BINS, endpoint=False)
         starts = np.append(starts[0], np.unique(np.floor(edges) if high - low > _MOST_BINS else edges)[1:])
     return np.searchsorted(np.append(starts, np.inf), time, side="right") - 1, starts

@@ -119,7 +119,7 @@ class EstimatorLearner(Learner):
 
     def _fit(self, frame: ModelFrame, variants: Sequence[Any]) -> Iterator[FittedEstimator]:
         training = frame.training
-        rows, outcome = training.fitted_positions, training.outcome
+        rows, outcome = training.shuffled_positions, training.outcome
         inputs_for, cluster, target = (
             _builder(frame, rows),
             frame.clusters(rows),
