@@ -58,7 +58,7 @@ def _corrected(metric: Metric, scores: Floats, units: int, level: float) -> tupl
 
 def _unit(job: Job) -> tuple[str, Ints]:
     level = "site" if job.rules.design.holds_out_sites else "patient"
-    return (level, job.rows.clusters[level]) if level in job.rows.clusters else ("row", job.rows.origin)
+    return (level, job.rows.clusters[level]) if level in job.rows.clusters else ("row", job.people)
 
 
 def _scores(job: Job, draw: int) -> Floats:
@@ -71,7 +71,7 @@ def _scores(job: Job, draw: int) -> Floats:
         rows = original.take(positions)
         if level is not None and not sites_stay:
             copies = fresh * len(original.cluster_sizes[level]) + rows.clusters[level]
-            rows = replace(rows, clusters={**rows.clusters, level: pd.factorize(copies)[0]})
+            rows = replace(rows, clusters={**rows.clusters, level: pd.factorize(copies, sort=True)[0]})
         cache = Cache(rows, inference=False)
     frame, known = job.frame(cache=cache), None
     if sites_stay:
