@@ -22,7 +22,7 @@ import sitefold as sf
 from sitefold.designs.folds import Design
 from sitefold.designs.keys import SplitKeys
 from sitefold.designs.rule import is_temporal
-from sitefold.features.encoding import Encoder
+from sitefold.features.encoder import Encoder
 from sitefold.features.imputation import learn_imputer
 from sitefold.learners.frame import ModelFrame
 from sitefold.learners.scikit.nesting import ENCODER_TAKES_FOLDS
@@ -58,6 +58,7 @@ STEPS = {
     "knots and scales": ("binary", "rcs(x, 4) + scale(z) * ward", {}),
     "iterative imputation": ("binary", PLAIN, {"impute": "iterative"}),
     "oversampling": ("binary", PLAIN, {"oversample": True}),
+    "rare levels": ("binary", PLAIN, {"min_cell": 60}),
     "site effects": ("binary", PLAIN, {"model": "random-intercept", "cluster": "site"}),
     "patient effects": ("binary", PLAIN, {"model": "random-intercept", "cluster": "patient"}),
     "gee and firth": ("binary", PLAIN, {"model": ["gee", "firth"]}),
@@ -192,6 +193,11 @@ def from_all_rows(self):
     return np.arange(N_ROWS)
 
 
+def ordered_with_the_test_rows(self):
+    ranks = np.argsort(np.argsort(self.rows.predictors.numbers["z"]))
+    return self.positions[np.argsort(np.random.default_rng(0).permutation(N_ROWS)[ranks[self.positions]])]
+
+
 def stratified_on_all_outcomes(self, positions, subset=SplitKeys.subset):
     return subset(SplitKeys(**vars(self) | {"strata_leak": False}), positions)
 
@@ -207,6 +213,7 @@ LEAKS = [
         property(lambda self: learn_imputer(self.training.rows.predictors)),
     ),
     ("oversampling", "new-site-future", TrainingSet, "fitted_positions", property(from_all_rows)),
+    ("synthetic rows", "new-site", TrainingSet, "shuffled_positions", property(ordered_with_the_test_rows)),
     ("pipeline", "random", TrainingSet, "fitted_positions", property(from_all_rows)),
     ("patient effects", "next-visit", TrainingSet, "fitted_positions", property(from_all_rows)),
     (

@@ -17,6 +17,9 @@ class EncodingRecord(Record):
     most_common: dict[str, str]
     constants: dict[str, Vector]
     unobserved: tuple[str, ...] = ()
+    margins_as_r: bool = False
+    pooled: tuple[str, ...] = ()
+    few_values: dict[str, Vector] = Field(default_factory=dict)
 
 
 class ImputationStepRecord(Record):
@@ -32,6 +35,7 @@ class ImputerRecord(Record):
     indicators: tuple[tuple[str, str], ...]
     starts: Vector = ()
     steps: tuple[ImputationStepRecord, ...] = ()
+    fills_categories: bool = False
 
 
 class LogisticRecord(Record):

@@ -11,11 +11,14 @@ import pandas as pd
 from sitefold.designs.audit.audit import Audit, audit
 from sitefold.designs.design import make_design
 from sitefold.designs.folds import Design
+from sitefold.designs.headcount import Headcount
+from sitefold.designs.order import RowOrder
 from sitefold.designs.rule import TARGETS, is_temporal
 from sitefold.errors import InputError, choices, option
 from sitefold.features.cluster_facts import add_cluster_facts
 from sitefold.features.formula import Formula
-from sitefold.features.formula_roles import outcome_text, study_formula
+from sitefold.features.formula_roles import outcome_text, study_formula, swept_in
+from sitefold.features.identifiers import check_identifiers
 from sitefold.features.predictors import read_predictors
 from sitefold.learners.cache import Cache, Specification
 from sitefold.learners.catalogue import make_candidates, named_models, wrapped
@@ -59,7 +62,7 @@ class Analysis:
 
     @cached_property
     def audit(self) -> Audit:
-        return audit(self.study, self.design, self.predictors.columns())
+        return audit(self.study, self.design, self.predictors.columns(), self.plan.min_cell)
 
 
 def draft_plan(study: Study, options: object) -> Plan:
@@ -76,6 +79,7 @@ def draft_plan(study: Study, options: object) -> Plan:
             f"{choices(primary, outcome.metrics)}"
         )
     data = None if path is None else str(path.absolute())
+    chosen["as_format_1"] = isinstance(options, Plan) and options.as_format_1
     return Plan(data=data, data_sha256=study.table.sha256(), study=study.roles, versions=versions(), **chosen)
 
 
@@ -86,7 +90,8 @@ def prepare(
     study = study.for_one_run()
     formula = study_formula(study, predictors, plan.fold_column)
     study.check_available(formula.columns)
-    design = _design(study, plan, formula)
+    order = RowOrder.as_given(study.n) if plan.as_format_1 else RowOrder.of(study)
+    design = _design(study, plan, formula, order)
     level, no_clusters = cluster_role(study, plan, design)
     models = named_models(model)
     plan = replace(
@@ -99,15 +104,18 @@ def prepare(
         },
     )
 
+    headcount = Headcount(plan.min_cell, None if study.patient is None else study.patient.codes)
+
     def job_for(plan: Plan, design: Design, first_only: bool = False) -> tuple[Job, pd.DataFrame | None]:
         columns, terms, site_facts = read_predictors(formula, study.predictor, study.rows), formula, None
+        check_identifiers(formula, columns, headcount, swept_in(formula, predictors))
         if plan.add_size or plan.add_means:
-            terms, site_facts = add_cluster_facts(study, plan, design, formula, columns, level)
-        specification, dtypes = Specification(terms, level), _frame_dtypes(study, columns)
+            terms, site_facts = add_cluster_facts(study, plan, design, formula, columns, level, headcount)
+        specification, dtypes = Specification(terms, level, plan.min_cell), _frame_dtypes(study, columns)
         named = make_candidates(models, tune, study.outcome, specification, no_clusters, plan.seed, dtypes)
         candidates = wrapped(named, plan, study.outcome)[: 1 if first_only else None]
         copies = plan.oversample or plan.bootstrap is not None
-        rules = Rules(design, str(plan.primary), plan.seed, plan.impute, copies)
+        rules = Rules(design, str(plan.primary), plan.seed, plan.impute, copies, not plan.as_format_1)
         design.notes += dict.fromkeys(note for each in candidates for note in each.learner.check(rules))
         names = [each.name if each.method == "estimator" else each.method for each in named]
         plan = replace(plan, model=names, tune=written_grids(tune))
@@ -117,7 +125,8 @@ def prepare(
     # Building the matrix can refuse the input, which must happen before the plan is put on record.
     _ = job.cache[job.candidates[0].specification].encoder.matrix
     others = [
-        job_for(other, _design(study, other, formula), first_only=True)[0] for other in _other_plans(plan)
+        job_for(other, _design(study, other, formula, order), first_only=True)[0]
+        for other in _other_plans(plan)
     ]
     return Analysis(study, job, site_facts, others)
 
@@ -133,9 +142,9 @@ def _other_plans(plan: Plan) -> list[Plan]:
     ]
 
 
-def _design(study: Study, plan: Plan, formula: Formula) -> Design:
+def _design(study: Study, plan: Plan, formula: Formula, order: RowOrder) -> Design:
     elsewhere = bool(_TEMPORAL.intersection(plan.compare_target))
-    design = make_design(study, plan, plan.target, plan.seed, times_used_elsewhere=elsewhere)
+    design = make_design(study, plan, plan.target, plan.seed, order=order, times_used_elsewhere=elsewhere)
     site = study.roles.site
     if site and design.holds_out_sites and study.table.find(site) in formula.columns:
         raise InputError(
