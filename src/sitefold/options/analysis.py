@@ -15,6 +15,7 @@ class Seed:
 @dataclass(kw_only=True)
 class Level:
     level: One[float] = Option("P", "The level of the intervals.", 0.95, gt=0, lt=1)
+    min_cell: One[int] = Option("N", "The fewest patients behind anything in a shareable file.", 5, ge=1)
 
 
 @dataclass(kw_only=True)
