@@ -1,13 +1,13 @@
 """Reading the outcome: its kind, and which of its values is the event."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from sitefold.arrays import Bools
 from sitefold.columns.cells import rows_phrase
 from sitefold.columns.labels import Categories, read_labels
 from sitefold.columns.numbers import FALSE, TRUE, Numbers, Text, as_number, read_numbers, try_numbers
@@ -21,11 +21,18 @@ from sitefold.options.data import Roles
 from sitefold.outcomes.binary import Binary
 from sitefold.outcomes.continuous import Continuous
 from sitefold.outcomes.outcome import Outcome
+from sitefold.outcomes.statuses import (
+    censoring_levels,
+    check_blank_statuses,
+    check_follow_up,
+    may_mark_censoring,
+)
 from sitefold.outcomes.time_to_event import TimeToEvent
 
 _COMPETING = ("censor", "composite")
 _FEW_VALUES = 5
 _MOST_STATUSES = 30
+_UNDECIDED = re.compile(r"pending|awaiting.*|tbd|not yet known|lost to follow.?up|ltfu|未確定")
 
 
 class OutcomeColumn(NamedTuple):
@@ -47,55 +54,26 @@ def outcome_columns(outcome: str | tuple[str, str], table: Table | None = None) 
     return found[1] or found[2], found[3] or found[4]
 
 
-def read_outcome(table: Table, roles: Roles, like: Outcome | None = None) -> OutcomeColumn:
+def read_outcome(
+    table: Table, roles: Roles, like: Outcome | None = None, known: Mapping[str, bool] | None = None
+) -> OutcomeColumn:
     """Read an outcome, of the kind that its content shows.
 
-    Where it must be `like` a saved model's, as for a site's first few patients, the event need not occur.
+    Where it must be `like` a saved model's, as for a site's first few patients, the event need not occur. `known`
+    are the values that the model's training rows had, and whether each is an event; no other is then allowed.
     """
-    outcome, event, competing = roles.outcome, roles.event, roles.competing
-    *time, name = outcome_columns(outcome, table)
-    for column in (*time, name):
-        if column not in table and re.search(r"[(=<>*/]", column):
-            raise InputError(
-                f"There is no column {column!r} in {table.name}, and an outcome cannot be an expression. Add "
-                f"it to the data as a column, or name the value that is the event with {option('event')}."
-            )
-    if competing not in (None, *_COMPETING):
-        raise InputError(f"{option('competing')} must be 'censor' or 'composite', not {competing!r}.")
-    if competing and not time:
-        raise InputError(f"{option('competing')} is for a time-to-event outcome, Surv(time, status).")
+    *time, name = outcome_columns(roles.outcome, table)
+    _check_options(table, roles, time, name)
     if roles.continuous or isinstance(like, Continuous):
-        if time or event is not None:
-            raise InputError(f"{option('continuous')} does not go with an event or a time to an event.")
         numbers = read_numbers(table, name)
         return OutcomeColumn(Continuous(numbers.values), notes=numbers.notes)
-
-    found = try_numbers(table, name)
-    binary = isinstance(found, Numbers) and bool((np.isin(found.values, (0, 1)) | found.missing).all())
-    if isinstance(found, Numbers) and binary and (event is None or event.lower() in TRUE | {"1"}):
-        status = OutcomeColumn(Binary(found.values), "1", found.notes)
-    elif like is None and event is None and not time and _is_measurement(found, table, name):
-        assert isinstance(found, Numbers)
-        return OutcomeColumn(Continuous(found.values), notes=found.notes)
+    if known:
+        status = _known_status(table, name, known)
     else:
-        labels = read_labels(
-            table, name, levels=[event] if like is not None and event else [], role="outcome"
-        )
-        if time and len(labels.levels) > _MOST_STATUSES:
-            raise InputError(
-                f"{table.where(name)} has {len(labels.levels):,} values, too many for a status. The order is "
-                "Surv(time, status)."
-            )
-        if time and competing is None and len(labels.levels) > 2:
-            raise InputError(
-                f"{table.where(name)} has the values {listed(map(repr, labels.levels))}, so there may be a "
-                f"competing event. Say how to treat it with {option('competing')}: 'composite' counts any "
-                f"event; 'censor' counts the one that {option('event')} names and takes the others as "
-                "censoring, which gives the risk if they could not happen."
-            )
-        event = _event_level(labels, table, name, event, binary, competing, must_occur=like is None)
-        status = _status(labels, table, name, event, competing)
+        status = _read_status(table, roles, name, timed=bool(time), saved=like is not None)
     if not time:
+        if like is not None:
+            check_blank_statuses(table, name, status.outcome.y)
         return status
 
     follow_up = read_numbers(table, time[0])
@@ -104,10 +82,107 @@ def read_outcome(table: Table, roles: Roles, like: Outcome | None = None) -> Out
             f"{table.where(time[0])} has a negative follow-up time in {rows_phrase(negative)}, such as "
             f"{follow_up.values[negative][0]:g}. Correct it, or declare it missing with {option('na')}."
         )
+    check_blank_statuses(table, name, status.outcome.y, ~follow_up.missing)
+    check_follow_up(table, time[0], status.outcome.y, follow_up.values)
     blank = like if isinstance(like, TimeToEvent) else TimeToEvent.blank()
     y = np.where(follow_up.missing, np.nan, status.outcome.y)
     followed = replace(blank, y=y, follow_up=follow_up.values)
-    return OutcomeColumn(followed, status.event_label, status.notes + follow_up.notes)
+    return status._replace(outcome=followed, notes=status.notes + follow_up.notes)
+
+
+def _check_options(table: Table, roles: Roles, time: list[str], name: str) -> None:
+    for column in (*time, name):
+        if column not in table and re.search(r"[(=<>*/]", column):
+            raise InputError(
+                f"There is no column {column!r} in {table.name}, and an outcome cannot be an expression. Add "
+                f"it to the data as a column, or name the value that is the event with {option('event')}."
+            )
+    if roles.competing not in (None, *_COMPETING):
+        raise InputError(f"{option('competing')} must be 'censor' or 'composite', not {roles.competing!r}.")
+    if roles.competing and not time:
+        raise InputError(f"{option('competing')} is for a time-to-event outcome, Surv(time, status).")
+    if roles.continuous and (time or roles.event is not None):
+        raise InputError(f"{option('continuous')} does not go with an event or a time to an event.")
+    if time and table.find(time[0]) == table.find(name):
+        raise InputError(f"{name!r} cannot be both the time and the status. Write Surv(time, status).")
+
+
+def _known_status(table: Table, name: str, known: Mapping[str, bool]) -> OutcomeColumn:
+    if (
+        set(known) == {"0", "1"}
+        and isinstance(found := try_numbers(table, name), Numbers)
+        and _is_binary(found)
+    ):
+        return OutcomeColumn(Binary(found.values if known["1"] else 1 - found.values), notes=found.notes)
+    labels = read_labels(table, name, levels=list(known), role="outcome")
+    meant = match_labels(labels.levels, list(known))
+    if strange := [code for code, value in enumerate(meant) if value is None]:
+        raise InputError(
+            f"{table.where(name)} has {listed(repr(labels.levels[code]) for code in strange)} in "
+            f"{rows_phrase(np.isin(labels.codes, strange))}, which the model does not know from its training. It "
+            f"knows {listed(map(repr, known), most=_MOST_STATUSES)}. Recode those rows, or declare an outcome that is "
+            f"not yet known with {option('na')}, as in --na {f'{name}={labels.levels[strange[0]]}'!r}."
+        )
+    is_event = np.array([*(known[str(value)] for value in meant), np.nan])
+    return OutcomeColumn(Binary(is_event[labels.codes]), notes=labels.notes)
+
+
+def _read_status(table: Table, roles: Roles, name: str, *, timed: bool, saved: bool) -> OutcomeColumn:
+    """A binary outcome or a status; or a measurement, if that is what the column turns out to be."""
+    event, competing, found = roles.event, roles.competing, try_numbers(table, name)
+    binary = isinstance(found, Numbers) and _is_binary(found)
+    if binary and timed and event is None and not saved and may_mark_censoring(table, name):
+        raise InputError(
+            f"{table.where(name)} may be 1 for a censored row, as CDISC's CNSR is, and not for an event. Say "
+            f"which value is the event with {option('event')}: 0 or 1."
+        )
+    if isinstance(found, Numbers) and binary and (event is None or event.lower() in TRUE | {"1"}):
+        return OutcomeColumn(Binary(found.values), "1", found.notes)
+    if not saved and event is None and not timed and _is_measurement(found, table, name):
+        assert isinstance(found, Numbers)
+        return OutcomeColumn(Continuous(found.values), notes=found.notes)
+
+    labels = read_labels(table, name, levels=[event] if saved and event else [], role="outcome")
+    if timed and len(labels.levels) > _MOST_STATUSES:
+        raise InputError(
+            f"{table.where(name)} has {len(labels.levels):,} values, too many for a status. The order is "
+            "Surv(time, status)."
+        )
+    if timed and competing is None and len(labels.levels) > 2:
+        raise InputError(
+            f"{table.where(name)} has the values {listed(map(repr, labels.levels))}, so there may be a "
+            f"competing event. Say how to treat it with {option('competing')}: 'composite' counts any "
+            f"event; 'censor' counts the one that {option('event')} names and takes the others as "
+            "censoring, which gives the risk if they could not happen."
+        )
+    if saved and competing == "composite":
+        event = None
+    event = _event_level(labels, table, name, event, binary, competing, must_occur=not saved)
+    if not timed:
+        _check_decided(labels, table, name, event, saved)
+    return _status(labels, table, name, event, competing)
+
+
+def _is_binary(found: Numbers) -> bool:
+    return bool((np.isin(found.values, (0, 1)) | found.missing).all())
+
+
+def _check_decided(labels: Categories, table: Table, name: str, event: str | None, saved: bool) -> None:
+    """Refuse values that would count as no event without being known to mean that."""
+    others = [level for level in labels.levels if level != event]
+    if len(others) < 2:
+        return
+    if undecided := [level for level in others if _UNDECIDED.fullmatch(level.lower())]:
+        raise InputError(
+            f"{table.where(name)} has {listed(map(repr, undecided))}, which would count as no event. Declare it "
+            f"missing with {option('na')}, as in --na {f'{name}={undecided[0]}'!r}, or recode it."
+        )
+    if saved:
+        raise InputError(
+            f"{table.where(name)} has {listed(map(repr, others))} beside the event {event!r}, and this model's "
+            "file does not say which of them its training saw. Give all rows without the event one value, "
+            "or fit the model again."
+        )
 
 
 def _is_measurement(found: Numbers | Text, table: Table, name: str) -> bool:
@@ -177,8 +252,15 @@ def _status(
     is_event = np.array([level == event for level in labels.levels], dtype=bool)
     others = listed(repr(level) for level in labels.levels if level != event)
     notes = labels.notes
-    if competing == "composite":
-        is_event = ~_censoring_levels(labels, table, name)
+    if competing == "composite" and event is not None:
+        if len(labels.levels) > 2 or censoring_levels(labels, table, name)[is_event].any():
+            raise InputError(
+                f"{option('event')} makes {event!r} the only event, but {option('competing')} composite counts "
+                "every value but censoring. Leave out the event for a composite outcome, or give --competing "
+                f"censor to take {others} as censoring."
+            )
+    elif competing == "composite":
+        is_event = ~censoring_levels(labels, table, name)
         event = " or ".join(np.array(labels.levels)[is_event])
         notes += (StudyNote.COMPOSITE_EVENT(column=name, events=event),)
     elif competing and len(labels.levels) > 2:
@@ -186,18 +268,6 @@ def _status(
     elif len(labels.levels) > 1:
         notes += (StudyNote.EVENT(column=name, event=str(event), others=others),)
     return OutcomeColumn(Binary(np.append(is_event, np.nan)[labels.codes]), event, notes)
-
-
-def _censoring_levels(labels: Categories, table: Table, name: str) -> Bools:
-    zero = table.value_labels.get(table.find(name), {}).get(0, "0")
-    words = (level.lower() for level in labels.levels)
-    censored = np.array([word in ("0", zero.lower(), "alive") or word.startswith("censor") for word in words])
-    if not censored.any():
-        raise InputError(
-            f"{table.where(name)} has the values {listed(map(repr, labels.levels))}, and a composite outcome "
-            "needs to know which is censoring. Code censoring as 0 or 'censored'."
-        )
-    return censored
 
 
 def constant_outcome(table: Table, name: str, value: str) -> InputError:
