@@ -14,6 +14,7 @@ from sitefold.features.imputation import ImputationStep, Imputer
 from sitefold.features.preparation import Preparation
 from sitefold.learners.equation import Equation, SiteEffect
 from sitefold.learners.predictor import Change, Predictor, UpdateMethod
+from sitefold.models.new_site import SitePrior
 from sitefold.models.response import LinearResponse, LogisticResponse
 from sitefold.models.survival.response import HazardResponse
 from sitefold.notes.note import Note
@@ -96,6 +97,8 @@ def read_saved(path: Path, trusted: Sequence[str]) -> dict[str, Any]:
     else:
         equation = dict(record.equation)
         equation["response"] = _RESPONSES[record.equation.response.family](**dict(record.equation.response))
+        if (prior := record.equation.site_prior) is not None:
+            equation["site_prior"] = SitePrior(**dict(prior))
         posterior = np.array(record.site_posteriors) if record.site_posteriors else None
         predictor = Equation(preparation, outcome, **equation, posterior=posterior)
     adaptations = (
@@ -139,7 +142,7 @@ def _checked(content: dict[str, Any]) -> tuple[ModelRecord, Roles, Preparation]:
 def _change(record: AdaptationRecord, predictor: Predictor, outcome: Outcome) -> Change:
     if record.method == "site-effect":
         assert isinstance(predictor, Equation)
-        return SiteEffect(predictor.effects, record.posterior)
+        return SiteEffect(predictor.new_site_effects, record.posterior)
     if record.hazard_ratio is not None:
         return HazardRatio(record.hazard_ratio)
     return Line(outcome.family, record.intercept, record.slope)

@@ -55,11 +55,17 @@ class HazardRecord(Record):
     family: Literal["hazard"]
 
 
+class SitePriorRecord(Record):
+    sds: Vector
+    weights: Vector
+
+
 class EquationRecord(Record):
     intercept: float
     coefficients: Vector
     response: Annotated[LogisticRecord | LinearRecord | HazardRecord, Field(discriminator="family")]
     rule: Literal["marginal", "zero", "zeger"] = "marginal"
+    site_prior: SitePriorRecord | None = None
 
 
 class AdaptationRecord(Record):

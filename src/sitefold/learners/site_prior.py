@@ -1,0 +1,26 @@
+"""What a regression's training sites say of the next site's effect."""
+
+import numpy as np
+
+from sitefold.learners.equation import Equation
+from sitefold.learners.frame import ModelFrame
+from sitefold.models.new_site import SitePrior, learn_site_prior, working_response
+
+_ROWS_COMPARED = 20_000
+
+
+def site_prior(frame: ModelFrame, equation: Equation) -> SitePrior | None:
+    """None unless the equation's clusters are sites, and it can predict."""
+    training, rows = frame.training, frame.training.fitted_positions
+    outcome = training.outcome.take(rows)
+    if frame.specification.cluster != "site" or outcome.is_constant:
+        return None
+    if getattr(equation.response, "inestimable", None):
+        return None
+    _, first, site = np.unique(training.rows.clusters["site"][rows], return_index=True, return_inverse=True)
+    working = working_response(equation.response)
+    eta = equation.intercept + frame.product(np.array(equation.coefficients), rows)
+    some, at_sites = slice(None, None, len(rows) // _ROWS_COMPARED + 1), frame.matrix(rows[first])
+    constant = (frame.matrix(rows[some]) == at_sites[site[some]]).all(axis=0)
+    terms = np.column_stack([np.ones(len(first)), at_sites[:, constant]])
+    return learn_site_prior(working, outcome.posterior(working, eta, site, len(first)), terms)
