@@ -36,6 +36,10 @@ class Trained:
         """For any rows. `cluster` has the training set's codes, and -1 for a cluster that is not in it."""
         return self.predictor.predict(predictors, cluster)
 
+    def updatable(self) -> Predictor:
+        """The predictor, with all that adapting it to a new site takes."""
+        return self.predictor
+
     def at_sites(self) -> tuple[Predictor, tuple[str, ...]]:
         """The predictor to save, and the sites that its codes stand for. A saved model knows no patients."""
         by_site = self.predictor.uses_clusters and self.frame.specification.cluster == "site"

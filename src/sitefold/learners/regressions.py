@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from sitefold.learners.equation import Equation
 from sitefold.learners.frame import ModelFrame
 from sitefold.learners.learner import Learner, Trained
 from sitefold.learners.predictor import Predictor
+from sitefold.learners.site_prior import site_prior
 from sitefold.learners.training import Rules
 from sitefold.learners.tuning import choose
 from sitefold.models.fit import Fit
@@ -28,9 +29,10 @@ from sitefold.study.rows import Predictors
 class TrainedRegression(Trained):
     predictor: Equation
     fit: Fit
+    integrates_effects: bool = False
 
     @classmethod
-    def of(cls, frame: ModelFrame, fit: Fit, rule: EffectRule = "marginal", **settings: str) -> Trained:
+    def of(cls, frame: ModelFrame, fit: Fit, rule: EffectRule = "marginal", **settings: str) -> Self:
         notes, outcome = list(fit.notes), frame.training.outcome
         for columns, note in (
             (fit.separating, FitNote.SEPARATING_COLUMNS),
@@ -50,6 +52,10 @@ class TrainedRegression(Trained):
         return self._knowing(wanted).predict(
             predictors, places_among(cluster, wanted, len(self._cluster_sizes))
         )
+
+    def updatable(self) -> Equation:
+        prior = site_prior(self.frame, self.predictor) if self.integrates_effects else None
+        return replace(self.predictor, site_prior=prior)
 
     def at_sites(self) -> tuple[Predictor, tuple[str, ...]]:
         if not (labels := super().at_sites()[1]):
@@ -96,7 +102,8 @@ class Regression(Learner):
     method: Unpenalised
 
     def train(self, frame: ModelFrame) -> Trained:
-        return TrainedRegression.of(frame, frame.fit(self.method.fitter), self.method.rule)
+        trained = TrainedRegression.of(frame, frame.fit(self.method.fitter), self.method.rule)
+        return replace(trained, integrates_effects=self.method.integrates_effects)
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def run_fold(job: Job, index: int) -> FoldResult:
     predicted = {name: each.predict(fold.test) for name, each in trained.items()}
     first, local = job.candidates[0].name, None
     if job.plan.local_patients:
-        local = update_locally(job, trained[first].predictor, predicted[first], fold.test)
+        local = update_locally(job, trained[first].updatable(), predicted[first], fold.test)
     return FoldResult(
         fold.name,
         fold.repeat,
