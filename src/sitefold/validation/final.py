@@ -1,5 +1,6 @@
 """Fitting the final model, by the same procedure as in the folds."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ def fit_final(job: Job, index: int) -> FinalFit:
     candidate, plan, usable = job.candidates[index], job.plan, job.rules.design.final_rows()
     cache = job.cache if usable.all() else Cache(job.rows.take(np.flatnonzero(usable)))
     trained = candidate.train(job.frame(cache=cache))
-    predictor, sites = trained.at_sites()
+    predictor, sites = replace(trained, predictor=trained.updatable()).at_sites()
     numbers = cache.rows.predictors.only(trained.frame.specification.formula.columns).numbers
     model = Model(
         name=candidate.name,
