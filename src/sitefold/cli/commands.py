@@ -120,7 +120,7 @@ def split(data: Data, formula: FormulaText, **given: Any) -> None:
 
 
 @app.command()
-@with_options(OutcomeAndIds, ScoreOptions, Reading)
+@with_options(OutcomeAndIds, Timing, ScoreOptions, Reading, without=("available",))
 def score(
     data: Data,
     prediction: Annotated[list[str], typer.Option(metavar="COL", help="The predictions. Repeat to compare.")],

@@ -112,3 +112,6 @@ class PredictOptions(NewRowsOptions):
 @dataclass(kw_only=True)
 class UpdateOptions(NewRowsOptions):
     method: One[str | None] = Option("HOW", "site-effect, intercept or slope.")
+    min_cell: One[int | None] = Option(
+        "N", "The fewest patients of a site whose update is saved.  [default: the model's]", ge=1
+    )
