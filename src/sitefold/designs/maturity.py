@@ -9,6 +9,7 @@ from sitefold.columns.durations import Duration
 from sitefold.errors import InputError, option
 from sitefold.notes.design import DesignNote
 from sitefold.notes.note import Note
+from sitefold.outcomes.outcome import Outcome
 
 _NEARLY_ALL = 0.95
 _SMALLEST_CLEAR_DISTANCE = 0.05
@@ -70,6 +71,28 @@ def label_wait(
         known = np.fmax(label_time, np.maximum(horizon.after(time), time + hold_back))
     last_label = float(np.nanmax(label_time)) if hold_back else np.inf
     return Wait(horizon, True, hold_back, last_label), known, notes
+
+
+def extract_wait(
+    outcome: Outcome,
+    time: Floats | None,
+    label_time: Floats | None,
+    horizon: Duration | None,
+    *,
+    dated: bool,
+    least: float = 0.0,
+) -> tuple[Wait, list[Note]]:
+    """The same rule for rows that are used all at once, where only `too_recent` matters.
+
+    `least` is a delay that is known from other rows to be needed.
+    """
+    if time is None or label_time is None or outcome.censored_at_cuts or np.isnan(time).all():
+        return Wait(horizon), []
+    wait, _, notes = label_wait(outcome.strata(), time, label_time, horizon, dated=dated)
+    if least > wait.hold_back:
+        last = float(np.fmax.reduce(label_time, initial=np.nanmax(time)))
+        wait = Wait(horizon, True, least, last)
+    return wait, notes
 
 
 def _notes_on_delays(delay: Floats, horizon: Duration | None) -> list[Note]:

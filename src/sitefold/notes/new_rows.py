@@ -9,9 +9,18 @@ from sitefold.notes.note import Wording
 class NewRowsNote(Wording):
     FILLED_IN = "{column!r} is missing in {rows}, and taken as {value}."
     IMPUTED = "{column!r} is missing in {rows}, and estimated from the other predictors."
-    OUT_OF_RANGE = "{column!r} is outside the training range, {low:g} to {high:g}, in {rows}."
+    OUT_OF_RANGE = "{column!r} is outside the training range, about {low:g} to {high:g}, in {rows}."
     NEW_CATEGORY = "{column!r} is {levels}, which training never saw, in {rows}, and taken as {taken!r}."
     NOTHING_TO_LEARN = "Left out for lack of an outcome: {rows}."
+    TOO_RECENT = "Left out as too recent for slow outcomes to be in: {rows:#row}."
+    TAKEN_AS_COMPLETE = "Without {columns}, every row is taken to be old enough for any outcome to be known."
+    NOT_YET_KNOWN = "Left out where its outcome was not known by the time of the prediction: {rows:#row}."
+    TOO_FEW_TO_SAVE = (
+        "What was learnt of {sites:#site} with fewer than {least:#patient} is not saved, as it would give "
+        "their outcomes away. {--min_cell} sets that number."
+    )
     NO_SITE_COLUMN = "There is no column {column!r}, so each row is taken to be from an unknown site."
     SITE_RELEARNT = "What the model knew of site {sites} is replaced by what these rows show."
     IN_UPDATE = "Update: {note}"
+    IN_UPDATE_ROWS = "Update, not saved: {note}"
+    IN_HISTORY = "History: {note}"
