@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from made_up import clinics
 from scipy.special import expit, logit
+from scipy.stats import norm
 
 import sitefold as sf
 
@@ -44,7 +45,7 @@ def test_a_known_site_is_conditional_and_any_other_marginal(model):
     found = model.predict(rows)
     assert found["kind"].tolist() == ["conditional", "conditional", "marginal", "marginal"]
     without = model.predict(rows.drop(columns="site"))
-    assert without["prediction"].tolist() == [found["prediction"][2]] * 4
+    assert without["prediction"].tolist() == [found["prediction"].iloc[2]] * 4
     assert any("no column 'site'" in note for note in without.attrs["notes"])
 
 
@@ -83,7 +84,8 @@ def test_the_site_effect_after_an_update_is_its_posterior(model, tmp_path):
     )
     effect = np.linspace(-12, 12, 4001)
     risks = expit(eta.to_numpy()[:, None] + effect)
-    weights = np.exp(-0.5 * (effect / model.equation.response.sigma) ** 2) * (1 - risks).prod(axis=0)
+    prior = model.equation.site_prior
+    weights = (norm.pdf(effect[:, None], scale=prior.sds) @ prior.weights) * (1 - risks).prod(axis=0)
     np.testing.assert_allclose(found["prediction"], risks @ weights / weights.sum(), atol=1e-6)
     assert set(found["kind"]) == {"conditional"}
 

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from sitefold.arrays import Ints
+from sitefold.arrays import Floats, Ints
 from sitefold.columns.cells import rows_phrase
 from sitefold.columns.labels import read_labels
 from sitefold.columns.times import read_times
@@ -14,28 +14,59 @@ from sitefold.deploy.new_rows import NewRows
 from sitefold.errors import InputError, option
 from sitefold.files.table import Table
 from sitefold.learners.equation import Equation
+from sitefold.notes.new_rows import NewRowsNote
+from sitefold.notes.note import Note
 from sitefold.options.data import Roles
 
 
 def knowing_patients(
     equation: Equation, roles: Roles, history: NewRows, table: Table
-) -> tuple[Equation, Ints]:
-    """The equation with the effects of the patients in `history`, and the place among them of each row of `table`."""
+) -> tuple[Equation, Ints, list[Note]]:
+    """The equation with the effects that `history` shows, each row's place among them, and what was left out."""
     before, now = (_patient_keys(each, roles) for each in (history.table, table))
     rows = np.flatnonzero(~history.outcome.missing & before.notna().to_numpy())
     codes, patients = pd.factorize(before.iloc[rows])
-    places = pd.Index(patients).get_indexer(pd.Index(now))
+    places, count = pd.Index(patients).get_indexer(pd.Index(now)), len(patients)
+    notes = [*history.counts, *history.surprises]
     if (time := roles.time) and time in table and time in history.table:
-        latest = np.full(len(patients) + 1, np.nan)
-        np.fmax.at(latest, codes, read_times(history.table, time).values[rows])
-        if (leaking := latest[places] >= read_times(table, time).values).any():
+        times = read_times(table, time).values
+
+        def latest(values: Floats) -> Floats:
+            by_patient = np.full(count + 1, np.nan)
+            np.fmax.at(by_patient, codes, values[rows])
+            return np.asarray(by_patient[places])
+
+        if (leaking := latest(read_times(history.table, time).values) >= times).any():
             raise InputError(
                 f"For {rows_phrase(leaking)} of {table.name}, {option('history')} has an outcome of that "
                 f"patient that is not earlier, by {time!r}. Keep only earlier rows in the history."
             )
+        if history.known is not None and (early := np.flatnonzero(latest(history.known) > times)).size:
+            # Each such row gets an effect of its own, from the outcomes that were known by its time.
+            pairs = pd.DataFrame({"patient": places[early], "now": early}).merge(
+                pd.DataFrame({"patient": codes, "before": rows})
+            )
+            late = history.known[pairs["before"]] > times[pairs["now"]]
+            notes.append(NewRowsNote.NOT_YET_KNOWN(rows=pairs["before"][late].nunique()))
+            own, served = pd.factorize(pairs["now"][~late])
+            places[early] = -1
+            places[served] = count + np.arange(len(served))
+            rows, codes = np.append(rows, pairs["before"][~late]), np.append(codes, count + own)
+            count += len(served)
     eta = equation.linear_predictor(history.predictors)[rows]
-    posterior = history.outcome.take(rows).posterior(equation.response, eta, codes, len(patients))
-    return replace(equation, posterior=posterior), places
+    posterior = history.outcome.take(rows).posterior(equation.response, eta, codes, count)
+    return (
+        replace(equation, posterior=posterior),
+        places,
+        [NewRowsNote.IN_HISTORY(note=str(each)) for each in notes],
+    )
+
+
+def patient_codes(table: Table, roles: Roles) -> Ints:
+    """Each row stands for a patient of its own, unless the file has the model's column of patients."""
+    if roles.patient is None or roles.patient not in table:
+        return np.arange(len(table))
+    return read_labels(table, roles.patient, role="patient").codes
 
 
 def _patient_keys(table: Table, roles: Roles) -> "pd.Series[str]":

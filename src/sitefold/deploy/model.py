@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 
 from sitefold.arrays import Ints
+from sitefold.columns.cells import rows_phrase
 from sitefold.columns.labels import Categories, read_labels
-from sitefold.deploy.history import knowing_patients
-from sitefold.deploy.new_rows import NewRows, read_new_rows
+from sitefold.deploy.disclosure import patients_in
+from sitefold.deploy.history import knowing_patients, patient_codes
+from sitefold.deploy.new_rows import read_new_rows
 from sitefold.deploy.saved import Adaptation, SavedModel, read_saved
 from sitefold.errors import InputError, counted, listed, option
 from sitefold.features.encoding import Encoding
@@ -21,7 +23,6 @@ from sitefold.files.table import Table
 from sitefold.files.write import csv_writer, write_file
 from sitefold.learners.equation import Equation
 from sitefold.notes.new_rows import NewRowsNote
-from sitefold.options.data import Reading
 from sitefold.options.jobs import PredictOptions, UpdateOptions
 from sitefold.options.option import keywords
 
@@ -83,7 +84,8 @@ class Model(SavedModel):
         Returns
         -------
         DataFrame
-            `row`, `prediction` and `kind`. What was filled in or is out of range is listed in `.attrs["notes"]`.
+            `row` (counted from 1), `prediction` and `kind`, under a frame's own index. What was filled in or is out
+            of range is listed in `.attrs["notes"]`.
 
         References
         ----------
@@ -97,17 +99,17 @@ class Model(SavedModel):
         >>> model.predict({"age": [40, 40], "clinic": ["picu", "elsewhere"]})["kind"].tolist()
         ['conditional', 'marginal']
         """
-        new, predictor = self._read(data, options), self.predictor
-        labels = [*self.sites, *(each.site for each in self.adaptations if each.site is not None)]
-        sites = self._sites(new.table, options.site, labels) if labels else None
-        cluster = None if sites is None else _places(sites, self.sites)
+        new, predictor, labels = read_new_rows(data, options, self), self.predictor, self.named_sites
+        sites = self._sites(new.table, options.site) if labels else None
+        cluster, notes = None if sites is None else _places(sites, self.sites), list(new.notes)
         if options.history is not None:
             if self.cluster != "patient" or self.equation is None or not self.equation.uses_clusters:
                 raise InputError(
                     f"{option('history')} is for a model with an effect for each patient; this has none."
                 )
-            history = self._read(options.history, options, outcomes=True)
-            predictor, cluster = knowing_patients(self.equation, self.study, history, new.table)
+            history = read_new_rows(options.history, options, self, outcomes=True)
+            predictor, cluster, on_history = knowing_patients(self.equation, self.study, history, new.table)
+            notes += on_history
         predicted = predictor.predict(new.predictors, cluster)
 
         if self.adaptations:
@@ -117,7 +119,11 @@ class Model(SavedModel):
                 if (here := rows.get(each.site)) is not None:
                     predicted.values[here], predicted.kinds[here], _ = each.change.apply(unadapted.take(here))
 
-        notes = list(new.notes)
+        if (undefined := ~np.isfinite(predicted.values)).any():
+            raise InputError(
+                f"The prediction is infinite or undefined in {rows_phrase(undefined)}. Check those rows for extreme "
+                "values; if they have none, the model's file is damaged."
+            )
         if labels and sites is None:
             notes.append(NewRowsNote.NO_SITE_COLUMN(column=str(self.study.site)))
         for note in new.surprises:
@@ -125,6 +131,8 @@ class Model(SavedModel):
         frame = pd.DataFrame(
             {"row": new.predictors.rows, "prediction": predicted.values, "kind": predicted.kind_names()}
         )
+        if (index := _own_index(data)) is not None:
+            frame.index = index
         frame.attrs["notes"] = notes + new.surprises
         if options.out is not None:
             write_file(options.out, csv_writer(frame), inputs=self._inputs(data, options.history))
@@ -134,11 +142,12 @@ class Model(SavedModel):
     def update(self, data: Any, options: UpdateOptions) -> "Model":
         """A copy that is adapted to each site in `data`, from all of that site's outcomes so far.
 
-        "site-effect" takes the posterior of the site's effect, and is the default where the model has site
-        effects. "intercept", the default otherwise, fits a in link(E[y]) = a + link(prediction), and "slope" fits
+        "site-effect" takes the posterior of the site's effect, averaged over the uncertainty of sigma and of the
+        intercept. It is the default where the model has site effects.
+        "intercept", the default otherwise, fits a in link(E[y]) = a + link(prediction), and "slope" fits
         a and b in a + b link(prediction). Weak priors keep both finite with few rows. No coefficient changes, so
         the predictors are assumed to act as they did in training. Without a site column, the copy is adapted for
-        every row that it predicts.
+        every row that it predicts. Rows too recent for slow outcomes to be in are left out, as in `validate`.
 
         Parameters
         ----------
@@ -170,11 +179,13 @@ class Model(SavedModel):
             raise InputError(
                 f"{option('method')} is {options.method!r}; this model can be updated by {listed(possible)}."
             )
-        new = self._read(data, options, outcomes=True)
-        has_outcome = ~new.outcome.missing
-        sites = self._sites(
-            new.table, options.site, [*self.sites, *(each.site or "" for each in self.adaptations)]
-        )
+        new = read_new_rows(data, options, self, outcomes=True)
+        if not (has_outcome := ~new.outcome.missing).any():
+            raise InputError(
+                f"Every outcome in {new.table.name} is of a row too recent for slow outcomes to be in, and would "
+                "distort the outcome rate. Update the model later."
+            )
+        sites, people = self._sites(new.table, options.site), patient_codes(new.table, self.study)
         if sites is not None and (gaps := np.flatnonzero(sites.missing & has_outcome)).size:
             raise InputError(
                 f"The site is missing in {counted(len(gaps), 'row')}, first in row {gaps[0] + 1}. Fill it in."
@@ -187,40 +198,53 @@ class Model(SavedModel):
                 change = self.predictor.update(method, unadapted.take(rows), new.outcome.take(rows))
             except InputError as error:
                 raise InputError(f"Site {label}: {error}" if sites else str(error)) from None
-            learnt.append(Adaptation(label, method, len(rows), change))
+            learnt.append(Adaptation(label, method, len(rows), change, patients_in(people[rows])))
         renewed = {each.site for each in learnt}
         kept = [each for each in self.adaptations if each.site not in renewed and None not in renewed]
-        notes = [*new.notes, *new.surprises]
+        # Notes on particular rows can quote a patient's values, so they are shown and not saved.
+        notes = [NewRowsNote.IN_UPDATE_ROWS(note=str(note)) for note in (*new.notes, *new.surprises)]
+        notes += [NewRowsNote.IN_UPDATE(note=str(note)) for note in new.counts]
         if known := [label for label in self.sites if label in renewed]:
-            notes.append(NewRowsNote.SITE_RELEARNT(sites=listed(known)))
+            notes.append(NewRowsNote.IN_UPDATE(note=str(NewRowsNote.SITE_RELEARNT(sites=listed(known)))))
+        site, codebook = self.study.site or options.site, self.codebook
+        if site and sites is not None:
+            codebook = codebook.learning(site, new.table, options.site or site)
         updated = replace(
             self,
-            study=replace(self.study, site=self.study.site or options.site),
+            study=replace(self.study, site=site),
+            min_cell=options.min_cell or self.min_cell,
+            codebook=codebook,
             adaptations=(*kept, *learnt),
-            notes=(*self.notes, *(NewRowsNote.IN_UPDATE(note=str(note)) for note in notes)),
-        )
+            notes=(*self.notes, *notes),
+        ).with_own_labels()
         if options.out is not None:
+            updated = updated.shareable(learnt)
             updated.save(options.out, inputs=self._inputs(data))
         return updated
 
     def save(self, path: str | Path, *, inputs: Sequence[Path] = ()) -> None:
         """Write the model as a JSON file, with a .skops file beside it for a scikit-learn estimator.
 
-        None of `inputs` is ever written over.
+        None of `inputs` is ever written over. An update from fewer than `min_cell` patients is never written: it is
+        left out with a warning, or refused if it is the only one.
         """
-        for name, content in self.files(Path(path).name).items():
+        shared = self.shareable()
+        for note in shared.notes[len(self.notes) :]:
+            warnings.warn(str(note), stacklevel=2)
+        for name, content in shared.files(Path(path).name).items():
             write_file(Path(path).with_name(name), content, inputs=inputs)
 
     def _inputs(self, *data: Any) -> list[Path]:
         return [*self.source, *(Path(each) for each in data if isinstance(each, str | os.PathLike))]
 
-    def _read(self, data: Any, reading: Reading, outcomes: bool = False) -> NewRows:
-        return read_new_rows(data, reading, self.study, self.predictor, self.ranges, outcomes=outcomes)
-
-    def _sites(self, table: Table, column: str | None, labels: list[str]) -> Categories | None:
-        if column is None and (self.study.site is None or self.study.site not in table):
+    def _sites(self, table: Table, column: str | None) -> Categories | None:
+        name, labels = self.study.site, self.named_sites
+        if column is None and (name is None or name not in table):
             return None
-        return read_labels(table, column or str(self.study.site), levels=labels)
+        column = column or str(name)
+        return read_labels(
+            self.codebook.governing(table, name or column, labels, column), column, levels=labels
+        )
 
 
 def load_model(path: str | Path, *, trusted: Sequence[str] = ()) -> Model:
@@ -244,6 +268,13 @@ def load_model(path: str | Path, *, trusted: Sequence[str] = ()) -> Model:
     ('age',)
     """
     return Model(**read_saved(Path(path, "model.json") if Path(path).is_dir() else Path(path), trusted))
+
+
+def _own_index(data: Any) -> "pd.Index[Any] | None":
+    """pandas aligns on the index, so under any other the predictions would go to the wrong rows."""
+    if isinstance(data, Mapping) and any(isinstance(column, pd.Series) for column in data.values()):
+        data = pd.DataFrame(dict(data))
+    return data.index if isinstance(data, pd.DataFrame) else None
 
 
 def _rows_by_site(sites: Categories | None, n: int) -> dict[str | None, Ints]:

@@ -1,52 +1,68 @@
 """Rows that a saved model is to predict or learn from, read as its training rows were."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from sitefold.arrays import Bools
+from sitefold.arrays import Bools, Floats
 from sitefold.columns.labels import Categories
 from sitefold.columns.numbers import Numbers
 from sitefold.columns.predictor import read_predictor
-from sitefold.errors import InputError, counted, listed
+from sitefold.deploy.saved import SavedModel
+from sitefold.deploy.waiting import ripeness
+from sitefold.errors import InputError, counted, listed, option
 from sitefold.features.cluster_facts import is_cluster_fact
 from sitefold.files.read import read_table
 from sitefold.files.table import Table, name_key, split_code
-from sitefold.learners.predictor import Predictor
 from sitefold.notes.new_rows import NewRowsNote
 from sitefold.notes.note import Note
-from sitefold.options.data import Reading, Roles
+from sitefold.options.data import Reading
 from sitefold.options.option import stated
 from sitefold.outcomes.outcome import Outcome
 from sitefold.outcomes.reading import outcome_columns, read_outcome
 from sitefold.study.rows import Predictors
 
+# Unknown values in this many rows, and this share of them, are another coding and no rare category.
+_MANY_UNKNOWN, _LARGE_SHARE = 5, 0.2
+
 
 @dataclass(frozen=True)
 class NewRows:
-    """`notes` say how the rows were read; `surprises`, where they lie outside what the model has seen."""
+    """`notes` say how the rows were read; `surprises`, where they lie outside what the model has seen.
+
+    `outcome` is missing in rows that may not be learnt from, and `counts` says why without naming any. `known` is
+    the time from which each outcome may be used, where the file says.
+    """
 
     table: Table
     predictors: Predictors
     outcome: Outcome
     notes: list[Note]
     surprises: list[Note]
+    counts: tuple[Note, ...] = ()
+    known: Floats | None = None
 
 
-def read_new_rows(
-    data: Any,
-    reading: Reading,
-    roles: Roles,
-    predictor: Predictor,
-    ranges: Mapping[str, tuple[float, float]],
-    *,
-    outcomes: bool = False,
-) -> NewRows:
+def read_new_rows(data: Any, reading: Reading, model: SavedModel, *, outcomes: bool = False) -> NewRows:
     """Without `outcomes`, the outcome has no rows."""
-    encoding, outcome = predictor.preparation.encoding, predictor.outcome
-    needed = [*encoding.parsed.columns, *(outcome_columns(roles.outcome) if outcomes else ())]
+    table = _read_table(data, reading, model, outcomes)
+    predictors = Predictors({}, {}, np.arange(1, len(table) + 1))
+    new = NewRows(table, predictors, model.predictor.outcome, list(table.notes), [])
+    encoding = model.predictor.preparation.encoding
+    for name in encoding.medians:
+        predictors.numbers[name] = _numbers(new, model, name)
+    for name in encoding.levels:
+        predictors.categories[name] = _categories(new, model, name)
+    return _with_outcomes(new, model) if outcomes else new
+
+
+def _read_table(data: Any, reading: Reading, model: SavedModel, outcomes: bool) -> Table:
+    roles = model.study
+    needed = [
+        *model.predictor.preparation.encoding.parsed.columns,
+        *(outcome_columns(roles.outcome) if outcomes else ()),
+    ]
     inherited = [
         code for code in roles.na if name_key(split_code(code)[0] or "") in ("", *map(name_key, needed))
     ]
@@ -62,45 +78,83 @@ def read_new_rows(
             + " A size is the cluster's number of rows, and a mean is over those rows; for known sites, see "
             "the table site_facts." * derived
         )
+    # Codes for missing sites and times still count, where the file has those columns.
+    others = [code for code in roles.na if code not in inherited and str(split_code(code)[0]) in table]
+    return replace(table, options=replace(table.options, na=(*table.options.na, *others)))
 
-    notes, surprises = list(table.notes), []
-    predictors = Predictors({}, {}, np.arange(1, len(table) + 1))
 
-    def rows(chosen: Bools) -> str:
-        return (
-            f"{counted(int(chosen.sum()), 'row')} ({listed(predictors.rows[chosen][:7].tolist(), most=7)}"
-            + (", ...)" if chosen.sum() > 7 else ")")
+def _rows(chosen: Bools) -> str:
+    first = listed((np.flatnonzero(chosen)[:7] + 1).tolist(), most=7)
+    return f"{counted(int(chosen.sum()), 'row')} ({first}" + (", ...)" if chosen.sum() > 7 else ")")
+
+
+def _numbers(new: NewRows, model: SavedModel, name: str) -> Floats:
+    preparation = model.predictor.preparation
+    numbers = read_predictor(model.codebook.governing(new.table, name, ()), name, categorical=False)
+    assert isinstance(numbers, Numbers)
+    values, gaps = numbers.values, numbers.missing
+    new.notes.extend(numbers.notes)
+    if gaps.any() and preparation.imputer:
+        new.notes.append(NewRowsNote.IMPUTED(column=name, rows=_rows(gaps)))
+    elif gaps.any():
+        median = preparation.encoding.medians[name]
+        new.notes.append(NewRowsNote.FILLED_IN(column=name, rows=_rows(gaps), value=f"{median:g}"))
+    if codes := model.codebook.two_codes.get(name):
+        strange = (values < codes[0]) | (values > codes[1])
+        found, known = ([f"{code:g}" for code in each] for each in (np.unique(values[strange]), codes))
+        _check_coding(new.table, name, strange, gaps, found, known)
+    (low, high), (below, above) = model.ranges.get(name, (-np.inf, np.inf)), model.margins.get(name, (0, 0))
+    if (outside := (values < low - below) | (values > high + above)).any():
+        new.surprises.append(NewRowsNote.OUT_OF_RANGE(column=name, low=low, high=high, rows=_rows(outside)))
+    return values
+
+
+def _categories(new: NewRows, model: SavedModel, name: str) -> Categories:
+    encoding = model.predictor.preparation.encoding
+    levels, common = encoding.levels[name], encoding.most_common[name]
+    table = model.codebook.governing(new.table, name, levels)
+    column = read_predictor(table, name, categorical=True, levels=levels)
+    assert isinstance(column, Categories)
+    new.notes.extend(column.notes)
+    if column.missing.any():
+        new.notes.append(NewRowsNote.FILLED_IN(column=name, rows=_rows(column.missing), value=repr(common)))
+    if unseen := [code for code, level in enumerate(column.levels) if level not in levels]:
+        found, strange = [column.levels[code] for code in unseen], np.isin(column.codes, unseen)
+        _check_coding(table, name, strange, column.missing, found, list(levels))
+        new.surprises.append(
+            NewRowsNote.NEW_CATEGORY(
+                column=name, levels=listed(map(repr, found)), rows=_rows(strange), taken=common
+            )
+        )
+    return column
+
+
+def _check_coding(
+    table: Table, name: str, strange: Bools, gaps: Bools, found: list[str], known: list[str]
+) -> None:
+    count, filled = int(strange.sum()), int((~gaps).sum())
+    if 2 * count > filled or (count >= _MANY_UNKNOWN and count > _LARGE_SHARE * filled):
+        raise InputError(
+            f"{table.where(name)} has {listed(map(repr, found))}, which training never saw, in {count:,} of "
+            f"{counted(filled, 'row')}. The model knows {listed(map(repr, known), most=15)}. Recode the column to "
+            f"match, or have those values filled in as gaps are, with {option('na')}, as in "
+            f"--na {f'{name}={found[0]}'!r}."
         )
 
-    for name, median in encoding.medians.items():
-        numbers = read_predictor(table, name, categorical=False)
-        assert isinstance(numbers, Numbers)
-        predictors.numbers[name], (low, high) = numbers.values, ranges.get(name, (-np.inf, np.inf))
-        notes += numbers.notes
-        if numbers.missing.any() and predictor.preparation.imputer:
-            notes.append(NewRowsNote.IMPUTED(column=name, rows=rows(numbers.missing)))
-        elif numbers.missing.any():
-            notes.append(NewRowsNote.FILLED_IN(column=name, rows=rows(numbers.missing), value=f"{median:g}"))
-        if (outside := (numbers.values < low) | (numbers.values > high)).any():
-            surprises.append(NewRowsNote.OUT_OF_RANGE(column=name, low=low, high=high, rows=rows(outside)))
-    for name, levels in encoding.levels.items():
-        column = read_predictor(table, name, categorical=True, levels=levels)
-        assert isinstance(column, Categories)
-        predictors.categories[name], common = column, encoding.most_common[name]
-        notes += column.notes
-        if column.missing.any():
-            notes.append(NewRowsNote.FILLED_IN(column=name, rows=rows(column.missing), value=repr(common)))
-        if unseen := [code for code, level in enumerate(column.levels) if level not in levels]:
-            names, where = (
-                listed(repr(column.levels[code]) for code in unseen),
-                rows(np.isin(column.codes, unseen)),
-            )
-            surprises.append(NewRowsNote.NEW_CATEGORY(column=name, levels=names, rows=where, taken=common))
 
-    if outcomes:
-        outcome = read_outcome(table, roles, like=outcome).outcome
-        if outcome.missing.all():
-            raise InputError(f"No row of {table.name} has an outcome, so there is nothing to learn from.")
-        if outcome.missing.any():
-            notes.append(NewRowsNote.NOTHING_TO_LEARN(rows=rows(outcome.missing)))
-    return NewRows(table, predictors, outcome, notes, surprises)
+def _with_outcomes(new: NewRows, model: SavedModel) -> NewRows:
+    codebook, roles = model.codebook, model.study
+    values = codebook.outcome_values
+    table = codebook.governing(new.table, outcome_columns(roles.outcome, new.table)[-1], list(values))
+    outcome = read_outcome(table, roles, like=new.outcome, known=values).outcome
+    if outcome.missing.all():
+        raise InputError(f"No row of {table.name} has an outcome, so there is nothing to learn from.")
+    counts = []
+    if outcome.missing.any():
+        counts.append(NewRowsNote.NOTHING_TO_LEARN(rows=counted(int(outcome.missing.sum()), "row")))
+    ripe = ripeness(table, roles, outcome, codebook.label_delay)
+    new.notes.extend(ripe.notes)
+    if ripe.too_recent.any():
+        counts.append(NewRowsNote.TOO_RECENT(rows=ripe.too_recent.sum()))
+        outcome = replace(outcome, y=np.where(ripe.too_recent, np.nan, outcome.y))
+    return replace(new, outcome=outcome, counts=tuple(counts), known=ripe.known)

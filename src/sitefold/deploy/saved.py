@@ -4,11 +4,13 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
+from sitefold.deploy.codebook import Codebook
+from sitefold.errors import InputError, counted, option
 from sitefold.features.encoding import Encoding
 from sitefold.features.imputation import ImputationStep, Imputer
 from sitefold.features.preparation import Preparation
@@ -17,32 +19,39 @@ from sitefold.learners.predictor import Change, Predictor, UpdateMethod
 from sitefold.models.new_site import SitePrior
 from sitefold.models.response import LinearResponse, LogisticResponse
 from sitefold.models.survival.response import HazardResponse
+from sitefold.notes.new_rows import NewRowsNote
 from sitefold.notes.note import Note
 from sitefold.options.data import Roles
 from sitefold.options.option import from_record, values_of
 from sitefold.outcomes.kinds import KINDS
 from sitefold.outcomes.outcome import Outcome
+from sitefold.outcomes.reading import outcome_columns
 from sitefold.outcomes.recalibration import HazardRatio, Line
 from sitefold.storage.model_record import AdaptationRecord, ModelRecord
 from sitefold.storage.reading import read_stored
 
 _RESPONSES = {"logistic": LogisticResponse, "linear": LinearResponse, "hazard": HazardResponse}
-_AS_THEY_ARE = ("name", "cluster", "n", "ranges", "sites", "settings", "notes", "tables", "versions")
+_AS_THEY_ARE: tuple[str, ...] = ("name", "cluster", "n", "min_cell", "ranges", "margins", "sites")
+_AS_THEY_ARE += ("settings", "notes", "tables", "versions")
 
 
 @dataclass(frozen=True)
 class Adaptation:
-    """What `n` outcomes changed for one site; for every row, if `site` is None."""
+    """What `n` outcomes changed for one site; for every row, if `site` is None. A file does not keep `patients`."""
 
     site: str | None
     method: UpdateMethod
     n: int
     change: Change
+    patients: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SavedModel:
-    """`sites` are the labels of the predictor's cluster codes. It holds no patient identifier."""
+    """`sites` are the labels of the predictor's cluster codes, with "" for one that is not to be named.
+
+    `ranges` stop short of each number's extremes, and values up to its `margins` beyond them are no surprise.
+    """
 
     name: str
     study: Roles
@@ -50,6 +59,9 @@ class SavedModel:
     n: int
     predictor: Predictor
     ranges: dict[str, tuple[float, float]]
+    margins: dict[str, tuple[float, float]] = field(default_factory=dict)
+    min_cell: int = 5
+    codebook: Codebook = field(default_factory=Codebook)
     sites: tuple[str, ...] = ()
     adaptations: tuple[Adaptation, ...] = ()
     settings: dict[str, str] = field(default_factory=dict)
@@ -59,8 +71,40 @@ class SavedModel:
     source: tuple[Path, ...] = ()
     """The files that it was loaded from."""
 
+    @property
+    def named_sites(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [*self.sites, *(each.site for each in self.adaptations)])))
+
+    def with_own_labels(self) -> Self:
+        """With no value label but those of the sites, categories and outcome values that it names anyway."""
+        known = {name: list(levels) for name, levels in self.predictor.preparation.encoding.levels.items()}
+        known[outcome_columns(self.study.outcome)[-1]] = list(self.codebook.outcome_values)
+        if site := self.study.site:
+            known[site] = list(dict.fromkeys([*known.get(site, ()), *self.named_sites]))
+        return replace(self, codebook=self.codebook.within(known))
+
+    def shareable(self, latest: Sequence[Adaptation] = ()) -> Self:
+        """Without updates from too few patients. It is refused if none is left: of all, or of the `latest`."""
+
+        def enough(each: Adaptation) -> bool:
+            return each.patients is None or each.patients >= self.min_cell
+
+        kept = tuple(filter(enough, self.adaptations))
+        if not (lost := len(self.adaptations) - len(kept)):
+            return self
+        if not any(map(enough, latest or self.adaptations)):
+            raise InputError(
+                f"The update rests on fewer than {counted(self.min_cell, 'patient')} at any one site, so a model file "
+                f"would give their outcomes away. Wait for more, or, if the file stays with the data, lower "
+                f"{option('min_cell')} in the update."
+            )
+        note = NewRowsNote.TOO_FEW_TO_SAVE(sites=lost, least=self.min_cell)
+        return replace(self, adaptations=kept, notes=(*self.notes, note)).with_own_labels()
+
     def files(self, name: str = "model.json") -> dict[str, bytes]:
         """The content of model.json and, for a scikit-learn estimator, of model.skops."""
+        if (shared := self.shareable()) is not self:
+            return shared.files(name)
         predictor, files = self.predictor, {}
         fields, estimator = predictor.to_record()
         if estimator is not None:
@@ -69,6 +113,8 @@ class SavedModel:
             content = files[str(Path(name).with_suffix(".skops"))] = dump_estimator(estimator)
             fields["estimator_sha256"] = hashlib.sha256(content).hexdigest()
         fields |= {name: getattr(self, name) for name in _AS_THEY_ARE} | {
+            "notes": [note for note in self.notes if note.code != NewRowsNote.IN_UPDATE_ROWS.code],
+            "codebook": self.codebook,
             "outcome_kind": predictor.outcome.kind,
             "study": values_of(self.study),
             "horizon": predictor.outcome.risk_horizon,
@@ -108,6 +154,7 @@ def read_saved(path: Path, trusted: Sequence[str]) -> dict[str, Any]:
     built = {
         "study": roles,
         "predictor": predictor,
+        "codebook": Codebook(**dict(record.codebook)),
         "adaptations": tuple(adaptations),
         "source": (path, beside),
     }
@@ -125,17 +172,12 @@ def _checked(content: dict[str, Any]) -> tuple[ModelRecord, Roles, Preparation]:
         encoding.matrix(encoding.typical_row())
     except (KeyError, IndexError, ZeroDivisionError) as error:
         raise ValueError(f"Its encoding does not fit its formula: {error}.") from None
-    if (equation := record.equation) is not None:
-        if not (columns == record.columns and len(columns) == len(equation.coefficients)):
-            raise ValueError("Its coefficients do not fit its formula.")
-        if not np.isfinite([equation.intercept, *equation.coefficients]).all():
-            raise ValueError("A coefficient is not a finite number.")
-        if len(record.sites) != len(record.site_posteriors):
-            raise ValueError("Its sites and their effects differ in number.")
-    elif any(each.method == "site-effect" for each in record.adaptations):
-        raise ValueError("It has a site's effect, but no equation.")
-    if len({len(posterior) for posterior in record.site_posteriors}) > 1:
-        raise ValueError("A site's effect is incomplete.")
+    if set(encoding.parsed.columns) != {*encoding.medians, *encoding.levels}:
+        raise ValueError("Its encoding does not fit its formula.")
+    if (equation := record.equation) and not (
+        columns == record.columns and len(columns) == len(equation.coefficients)
+    ):
+        raise ValueError("Its coefficients do not fit its formula.")
     return record, from_record(Roles, record.study), Preparation(encoding, imputer)
 
 

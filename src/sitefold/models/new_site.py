@@ -88,7 +88,7 @@ class UncertainHazard(_Uncertain, HazardResponse):
     def conditional(self, eta: Floats, posterior: Floats, groups: Ints) -> Floats:
         risks = np.column_stack([part.conditional(eta, posterior, groups) for part in self._parts()])
         mean: Floats = (self._weights(posterior)[groups] * risks).sum(axis=1)
-        return np.minimum(mean, risks.max(axis=1))
+        return np.asarray(np.minimum(mean, risks.max(axis=1)))
 
     def effects(self, posterior: Floats) -> tuple[Floats, Floats]:
         means, sds = np.transpose([part.effects(posterior) for part in self._parts()], (1, 2, 0))

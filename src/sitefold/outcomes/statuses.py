@@ -44,7 +44,7 @@ def censoring_levels(labels: Categories, table: Table, name: str) -> Bools:
             "needs to know which is censoring. Code censoring as 0 or 'censored', in a column such as "
             f"'status'; or name the one event with {option('event')} and give --competing censor."
         )
-    return censored | is_zero
+    return np.asarray(censored | is_zero)
 
 
 def check_follow_up(table: Table, time: str, status: Floats, follow_up: Floats) -> None:
@@ -61,7 +61,7 @@ def check_follow_up(table: Table, time: str, status: Floats, follow_up: Floats) 
     from scipy.stats import fisher_exact
 
     whole = any(gap == size >= _FEWEST_GAPS for gap, size in zip(gaps, sizes, strict=True))
-    if whole or fisher_exact([gaps, np.subtract(sizes, gaps)]).pvalue < _FALSE_ALARM_RATE:
+    if whole or fisher_exact(np.array([gaps, np.subtract(sizes, gaps)])).pvalue < _FALSE_ALARM_RATE:
         raise InputError(
             f"{table.where(time)} has no follow-up time in {gaps[0]:,} of {sizes[0]:,} rows without the event, "
             f"and in {gaps[1]:,} of {sizes[1]:,} with it. The time is missing because of the status, so leaving "

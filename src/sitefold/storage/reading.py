@@ -3,8 +3,9 @@
 import json
 import platform
 import tomllib
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -16,6 +17,22 @@ from sitefold.storage.migrations import FORMAT, migrated
 
 Loaded = TypeVar("Loaded")
 Noun = Literal["plan", "model", "results"]
+_MISSHAPEN: tuple[type[Exception], ...] = (
+    *(LookupError, TypeError, AttributeError, ArithmeticError, AssertionError, RecursionError, StopIteration),
+)
+
+
+def _number(text: str) -> float:
+    if not abs(number := float(text)) < 1e300:
+        raise ValueError(f"it has the number {text[:30]}")
+    return number
+
+
+_PARSERS: dict[Noun, Callable[[str], Any]] = {
+    "plan": tomllib.loads,
+    "model": partial(json.loads, parse_float=_number, parse_constant=_number),
+    "results": partial(json.loads, parse_constant=_number),
+}
 
 
 @cache
@@ -26,15 +43,14 @@ def versions() -> dict[str, str]:
 
 def read_stored(path: str | Path, noun: Noun, load: Callable[[dict[str, Any]], Loaded]) -> Loaded:
     """`load` gets the content in today's format, and raises a ValueError if it is not valid."""
-    parse = tomllib.loads if noun == "plan" else json.loads
     try:
-        content = parse(Path(path).read_text(encoding="utf-8-sig"))
+        content = _PARSERS[noun](Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is damaged, or is not a sitefold {noun} file: {error}.") from None
     found = content.get("format") if isinstance(content, dict) else None
-    if not isinstance(found, int) or found < 1:
+    if type(found) is not int or found < 1:
         raise InputError(f"{path} is not a sitefold {noun} file: it lacks 'format = {FORMAT}'.")
     if found > FORMAT:
         raise InputError(
@@ -42,10 +58,30 @@ def read_stored(path: str | Path, noun: Noun, load: Callable[[dict[str, Any]], L
             f"format {FORMAT}. Upgrade sitefold."
         )
     try:
-        return load(migrated(noun, content))
+        with _misshapen_as(ValueError, "A part of it is missing or misshapen"):
+            return load(migrated(noun, content))
     except ValueError as error:
         problem = _first_fault(error) if isinstance(error, ValidationError) else error
         raise InputError(f"{path} is damaged, or is not a valid sitefold {noun} file. {problem}") from None
+
+
+def blaming(path: Path | None) -> AbstractContextManager[None]:
+    """Around the use of results that were read from `path`, whose tables and facts may not fit each other."""
+    if path is None:
+        return nullcontext()
+    return _misshapen_as(
+        InputError, f"{path} is damaged. Copy it again, or run its plan. The fault", ValueError
+    )
+
+
+@contextmanager
+def _misshapen_as(kind: type[ValueError], message: str, *others: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (*_MISSHAPEN, *others) as error:
+        raise kind(f"{message}: {type(error).__name__}, {str(error)[:80]}.") from error
 
 
 def _first_fault(error: ValidationError) -> str:

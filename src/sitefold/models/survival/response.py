@@ -1,7 +1,7 @@
 """From the linear predictor of a proportional hazards model to the risk by the horizon."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -19,7 +19,7 @@ class HazardResponse:
     """A row's cumulative hazard is frailty * baseline(t) * exp(eta), and the baseline is 1 at the horizon.
 
     Frailties are gamma with mean 1 and this `variance`; a Cox model has variance 0. `baseline` is linear
-    between `times`, which are round numbers, and is needed only to learn from a cluster's outcomes.
+    between `times` and is needed only to learn from a cluster's outcomes.
     `baseline_at_event` is what a row with an event at that time has borne: less, where events are tied.
 
     `inestimable` is None, or says why the training rows hold no information on the risk by the horizon.
@@ -73,6 +73,52 @@ class HazardResponse:
             return np.zeros(len(posterior)), np.zeros(len(posterior))
         mean, spread = self._frailties(posterior)
         return np.log(mean * spread) + digamma(1 / spread), np.sqrt(polygamma(1, 1 / spread))
+
+    def coarsened(self, status: Floats, follow_up: Floats, people: Ints, least: int) -> "HazardResponse":
+        """With events of at least `least` patients in each rise of the baseline. No risk by the horizon changes.
+
+        The times are fixed multiples of the horizon, so that none is a patient's own. The exception is a time
+        that `least` patients share, as with yearly visits, where a straight line would misplace the rise.
+        """
+        if least == 1 or not self.times:
+            return self
+        order = np.argsort(follow_up[status > 0])
+        at, whose, fine = follow_up[status > 0][order], people[status > 0][order], np.array(self.times)
+
+        def enough(start: float, stop: float) -> bool:
+            first, last = np.searchsorted(at, [start, stop], side="right")
+            return len(np.unique(whose[first:last])) >= least
+
+        shared = np.array([enough(np.nextafter(time, -np.inf), time) for time in fine])
+        multiples = self.horizon * 2 ** (np.arange(-40.5, 40) / 4)
+        multiples = multiples[multiples < min(fine[-1], follow_up.max())]
+        before_shared = set(fine[:-1][shared[1:]].tolist())
+        times = [0.0]
+        for time in sorted(
+            {*multiples.tolist(), *fine[shared].tolist(), *before_shared, self.horizon} - {0.0}
+        ):
+            if time == self.horizon:
+                while (
+                    len(times) > 1 and not enough(times[-1], time) and ((at > times[-1]) & (at <= time)).any()
+                ):
+                    times.pop()
+                times.append(time)
+            elif time in before_shared and time not in fine[shared]:
+                times += [time] * (not ((at > times[-1]) & (at <= time)).any())
+            elif enough(times[-1], time):
+                times.append(time)
+        baseline = np.interp(times, fine, self.baseline)
+        at_event = np.where(
+            np.isin(times, fine[shared]), np.interp(times, fine, self.baseline_at_event), baseline
+        )
+        if not shared[0]:
+            baseline[0] = at_event[0] = 0
+        return replace(
+            self,
+            times=tuple(times),
+            baseline=tuple(baseline.tolist()),
+            baseline_at_event=tuple(at_event.tolist()),
+        )
 
     def _frailties(self, posterior: Floats) -> tuple[Floats, Floats]:
         """Each cluster's mean frailty, and its squared coefficient of variation."""

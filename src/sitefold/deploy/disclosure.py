@@ -1,0 +1,93 @@
+"""A saved model is sent around, so nothing in it may rest on fewer than `min_cell` patients."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sitefold.arrays import Floats, Ints
+from sitefold.learners.equation import Equation
+from sitefold.learners.predictor import Predictor
+from sitefold.models.survival.response import HazardResponse
+from sitefold.study.rows import Rows
+
+Pair = tuple[float, float]
+_TAIL = 4  # times min_cell: the patients whose spacing shows how far a tail goes on
+_SMALL_SAMPLE_MARGIN = 1.5  # SDs
+
+
+class InnerRange(NamedTuple):
+    """At least `min_cell` patients lie at or beyond each of the `ends`. Values within `margins` of them are usual."""
+
+    ends: Pair
+    margins: Pair
+
+
+def patients_in(people: Ints) -> int:
+    return len(pd.unique(people))
+
+
+def largest(values: Floats, people: Ints, count: int) -> Floats:
+    """Patients' largest values, of the `count` patients with the largest, in falling order."""
+    by_patient = np.full(int(people.max(initial=0)) + 1, np.nan)
+    np.fmax.at(by_patient, people, values)
+    known = -by_patient[~np.isnan(by_patient)]
+    return -np.sort(np.partition(known, count - 1)[:count] if count < len(known) else known)
+
+
+def inner_range(values: Floats, people: Ints, min_cell: int) -> InnerRange | None:
+    """None if too few patients have a value."""
+    tails = [largest(sign * values, people, 2 * _TAIL * min_cell) for sign in (-1, 1)]
+    if len(tails[0]) < 2 * min_cell - 1:
+        return None
+    low, high = -float(tails[0][min_cell - 1]), float(tails[1][min_cell - 1])
+    if min_cell == 1:
+        return InnerRange((low, high), (0.0, 0.0))
+    if low >= high:
+        return InnerRange((low, high), (0.0, 0.0)) if tails[1][min_cell - 1] in tails[1][min_cell:] else None
+    if len(tails[0]) < 2 * _TAIL * min_cell:
+        margins = [_SMALL_SAMPLE_MARGIN * float(np.nanstd(values))] * 2
+    else:
+        # In an exponential tail the value of rank r falls with log r. This reaches rank 1 / e^2.
+        reach = (math.log(min_cell) + 2) / math.log(_TAIL)
+        margins = [reach * float(tail[min_cell - 1] - tail[_TAIL * min_cell - 1]) for tail in tails]
+    digits = -math.floor(math.log10(high - low) - math.log10(20))
+
+    def up(value: float) -> float:
+        return round(math.ceil(round(value * 10.0**digits, 6)) / 10.0**digits, digits)
+
+    ends = up(low), -up(-high) + 0.0
+    return InnerRange(ends, (up(margins[0] + ends[0] - low), up(margins[1] + high - ends[1])))
+
+
+def discreet(
+    predictor: Predictor, sites: tuple[str, ...], rows: Rows, ranges: dict[str, Pair], min_cell: int
+) -> tuple[Predictor, tuple[str, ...]]:
+    """The predictor and its sites, without small sites, single event times or extreme values."""
+    people, changes = rows.clusters.get("patient", rows.origin), {}
+    if (imputer := predictor.preparation.imputer) is not None:
+        steps = []
+        for step in imputer.steps:
+            low, high = ranges.get(imputer.numbers[step.target], (imputer.starts[step.target],) * 2)
+            steps.append(replace(step, low=low, high=high))
+        changes["preparation"] = replace(predictor.preparation, imputer=replace(imputer, steps=tuple(steps)))
+    predictor = replace(predictor, **changes)  # type: ignore[type-var]
+    large = _large_sites(rows, people, min_cell) if sites else set()
+    if not isinstance(predictor, Equation):
+        # An estimator knows its sites by their places, so a small one keeps its place without a name.
+        return predictor, tuple(site if site in large else "" for site in sites)
+    if sites and predictor.posterior is not None:
+        kept = [place for place, site in enumerate(sites) if site in large]
+        predictor = replace(predictor, posterior=predictor.posterior[kept] if kept else None)
+    if isinstance(response := predictor.response, HazardResponse):
+        status, follow_up = rows.outcome.arrays().values()
+        predictor = replace(predictor, response=response.coarsened(status, follow_up, people, min_cell))
+    return predictor, tuple(site for site in sites if site in large)
+
+
+def _large_sites(rows: Rows, people: Ints, min_cell: int) -> set[str]:
+    count = len(rows.site_labels)
+    patients = np.bincount(pd.unique(people.astype(np.int64) * count + rows.clusters["site"]) % count)
+    return {rows.site_labels[code] for code in np.flatnonzero(patients >= min_cell)}

@@ -1,0 +1,98 @@
+"""Which of the outcomes that a saved model is given may be learnt from yet."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from sitefold.arrays import Bools, Floats
+from sitefold.columns.durations import Duration
+from sitefold.columns.times import read_times
+from sitefold.deploy.disclosure import largest
+from sitefold.designs.maturity import extract_wait, span
+from sitefold.errors import InputError, counted, listed
+from sitefold.files.table import Table
+from sitefold.notes.new_rows import NewRowsNote
+from sitefold.notes.note import Note
+from sitefold.options.data import Roles
+from sitefold.outcomes.outcome import Outcome
+from sitefold.study.study import Study
+
+# In days. As in a study, longer delays beside dates are not taken for delays.
+_LONGEST_DELAY = 15_000
+
+
+class Ripeness(NamedTuple):
+    """For each row: whether it is too recent to learn from, and from when it may be used, if the file says."""
+
+    too_recent: Bools
+    known: Floats | None = None
+    notes: tuple[Note, ...] = ()
+
+
+def usual_delay(study: Study, min_cell: int) -> float:
+    """How long the training rows had to wait. A site's first few rows could not show that for themselves."""
+    if study.time is None or study.label_time is None:
+        return 0.0
+    people = np.arange(study.n) if study.patient is None else study.patient.codes
+    with suppress(InputError):  # A target that is not in time asks nothing of the label times.
+        wait, _ = extract_wait(study.outcome, study.time, study.label_time, study.horizon, dated=study.dated)
+        longest = largest(study.label_time - study.time, people, min_cell)
+        if wait.hold_back and len(longest) == min_cell:
+            return max(float(f"{min(wait.hold_back, longest[-1]):.3g}"), 0.0)
+    return 0.0
+
+
+def ripeness(table: Table, roles: Roles, outcome: Outcome, delay: float) -> Ripeness:
+    """By the rule of designs in time, and waiting at least the `delay` of the training rows."""
+    none, has_outcome = np.zeros(len(table), bool), ~outcome.missing
+    if roles.time is None or not (roles.label_time or roles.horizon):
+        return Ripeness(none)
+    label = roles.label_time
+    column = label and (label if label in table else label.removeprefix("+"))
+    absent = [name for name in (roles.time, column) if name and name not in table]
+    notes: tuple[Note, ...] = ()
+    if absent and delay:
+        if not has_outcome.all():
+            raise InputError(
+                f"{table.name} has no outcome yet in {counted(int(outcome.missing.sum()), 'row')}. In training, some "
+                "outcomes were known sooner than others, so recent rows would distort the outcome rate. Add "
+                f"{listed(map(repr, absent))}, or give only rows that are at least {span(delay, False)} old (in the "
+                "units of the times, or days), each with its outcome."
+            )
+        notes = (NewRowsNote.TAKEN_AS_COMPLETE(columns=listed(map(repr, absent))),)
+    if roles.time in absent:
+        return Ripeness(none, notes=notes)
+
+    times, horizon = read_times(table, roles.time), Duration.parse(roles.horizon) if roles.horizon else None
+    time, label_time = times.values, None
+    if column and not absent:
+        label_time = _label_times(table, column, time, dated=times.dated, delays=column != label)
+    too_recent, hold_back = none, delay
+    if label_time is not None:
+        wait, found = extract_wait(
+            outcome.take(has_outcome),
+            time[has_outcome],
+            label_time[has_outcome],
+            horizon,
+            dated=times.dated,
+            least=delay,
+        )
+        too_recent, hold_back, notes = wait.too_recent(time) & has_outcome, wait.hold_back, tuple(found)
+    known = outcome.known_from(time, label_time, horizon)
+    return Ripeness(too_recent, None if known is None else np.fmax(known, time + hold_back), notes)
+
+
+def _label_times(table: Table, column: str, time: Floats, *, dated: bool, delays: bool) -> Floats:
+    found = read_times(table, column)
+    given = found.values[~np.isnan(found.values)]
+    if not len(given):
+        return found.values
+    if not found.dated and (delays or (dated and np.median(given) < _LONGEST_DELAY)):
+        return time + found.values
+    if delays or found.dated != dated:
+        raise InputError(
+            f"{table.where(column)} holds {'dates' if found.dated else 'numbers'}, which do not go with the times "
+            "beside it. Write both columns as they were in the training data."
+        )
+    return found.values
