@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sitefold.deploy.codebook import Codebook
 from sitefold.designs.audit.audit import Audit, audit
 from sitefold.designs.design import make_design
 from sitefold.designs.folds import Design
@@ -114,6 +115,7 @@ def prepare(
         return Job(plan, Cache(Rows.of(study, columns)), rules, candidates), site_facts
 
     job, site_facts = job_for(plan, design)
+    job = replace(job, codebook=Codebook.of(study, job.rows.predictors, plan.min_cell))
     # Building the matrix can refuse the input, which must happen before the plan is put on record.
     _ = job.cache[job.candidates[0].specification].encoder.matrix
     others = [

@@ -1,11 +1,12 @@
 """What is sent to the workers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from sitefold.arrays import Bools, Floats, Ints
+from sitefold.deploy.codebook import Codebook
 from sitefold.learners.cache import Cache
 from sitefold.learners.frame import ModelFrame
 from sitefold.learners.learner import Candidate
@@ -26,6 +27,7 @@ class Job:
     rules: Rules
     candidates: list[Candidate]
     baseline: Floats | None = None
+    codebook: Codebook = field(default_factory=Codebook)
 
     @property
     def rows(self) -> Rows:
