@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sitefold.deploy.disclosure import discreet, inner_range
 from sitefold.deploy.model import Model
 from sitefold.learners.cache import Cache
 from sitefold.validation.job import Job
@@ -20,23 +21,31 @@ def fit_final(job: Job, index: int) -> FinalFit:
     candidate, plan, usable = job.candidates[index], job.plan, job.rules.design.final_rows()
     cache = job.cache if usable.all() else Cache(job.rows.take(np.flatnonzero(usable)))
     trained = candidate.train(job.frame(cache=cache))
+    rows = cache.rows
+    numbers = rows.predictors.only(trained.frame.specification.formula.columns).numbers
+    people = rows.clusters.get("patient", rows.origin)
+    inner = {
+        name: found
+        for name, values in numbers.items()
+        if (found := inner_range(values, people, plan.min_cell))
+    }
+    ranges = {name: each.ends for name, each in inner.items()}
     predictor, sites = replace(trained, predictor=trained.updatable()).at_sites()
-    numbers = cache.rows.predictors.only(trained.frame.specification.formula.columns).numbers
+    predictor, sites = discreet(predictor, sites, rows, ranges, plan.min_cell)
     model = Model(
         name=candidate.name,
         study=plan.study,
         cluster=plan.cluster,
-        n=len(cache.rows),
+        n=len(rows),
+        min_cell=plan.min_cell,
         predictor=predictor,
-        ranges={
-            name: (float(np.fmin.reduce(values)), float(np.fmax.reduce(values)))
-            for name, values in numbers.items()
-            if not np.isnan(values).all()
-        },
+        ranges=ranges,
+        margins={name: each.margins for name, each in inner.items()},
+        codebook=job.codebook,
         sites=sites,
         settings=dict(trained.settings),
         notes=trained.notes,
         tables=trained.tables(),
         versions=plan.versions,
     )
-    return FinalFit(model, trained.facts() | {"settings": model.settings})
+    return FinalFit(model.with_own_labels(), trained.facts() | {"settings": model.settings})
