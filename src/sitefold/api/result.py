@@ -25,6 +25,7 @@ from sitefold.notes.note import Note
 from sitefold.results.plan import Plan
 from sitefold.results.results import Results, Topic
 from sitefold.results.tables import TableName
+from sitefold.storage.reading import blaming
 from sitefold.storage.values import SENTENCES
 
 if TYPE_CHECKING:
@@ -45,8 +46,8 @@ class Result:
     >>> result.save("out")
     """
 
-    def __init__(self, results: Results) -> None:
-        self._results = results
+    def __init__(self, results: Results, source: Path | None = None) -> None:
+        self._results, self._source = results, source
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -100,30 +101,35 @@ class Result:
     def __repr__(self) -> str:
         from sitefold.report.terminal import summary_text
 
-        return summary_text(self._results)
+        with blaming(self._source):
+            return summary_text(self._results)
 
     def _repr_html_(self) -> str:
         from sitefold.report.page import notebook_html
 
-        return notebook_html(self._results)
+        with blaming(self._source):
+            return notebook_html(self._results)
 
     def show(self, console: "Console") -> None:
         """Print the summary as the command line does: in colour, and without the audit, which it shows first."""
         from sitefold.report.terminal import print_summary
 
-        print_summary(self._results, console)
+        with blaming(self._source):
+            print_summary(self._results, console)
 
     @property
     def figure_names(self) -> list[str]:
         from sitefold.report.figures import figure_names
 
-        return figure_names(self._results)
+        with blaming(self._source):
+            return figure_names(self._results)
 
     def figure(self, name: str, model: str | None = None) -> "Figure":
         """One of `figure_names` as a Matplotlib figure, for `model` or else the first."""
         from sitefold.report.figures import figure
 
-        return figure(self._results, name, model)
+        with blaming(self._source):
+            return figure(self._results, name, model)
 
     def save(self, folder: str | Path, *, figures: Iterable[str] = (), inputs: Iterable[Path] = ()) -> None:
         """Write the report, tables, plan and model. Either all are written, or the folder stays as it was.
@@ -153,9 +159,10 @@ class Result:
         for name in ("summary", "sites", "folds", "predictions"):
             if len((table := getattr(self, name)).columns):  # results.json alone has no predictions
                 contents[f"{name}.csv"] = csv_writer(table)
-        contents["results.json"] = shown.json()
-        contents["report.html"] = report_html(shown).encode()
-        contents |= journal_files(shown, [figures] if isinstance(figures, str) else list(figures))
+        with blaming(self._source):
+            contents["results.json"] = shown.json()
+            contents["report.html"] = report_html(shown).encode()
+            contents |= journal_files(shown, [figures] if isinstance(figures, str) else list(figures))
         if not holds_plan(folder, inputs):
             contents["plan.toml"] = plan_bytes(plan, folder)
         write_folder(folder, contents, inputs=inputs)
@@ -192,4 +199,4 @@ def load_result(path: str | Path, *, trusted: Sequence[str] = ()) -> Result:
         )
     if (plan := path.with_name("plan.toml")).exists():
         beside["plan"] = replace(results.plan, data=read_plan(plan).data)
-    return Result(replace(results, **beside))
+    return Result(replace(results, **beside), path)
