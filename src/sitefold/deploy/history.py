@@ -8,6 +8,7 @@ import pandas as pd
 
 from sitefold.arrays import Floats, Ints
 from sitefold.columns.cells import rows_phrase
+from sitefold.columns.durations import Duration
 from sitefold.columns.labels import read_labels
 from sitefold.columns.times import read_times
 from sitefold.deploy.new_rows import NewRows
@@ -29,24 +30,26 @@ def knowing_patients(
     places, count = pd.Index(patients).get_indexer(pd.Index(now)), len(patients)
     notes = [*history.counts, *history.surprises]
     if (time := roles.time) and time in table and time in history.table:
-        times = read_times(table, time).values
+        times, then = (read_times(each, time).values for each in (table, history.table))
+        horizon = Duration.parse(roles.horizon) if roles.horizon else None
+        known = history.outcome.known_from(then, history.known, horizon)
 
         def latest(values: Floats) -> Floats:
             by_patient = np.full(count + 1, np.nan)
             np.fmax.at(by_patient, codes, values[rows])
             return np.asarray(by_patient[places])
 
-        if (leaking := latest(read_times(history.table, time).values) >= times).any():
+        if (leaking := latest(then) >= times).any():
             raise InputError(
                 f"For {rows_phrase(leaking)} of {table.name}, {option('history')} has an outcome of that "
                 f"patient that is not earlier, by {time!r}. Keep only earlier rows in the history."
             )
-        if history.known is not None and (early := np.flatnonzero(latest(history.known) > times)).size:
+        if known is not None and (early := np.flatnonzero(latest(known) > times)).size:
             # Each such row gets an effect of its own, from the outcomes that were known by its time.
             pairs = pd.DataFrame({"patient": places[early], "now": early}).merge(
                 pd.DataFrame({"patient": codes, "before": rows})
             )
-            late = history.known[pairs["before"]] > times[pairs["now"]]
+            late = known[pairs["before"]] > times[pairs["now"]]
             notes.append(NewRowsNote.NOT_YET_KNOWN(rows=pairs["before"][late].nunique()))
             own, served = pd.factorize(pairs["now"][~late])
             places[early] = -1

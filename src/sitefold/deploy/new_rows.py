@@ -32,7 +32,7 @@ class NewRows:
     """`notes` say how the rows were read; `surprises`, where they lie outside what the model has seen.
 
     `outcome` is missing in rows that may not be learnt from, and `counts` says why without naming any. `known` is
-    the time from which each outcome may be used, where the file says.
+    when each label counts as in, where the file has label times.
     """
 
     table: Table

@@ -23,7 +23,7 @@ _LONGEST_DELAY = 15_000
 
 
 class Ripeness(NamedTuple):
-    """For each row: whether it is too recent to learn from, and from when it may be used, if the file says."""
+    """For each row: whether it is too recent to learn from, and when its label counts as in, if the file says."""
 
     too_recent: Bools
     known: Floats | None = None
@@ -46,41 +46,33 @@ def usual_delay(study: Study, min_cell: int) -> float:
 def ripeness(table: Table, roles: Roles, outcome: Outcome, delay: float) -> Ripeness:
     """By the rule of designs in time, and waiting at least the `delay` of the training rows."""
     none, has_outcome = np.zeros(len(table), bool), ~outcome.missing
-    if roles.time is None or not (roles.label_time or roles.horizon):
+    if roles.time is None or (label := roles.label_time) is None or outcome.censored_at_cuts:
         return Ripeness(none)
-    label = roles.label_time
-    column = label and (label if label in table else label.removeprefix("+"))
-    absent = [name for name in (roles.time, column) if name and name not in table]
-    notes: tuple[Note, ...] = ()
-    if absent and delay:
-        if not has_outcome.all():
+    column = label if label in table else label.removeprefix("+")
+    if absent := listed(repr(name) for name in (roles.time, column) if name not in table):
+        if delay and not has_outcome.all():
             raise InputError(
                 f"{table.name} has no outcome yet in {counted(int(outcome.missing.sum()), 'row')}. In training, some "
                 "outcomes were known sooner than others, so recent rows would distort the outcome rate. Add "
-                f"{listed(map(repr, absent))}, or give only rows that are at least {span(delay, False)} old (in the "
-                "units of the times, or days), each with its outcome."
+                f"{absent}, or give only rows that are at least {span(delay, False)} old (in the units of the "
+                "times, or days), each with its outcome."
             )
-        notes = (NewRowsNote.TAKEN_AS_COMPLETE(columns=listed(map(repr, absent))),)
-    if roles.time in absent:
-        return Ripeness(none, notes=notes)
+        return Ripeness(none, notes=(NewRowsNote.TAKEN_AS_COMPLETE(columns=absent),) * bool(delay))
 
     times, horizon = read_times(table, roles.time), Duration.parse(roles.horizon) if roles.horizon else None
-    time, label_time = times.values, None
-    if column and not absent:
-        label_time = _label_times(table, column, time, dated=times.dated, delays=column != label)
-    too_recent, hold_back = none, delay
-    if label_time is not None:
-        wait, found = extract_wait(
-            outcome.take(has_outcome),
-            time[has_outcome],
-            label_time[has_outcome],
-            horizon,
-            dated=times.dated,
-            least=delay,
-        )
-        too_recent, hold_back, notes = wait.too_recent(time) & has_outcome, wait.hold_back, tuple(found)
-    known = outcome.known_from(time, label_time, horizon)
-    return Ripeness(too_recent, None if known is None else np.fmax(known, time + hold_back), notes)
+    time = times.values
+    label_time = _label_times(table, column, time, dated=times.dated, delays=column != label)
+    wait, notes = extract_wait(
+        outcome.take(has_outcome),
+        time[has_outcome],
+        label_time[has_outcome],
+        horizon,
+        dated=times.dated,
+        least=delay,
+    )
+    return Ripeness(
+        wait.too_recent(time) & has_outcome, np.fmax(label_time, time + wait.hold_back), tuple(notes)
+    )
 
 
 def _label_times(table: Table, column: str, time: Floats, *, dated: bool, delays: bool) -> Floats:
