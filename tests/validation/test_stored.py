@@ -1,7 +1,9 @@
 """plan.toml, results.json and model.json."""
 
 import json
+import runpy
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -137,6 +139,14 @@ def test_a_newer_or_damaged_file_is_refused(project, name, damage, message):
         lambda model: model["site_posteriors"].pop(),
         lambda model: model["site_posteriors"][0].pop(),
         lambda model: model["equation"].update(intercept="NaN"),
+        lambda model: model["equation"].update(intercept=1e308),
+        lambda model: model["equation"]["response"].update(sigma=float("nan")),
+        lambda model: model["equation"]["response"].update(sigma=1e9),
+        lambda model: model["equation"]["response"].update(sigma=-1),
+        lambda model: model["equation"]["site_prior"]["weights"].pop(),
+        lambda model: model["encoding"]["medians"].update(age=float("nan")),
+        lambda model: model["site_posteriors"][0].__setitem__(5, 3.0),
+        lambda model: model.update(outcome_kind="continuous"),
     ],
 )
 def test_a_model_whose_parts_disagree_is_refused(project, damage):
@@ -146,3 +156,10 @@ def test_a_model_whose_parts_disagree_is_refused(project, damage):
     path.write_text(json.dumps(content))
     with pytest.raises(sf.InputError, match="damaged"):
         sf.load_model(path)
+
+
+def test_stored_files_that_are_damaged_at_random_end_in_a_result_or_a_refusal(tmp_path):
+    fuzz = runpy.run_path(str(Path(__file__).parents[2] / "simulations/fuzz_stored.py"))["fuzz"]
+    ends, failures = fuzz(tmp_path, 300)
+    assert failures == []
+    assert len(ends) == 6

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import ValidationError
 
 from sitefold.deploy.codebook import Codebook
 from sitefold.errors import InputError, counted, option
@@ -28,7 +29,7 @@ from sitefold.outcomes.outcome import Outcome
 from sitefold.outcomes.reading import outcome_columns
 from sitefold.outcomes.recalibration import HazardRatio, Line
 from sitefold.storage.model_record import AdaptationRecord, ModelRecord
-from sitefold.storage.reading import read_stored
+from sitefold.storage.reading import first_fault, read_stored
 
 _RESPONSES = {"logistic": LogisticResponse, "linear": LinearResponse, "hazard": HazardResponse}
 _AS_THEY_ARE: tuple[str, ...] = ("name", "cluster", "n", "min_cell", "ranges", "margins", "sites")
@@ -126,7 +127,13 @@ class SavedModel:
                 for each in self.adaptations
             ],
         }
-        return files | {name: ModelRecord.model_validate(fields).model_dump_json(indent=1).encode()}
+        try:
+            record = ModelRecord.model_validate(fields)
+        except ValidationError as error:
+            raise InputError(
+                f"The model cannot be saved: {first_fault(error)} Check the data for extreme values."
+            ) from None
+        return files | {name: record.model_dump_json(indent=1).encode()}
 
 
 def read_saved(path: Path, trusted: Sequence[str]) -> dict[str, Any]:

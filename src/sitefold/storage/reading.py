@@ -5,7 +5,7 @@ import platform
 import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache, partial
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -17,8 +17,14 @@ from sitefold.storage.migrations import FORMAT, migrated
 
 Loaded = TypeVar("Loaded")
 Noun = Literal["plan", "model", "results"]
-_MISSHAPEN: tuple[type[Exception], ...] = (
-    *(LookupError, TypeError, AttributeError, ArithmeticError, AssertionError, RecursionError, StopIteration),
+_MISSHAPEN = (
+    LookupError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    AssertionError,
+    RecursionError,
+    StopIteration,
 )
 
 
@@ -28,11 +34,14 @@ def _number(text: str) -> float:
     return number
 
 
-_PARSERS: dict[Noun, Callable[[str], Any]] = {
-    "plan": tomllib.loads,
-    "model": partial(json.loads, parse_float=_number, parse_constant=_number),
-    "results": partial(json.loads, parse_constant=_number),
-}
+def _parsed(text: str, noun: Noun) -> Any:
+    if noun == "plan":
+        return tomllib.loads(text)
+    # Results may hold the huge limits of a degenerate fit.
+    content = json.loads(text, parse_constant=_number, parse_float=_number if noun == "model" else None)
+    if "\\ud" in text.lower():  # Half a surrogate pair is valid JSON, but no text.
+        json.dumps(content, ensure_ascii=False).encode()
+    return content
 
 
 @cache
@@ -44,7 +53,7 @@ def versions() -> dict[str, str]:
 def read_stored(path: str | Path, noun: Noun, load: Callable[[dict[str, Any]], Loaded]) -> Loaded:
     """`load` gets the content in today's format, and raises a ValueError if it is not valid."""
     try:
-        content = _PARSERS[noun](Path(path).read_text(encoding="utf-8-sig"))
+        content = _parsed(Path(path).read_text(encoding="utf-8-sig"), noun)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except (ValueError, RecursionError) as error:
@@ -61,7 +70,7 @@ def read_stored(path: str | Path, noun: Noun, load: Callable[[dict[str, Any]], L
         with _misshapen_as(ValueError, "A part of it is missing or misshapen"):
             return load(migrated(noun, content))
     except ValueError as error:
-        problem = _first_fault(error) if isinstance(error, ValidationError) else error
+        problem = first_fault(error) if isinstance(error, ValidationError) else error
         raise InputError(f"{path} is damaged, or is not a valid sitefold {noun} file. {problem}") from None
 
 
@@ -84,7 +93,7 @@ def _misshapen_as(kind: type[ValueError], message: str, *others: type[Exception]
         raise kind(f"{message}: {type(error).__name__}, {str(error)[:80]}.") from error
 
 
-def _first_fault(error: ValidationError) -> str:
+def first_fault(error: ValidationError) -> str:
     fault = error.errors()[0]
     where = ".".join(part for part in map(str, fault["loc"]) if part.isidentifier())
     if fault["type"] == "extra_forbidden":
