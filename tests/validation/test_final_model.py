@@ -82,7 +82,7 @@ def test_the_site_effect_after_an_update_is_its_posterior(model, tmp_path):
         + second * (local["stage"] == "II")
         + third * (local["stage"] == "III")
     )
-    effect = np.linspace(-12, 12, 4001)
+    effect = np.linspace(-30, 30, 6001)
     risks = expit(eta.to_numpy()[:, None] + effect)
     prior = model.equation.site_prior
     weights = (norm.pdf(effect[:, None], scale=prior.sds) @ prior.weights) * (1 - risks).prod(axis=0)
