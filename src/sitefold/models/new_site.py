@@ -65,7 +65,7 @@ class UncertainLogistic(_Uncertain, LogisticResponse):
         for _ in range(2):
             nodes, step = np.linspace(low, high, _FEWEST_NODES, retstep=True)
             density = log_density(nodes)
-            low, high = nodes[density > density.max() - _NEGLIGIBLE][[0, -1]] + [-step, step]
+            low, high = nodes[density >= density.max() - _NEGLIGIBLE][[0, -1]] + [-step, step]
         count = int(np.clip((high - low) / sds.min(), _FEWEST_NODES, _MOST_NODES))
         nodes, step = np.linspace(low, high, count, retstep=True)
         return np.append([low, step], softmax(log_density(nodes)))[None]

@@ -85,11 +85,12 @@ def blaming(path: Path | None) -> AbstractContextManager[None]:
 
 @contextmanager
 def _misshapen_as(kind: type[ValueError], message: str, *others: type[Exception]) -> Iterator[None]:
+    caught: tuple[type[Exception], ...] = (*_MISSHAPEN, *others)
     try:
         yield
     except InputError:
         raise
-    except (*_MISSHAPEN, *others) as error:
+    except caught as error:
         raise kind(f"{message}: {type(error).__name__}, {str(error)[:80]}.") from error
 
 
