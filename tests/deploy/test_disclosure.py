@@ -153,3 +153,8 @@ def test_a_saved_update_leaves_out_small_sites_and_single_rows_values(model, tmp
         text = (tmp_path / name).read_text()
         assert "Lonely" not in text
         assert "Rare" not in text
+
+
+def test_a_value_that_many_training_patients_had_is_no_surprise():
+    frame = clinics().assign(dose=lambda rows: np.resize([58.48999999999998, 59.1, 60.035], len(rows)))
+    assert sf.fit(sf.Study(frame, outcome="y"), "dose").predict(frame).attrs["notes"] == []

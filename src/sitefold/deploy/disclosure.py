@@ -59,7 +59,9 @@ def inner_range(values: Floats, people: Ints, min_cell: int) -> InnerRange | Non
         return round(math.ceil(round(value * 10.0**digits, 6)) / 10.0**digits, digits)
 
     ends = up(low), -up(-high) + 0.0
-    return InnerRange(ends, (up(margins[0] + ends[0] - low), up(margins[1] + high - ends[1])))
+    # The margins make up for the rounding, and for its error: many patients may lie at an end itself.
+    slack = 1e-3 / 10.0**digits
+    return InnerRange(ends, (up(margins[0] + ends[0] - low + slack), up(margins[1] + high - ends[1] + slack)))
 
 
 def discreet(
