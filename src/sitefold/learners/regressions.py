@@ -13,6 +13,7 @@ from sitefold.learners.equation import Equation
 from sitefold.learners.frame import ModelFrame
 from sitefold.learners.learner import Learner, Trained
 from sitefold.learners.predictor import Predictor
+from sitefold.learners.site_prior import site_prior
 from sitefold.learners.training import Rules
 from sitefold.learners.tuning import choose
 from sitefold.models.fit import Fit
@@ -29,7 +30,7 @@ from sitefold.study.rows import Predictors
 class TrainedRegression(Trained):
     predictor: Equation
     fit: Fit
-    knows_clusters: bool = False
+    method: Unpenalised | None = None
 
     @classmethod
     def of(cls, frame: ModelFrame, fit: Fit, rule: EffectRule = "marginal", **settings: str) -> Self:
@@ -53,6 +54,12 @@ class TrainedRegression(Trained):
             predictors, places_among(cluster, wanted, len(self._cluster_sizes))
         )
 
+    def updatable(self) -> Equation:
+        prior = (
+            site_prior(self.frame, self.predictor) if self.method and self.method.integrates_effects else None
+        )
+        return replace(self.predictor, site_prior=prior)
+
     def at_sites(self) -> tuple[Predictor, tuple[str, ...]]:
         if not (labels := super().at_sites()[1]):
             return self.predictor, ()
@@ -75,7 +82,7 @@ class TrainedRegression(Trained):
     def _robust_fit(self) -> Fit:
         """With intervals that respect each declared level of clusters which the model does not."""
         frame, fit, rows = self.frame, self.fit, self.frame.training.fitted_positions
-        own = frame.specification.cluster if self.knows_clusters else None
+        own = frame.specification.cluster if self.method and self.method.needs_clusters else None
         levels = {name: codes[rows] for name, codes in frame.training.rows.clusters.items() if name != own}
         levels = {name: codes for name, codes in levels.items() if 1 < np.bincount(codes).max() < len(rows)}
         if fit.covariance is None or not levels or not np.isfinite(fit.covariance).all():
@@ -120,7 +127,7 @@ class Regression(Learner):
 
     def train(self, frame: ModelFrame) -> Trained:
         trained = TrainedRegression.of(frame, frame.fit(self.method.fitter), self.method.rule)
-        return replace(trained, knows_clusters=self.method.needs_clusters)
+        return replace(trained, method=self.method)
 
 
 @dataclass(frozen=True)

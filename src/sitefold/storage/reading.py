@@ -3,7 +3,8 @@
 import json
 import platform
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -16,6 +17,31 @@ from sitefold.storage.migrations import FORMAT, migrated
 
 Loaded = TypeVar("Loaded")
 Noun = Literal["plan", "model", "results"]
+_MISSHAPEN = (
+    LookupError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    AssertionError,
+    RecursionError,
+    StopIteration,
+)
+
+
+def _number(text: str) -> float:
+    if not abs(number := float(text)) < 1e300:
+        raise ValueError(f"it has the number {text[:30]}")
+    return number
+
+
+def _parsed(text: str, noun: Noun) -> Any:
+    if noun == "plan":
+        return tomllib.loads(text)
+    # Results may hold the huge limits of a degenerate fit.
+    content = json.loads(text, parse_constant=_number, parse_float=_number if noun == "model" else None)
+    if "\\ud" in text.lower():  # Half a surrogate pair is valid JSON, but no text.
+        json.dumps(content, ensure_ascii=False).encode()
+    return content
 
 
 @cache
@@ -26,15 +52,14 @@ def versions() -> dict[str, str]:
 
 def read_stored(path: str | Path, noun: Noun, load: Callable[[dict[str, Any]], Loaded]) -> Loaded:
     """`load` gets the content in today's format, and raises a ValueError if it is not valid."""
-    parse = tomllib.loads if noun == "plan" else json.loads
     try:
-        content = parse(Path(path).read_text(encoding="utf-8-sig"))
+        content = _parsed(Path(path).read_text(encoding="utf-8-sig"), noun)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is damaged, or is not a sitefold {noun} file: {error}.") from None
     found = content.get("format") if isinstance(content, dict) else None
-    if not isinstance(found, int) or found < 1:
+    if type(found) is not int or found < 1:
         raise InputError(f"{path} is not a sitefold {noun} file: it lacks 'format = {FORMAT}'.")
     if found > FORMAT:
         raise InputError(
@@ -42,13 +67,34 @@ def read_stored(path: str | Path, noun: Noun, load: Callable[[dict[str, Any]], L
             f"format {FORMAT}. Upgrade sitefold."
         )
     try:
-        return load(migrated(noun, content))
+        with _misshapen_as(ValueError, "A part of it is missing or misshapen"):
+            return load(migrated(noun, content))
     except ValueError as error:
-        problem = _first_fault(error) if isinstance(error, ValidationError) else error
+        problem = first_fault(error) if isinstance(error, ValidationError) else error
         raise InputError(f"{path} is damaged, or is not a valid sitefold {noun} file. {problem}") from None
 
 
-def _first_fault(error: ValidationError) -> str:
+def blaming(path: Path | None) -> AbstractContextManager[None]:
+    """Around the use of results that were read from `path`, whose tables and facts may not fit each other."""
+    if path is None:
+        return nullcontext()
+    return _misshapen_as(
+        InputError, f"{path} is damaged. Copy it again, or run its plan. The fault", ValueError
+    )
+
+
+@contextmanager
+def _misshapen_as(kind: type[ValueError], message: str, *others: type[Exception]) -> Iterator[None]:
+    caught: tuple[type[Exception], ...] = (*_MISSHAPEN, *others)
+    try:
+        yield
+    except InputError:
+        raise
+    except caught as error:
+        raise kind(f"{message}: {type(error).__name__}, {str(error)[:80]}.") from error
+
+
+def first_fault(error: ValidationError) -> str:
     fault = error.errors()[0]
     where = ".".join(part for part in map(str, fault["loc"]) if part.isidentifier())
     if fault["type"] == "extra_forbidden":
