@@ -1,6 +1,7 @@
 """A column as its distinct values, so that each spelling is looked at once however many rows have it."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -8,24 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sitefold.arrays import Bools, Ints
+from sitefold.columns.precision import float_type, floats_of
 from sitefold.errors import counted, listed
 from sitefold.files.table import plain
 from sitefold.notes.data import ColumnNote
 from sitefold.notes.note import Note
-
-# In lower case. These never name a category.
-MISSING_MARKS = frozenset(
-    {"", ".", "?", "na", "n/a", "n.a.", "n.a", "nan", "nat", "null", "(null)", "<na>", "\\n", "(blank)"}
-    | {"#n/a", "#na", "#nv", "#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
-)
-DASHES = frozenset({"-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "\N{MINUS SIGN}", "ー", "―"})
-# "Unknown" is a fair category of a predictor, but no number, date, outcome or id.
-MISSING_WORDS = (
-    MISSING_MARKS
-    | DASHES
-    | {"missing", "unknown", "unk", "not known", "not recorded", "not available", "not applicable"}
-    | {"no data", "k.a.", "不明", "欠損", "欠測", "未測定", "未記入"}
-)
 
 
 @dataclass(frozen=True)
@@ -43,6 +31,9 @@ class Cells:
     def among(self, words: frozenset[str]) -> Bools:
         """Which texts are one of these lower-case words."""
         return flags(pc.is_in(pc.utf8_lower(self.texts), pa.array(words, self.texts.type)))
+
+    def matching(self, pattern: str) -> Bools:
+        return flags(pc.match_substring_regex(self.texts, pattern))
 
     def quoted(self, chosen: Bools) -> str:
         return listed(map(repr, self.texts.filter(chosen).to_pylist()), most=4)
@@ -67,7 +58,7 @@ def cells_of(column: pd.Series) -> Cells:
     """The distinct texts of a column of any type, tidied. Two may be equal once tidied."""
     if column.dtype == object:
         # True equals 1 to a hash table, and lists cannot go in one.
-        column = column.astype("str")
+        column = _written(column)
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
     written = pc.utf8_trim_whitespace(_as_text(pd.Series(distinct)))
     odd = pc.or_(pc.invert(pc.ascii_is_printable(written)), pc.match_substring(written, "  "))
@@ -75,8 +66,40 @@ def cells_of(column: pd.Series) -> Cells:
     return Cells(codes, pc.replace_with_mask(written, odd, tidied), written)
 
 
+def text_of(column: pd.Series) -> pa.Array | None:
+    """A column that is all text, in whichever of pandas' types for it."""
+    if isinstance(column.dtype, pd.ArrowDtype):
+        is_text = column.dtype.pyarrow_dtype in (pa.string(), pa.large_string())
+    else:
+        is_text = pd.api.types.infer_dtype(column) == "string"
+    return pa.array(column, from_pandas=True) if is_text else None
+
+
+def _written(values: pd.Series) -> pd.Series:
+    """Python objects as text."""
+    if pd.api.types.infer_dtype(values) in ("decimal", "bytes", "mixed", "mixed-integer"):
+        values = pd.Series(list(map(_spelt, values)), dtype=object)
+    return values.astype("string")
+
+
+def _spelt(value: object) -> object:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return _plain_decimal(value) if isinstance(value, Decimal) else value
+
+
+def _plain_decimal(number: Decimal) -> str:
+    """0E-10 as '0' and 1.50 as '1.5': the places belong to the type, not to the value."""
+    text = f"{number:f}"
+    return text.rstrip("0").removesuffix(".") if "." in text else text
+
+
 def _as_text(values: pd.Series) -> pa.Array:
-    array = pa.array(values, from_pandas=True)
+    if isinstance(values.dtype, pd.CategoricalDtype) and not float_type(values):
+        values = values.astype(object)
+    if values.dtype == object:
+        values = _written(values)
+    array = pa.array(floats_of(values) if float_type(values) else values, from_pandas=True)
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()
     if pa.types.is_dictionary(array.type):
@@ -86,8 +109,16 @@ def _as_text(values: pd.Series) -> pa.Array:
         whole = pc.and_(pc.equal(pc.floor(array), array), pc.less(pc.abs(array), 2.0**62))
         integers = pc.cast(pc.if_else(whole, array, None), pa.int64(), safe=False)
         array = pc.coalesce(pc.cast(integers, pa.string()), pc.cast(array, pa.string()))
-    elif not (pa.types.is_integer(array.type) or pd.api.types.is_string_dtype(values)):
-        array = pa.array(values.astype("str"), from_pandas=True)
+    elif pa.types.is_decimal(array.type):
+        texts = pc.cast(array, pa.string())
+        powers = pc.match_substring(texts, "E").fill_null(False)
+        spelt = pa.array(map(_plain_decimal, array.filter(powers).to_pylist()), pa.string())
+        array = pc.replace_substring_regex(
+            pc.replace_with_mask(texts, powers, spelt), r"(\.\d*[1-9])0+$|\.0+$", r"\1"
+        )
+    elif not (pa.types.is_integer(array.type) or array.type in (pa.string(), pa.large_string())):
+        typed = values.astype("str").where(values.notna()) if values.dtype.kind == "M" else values
+        array = pa.array(_written(typed.astype(object)), from_pandas=True)
     return pc.cast(array, pa.string()).fill_null("")
 
 

@@ -42,6 +42,8 @@ def date_readings(text: str) -> list[float]:
     names = [part for part in parts if part not in numbers]
     if len(names) == 1 and len(numbers) in (1, 2):
         month = str(_MONTHS.get(names[0][:4]) or _MONTHS.get(names[0][:3], 0))
+        if len(numbers) == 1 and parts[0] in numbers and len(parts[0]) < 3 and int(parts[0]) <= 31:
+            return [math.nan] * 3  # 12-Jan has no year.
         day, year = ["1", *numbers][-2:]
         if len(day) == 4:
             day, year = year, day
@@ -49,7 +51,9 @@ def date_readings(text: str) -> list[float]:
     if names:
         return [math.nan] * 3
     if len(numbers) == 1 and len(numbers[0]) == 8:
-        numbers = [numbers[0][:4], numbers[0][4:6], numbers[0][6:]]
+        digits = numbers[0]
+        cut = 2 if digits[4:6] in ("19", "20") else 4
+        numbers = [digits[:cut], digits[cut : cut + 2], digits[cut + 2 :]]
     elif len(numbers) == 2 and 4 in map(len, numbers):
         numbers = [*sorted(numbers, key=len, reverse=True), "1"]
     if len(numbers) != 3:

@@ -1,5 +1,6 @@
 """Categories and ids: one label for all the spellings of it, in an order that no row order changes."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,18 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sitefold.arrays import Bools, Ints
-from sitefold.columns.cells import (
-    DASHES,
-    MISSING_MARKS,
-    MISSING_WORDS,
-    Cells,
-    cells_of,
-    flags,
-    rows_phrase,
-)
+from sitefold.columns.cells import Cells, cells_of, flags, rows_phrase
 from sitefold.columns.numbers import as_number
+from sitefold.columns.precision import rounded_id, too_long_for_its_type
 from sitefold.columns.spellings import label_keys, match_labels, natural_order, without_zero_decimals
 from sitefold.errors import InputError, counted, listed
+from sitefold.files.missing import DASHES, MISSING_MARKS, MISSING_WORDS
 from sitefold.files.table import Table, plain
 from sitefold.notes.data import ColumnNote
 from sitefold.notes.note import Note
@@ -85,9 +80,15 @@ def read_labels(
     notes = [] if role == "patient" else cells.missing_notes(name, missing)
 
     present = np.flatnonzero(~missing)
-    keys = pc.dictionary_encode(label_keys(cells.texts.take(present)))
-    if role == "predictor" and _case_tells_apart(len(present), len(keys.dictionary), levels):
-        keys = pc.dictionary_encode(without_zero_decimals(cells.texts.take(present)))
+    texts = cells.texts.take(present)
+    if role in ("site", "patient"):
+        _check_digits(texts, table, name, role)
+    keys = label_keys(texts)
+    if role in ("predictor", "outcome"):
+        keys = pc.if_else(cells.among(DASHES)[present], "-", keys)
+    if role == "predictor" and len(texts) <= 10 * MOST_LEVELS:
+        keys = pc.if_else(_case_tells_apart(texts, keys, levels), without_zero_decimals(texts), keys)
+    keys = pc.dictionary_encode(keys)
     if role == "predictor" and len(keys.dictionary) > MOST_LEVELS:
         raise InputError(
             f"{table.where(name)} has {len(keys.dictionary):,} categories, and a predictor can have at most "
@@ -124,7 +125,10 @@ def read_ids(table: Table, name: str, role: Role, needed: Bools | bool = True) -
         numbers = _whole_numbers(table.column(name))
         if numbers is not None:
             codes, distinct = pd.factorize(numbers, sort=True)
-            return Categories(codes, Ids(pc.cast(pa.array(distinct), pa.string())))
+            texts = pc.cast(pa.array(distinct), pa.string())
+            if len(distinct) and distinct[-1] >= 10**15:
+                _check_digits(texts, table, name, role)
+            return Categories(codes, Ids(texts))
     ids = read_labels(table, name, role=role)
     if (missing := ids.missing & needed).any():
         raise InputError(
@@ -133,18 +137,25 @@ def read_ids(table: Table, name: str, role: Role, needed: Bools | bool = True) -
             f"missing; if that is a real {role}'s name, spell it out.)"
         )
     texts = ids.levels.texts if isinstance(ids.levels, Ids) else pa.array(ids.levels, pa.string())
-    rounded = flags(pc.match_substring_regex(texts, r"^\d[.,]\d+[eE]\+\d\d$"))
-    if rounded.any():
-        raise InputError(
-            f"{table.where(name)} has ids such as {texts.filter(rounded)[0].as_py()!r}, which have lost "
-            "their last digits, as in a spreadsheet. Export the data again, with the ids as text."
-        )
     if pc.any(pc.starts_with(texts, "0")).as_py():
         alike = len(texts) - len(pc.unique(pc.ascii_ltrim(texts, "0")))
         if alike:
             note = ColumnNote.PADDED_IDS(column=name, cases=alike)
             return replace(ids, notes=(*ids.notes, note))
     return ids
+
+
+def _check_digits(ids: pa.Array, table: Table, name: str, role: Role) -> None:
+    """Ids that were rounded make one patient of several."""
+    column = table.column(name)
+    # One id in ten ends in a zero by chance, but a hundred rows are seldom of one or two patients.
+    example = rounded_id(ids, fewest=1 if role == "patient" and len(column) >= 100 and len(ids) < 3 else 3)
+    if example or too_long_for_its_type(column):
+        raise InputError(
+            f"{table.where(name)} has ids such as {example or max(ids.to_pylist(), key=len)!r}, which have lost "
+            "their last digits: a spreadsheet keeps 15, and a single-precision number 7. Export the data "
+            "again, with the ids as text."
+        )
 
 
 def _whole_numbers(column: pd.Series) -> Ints | None:
@@ -166,7 +177,9 @@ def _some(labels: pa.Array, role: Role) -> str:
 def _respelt(found: Categories, name: str, role: Role, known: Sequence[str]) -> Categories:
     """A spreadsheet turns site 007 into 7; but beside a 007 of its own, 7 is another site."""
     levels, taken, changed = list(found.levels), set(found.levels), []
+    dashes = [label for label in known if plain(label) in DASHES]
     for i, match in enumerate(match_labels(levels, known)):
+        match = dashes[0] if dashes and plain(levels[i]) in DASHES else match
         if match is not None and match not in taken:
             levels[i] = match
             taken.add(match)
@@ -198,12 +211,24 @@ def _missing(cells: Cells, table: Table, name: str, role: Role, known: Sequence[
     words = MISSING_MARKS | DASHES if role == "predictor" else MISSING_WORDS
     if role in ("site", "patient"):
         words |= {"none"}
-    else:
-        labels = pa.concat_arrays([cells.texts, pa.array(map(plain, known), pa.string())])
-        if pc.any(pc.match_substring_regex(labels, r"^\d?\++$")).as_py():
-            words -= DASHES  # A negative test result, beside "+" or "2+".
+    elif _dash_is_a_label(cells, role, known):
+        words -= DASHES
     declared = {plain(code).lower() for code in table.missing_codes(name) if as_number(code) is None}
     return cells.among(words | declared)
+
+
+def _dash_is_a_label(cells: Cells, role: Role, known: Sequence[str]) -> bool:
+    """It is beside '+', '2+' or '○', and where a predictor would otherwise have a single value."""
+    if not cells.among(DASHES).any():
+        return False
+    others = pa.concat_arrays(
+        [cells.texts.filter(~cells.among(MISSING_WORDS)), pa.array(map(plain, known), pa.string())]
+    )
+    plus = flags(pc.match_substring_regex(others, r"^\(?\d?\++\)?$")).any()
+    if role == "predictor" and known:
+        return bool(plus) or not DASHES.isdisjoint(map(plain, known))
+    signs = len(others) > 0 and not flags(pc.match_substring_regex(others, r"[\pL\d]")).any()
+    return bool(plus) or signs or (role == "predictor" and len(pc.unique(label_keys(others))) == 1)
 
 
 def _declared(cells: Cells, table: Table, name: str, role: Role) -> Bools:
@@ -215,11 +240,24 @@ def _declared(cells: Cells, table: Table, name: str, role: Role) -> Bools:
     return np.array([as_number(text) in numbers for text in cells.texts.to_pylist()], dtype=bool)
 
 
-def _case_tells_apart(n_spellings: int, n_labels: int, known: Sequence[str]) -> bool:
-    """Genotypes AA, Aa and aa are no misspellings: nothing else would be left of the predictor."""
+def _case_tells_apart(texts: pa.Array, keys: pa.Array, known: Sequence[str]) -> Bools:
+    """Which texts are no misspellings: genotypes AA, Aa and aa, or all where nothing else would be left."""
     if known:
-        return len({level.lower() for level in known}) < len(known)
-    return n_labels == 1 and n_spellings > 1
+        uses = Counter(label_keys(pa.array(map(plain, known), pa.string())).to_pylist())
+        return np.array([uses[key] > 1 for key in keys.to_pylist()], dtype=bool)
+    spellings: dict[str, set[str]] = {}
+    for text, key in zip(texts.to_pylist(), keys.to_pylist(), strict=True):
+        spellings.setdefault(key, set()).add(text)
+    n_labels = len(set(spellings) - set(label_keys(pa.array(MISSING_WORDS, pa.string())).to_pylist()))
+
+    def is_genotype(key: str) -> bool:
+        if not re.fullmatch(r"(?:([a-z])[/|]?\1[/;_-]?)+|([a-z]{1,3})[/|]?\2", key):
+            return False
+        mixed = any(not (text.islower() or text.isupper()) for text in spellings[key])
+        return n_labels == 1 or (mixed and (n_labels == 2 or len(spellings[key]) > 2))
+
+    apart = {key for key in spellings if len(spellings) == 1 or is_genotype(key)}
+    return np.array([key in apart for key in keys.to_pylist()], dtype=bool)
 
 
 def _level_order(column: pd.Series, stored: Cells, chosen: Ints) -> Ints:

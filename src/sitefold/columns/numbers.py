@@ -12,8 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sitefold.arrays import Bools, Floats
-from sitefold.columns.cells import MISSING_WORDS, Cells, cells_of, flags, rows_phrase
+from sitefold.columns.cells import Cells, cells_of, flags, rows_phrase, text_of
+from sitefold.columns.precision import as_typed, floats_of
 from sitefold.errors import InputError, listed, option
+from sitefold.files.missing import MISSING_WORDS
 from sitefold.files.table import Table, plain
 from sitefold.notes.data import ColumnNote
 from sitefold.notes.note import Note
@@ -22,23 +24,34 @@ TRUE = frozenset({"true", "wahr", "vrai", "verdadero", "vero"})
 FALSE = frozenset({"false", "falsch", "faux", "falso"})
 # Such as "<5" and "63 kg".
 _NUMBER_WITH_TEXT = r"^\D{0,2} ?[-+]?\d[\d.,]* ?\D{0,12}$"
+_BOUND = r"(?i)^(?:[<>≤≥≦≧]=?|less than|below|under|above|over) ?[-+.,]?\d|\d ?(?:未満|以下|以上)$"
+# Steps of a scale that are no single number: "1/2", "3-5", "2b" and "4+".
+_GRADE = re.compile(r"(\d{1,3})(?: ?(?:[-/~\N{EN DASH}\N{WAVE DASH}]|to|or) ?(\d{1,3})| ?[a-cA-C+])")
+_ELAPSED = (
+    r"^(?:(?P<days>-?\d{1,6}) days?,? \+?)?(?P<sign>-?)(?P<hours>\d{1,7}):(?P<minutes>[0-5]\d)"
+    r":(?P<seconds>[0-5]\d(?:\.\d+)?)$"
+)
 _MOST_NUMBERED_CATEGORIES = 12
 _BATCH_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
 class Numbers:
-    """A number for each row, NaN where it is missing. `notes` say what was not read at face value."""
+    """A number for each row, NaN where it is missing. `notes` say what was not read at face value.
+
+    Durations are the only numbers whose unit is known, and are `in_days`.
+    """
 
     values: Floats
     notes: tuple[Note, ...] = ()
+    in_days: bool = False
 
     @property
     def missing(self) -> Bools:
         return np.isnan(self.values)
 
     def take(self, rows: Bools) -> "Numbers":
-        return Numbers(self.values[rows], self.notes)
+        return Numbers(self.values[rows], self.notes, self.in_days)
 
 
 @dataclass(frozen=True)
@@ -52,19 +65,42 @@ class Text:
     @property
     def mostly_numbers(self) -> bool:
         """Whether this is a column of numbers with something wrong in it, rather than one of categories."""
-        counts = self.cells.counts
+        cells, counts = self.cells, self.cells.counts
+        n_numbers, n_strays = int(self.numeric.sum()), int(self.stray.sum())
+        if self._is_scale():
+            return False
         if counts[self.numeric].sum() >= counts[self.stray].sum():
             return True
-        alike = flags(pc.match_substring_regex(self.cells.texts, _NUMBER_WITH_TEXT))
-        lettered = flags(pc.match_substring_regex(self.cells.texts, r"^\pL"))
-        return bool((alike & ~lettered).sum() > max(_MOST_NUMBERED_CATEGORIES, len(counts) / 2))
+        # However many rows lie below a limit of detection, or say 'negative', the rest were measured.
+        if n_numbers and (cells.matching(_BOUND) & self.stray).any():
+            return True
+        fractional = (cells.matching(r"[.,]\d*[1-9]") & self.numeric).any()
+        if n_numbers > n_strays or (fractional and n_strays <= 2):
+            return True
+        alike = cells.matching(_NUMBER_WITH_TEXT) & ~cells.matching(r"^\pL")
+        return bool(alike.sum() > max(_MOST_NUMBERED_CATEGORIES, len(counts) / 2))
+
+    def _is_scale(self) -> bool:
+        """A few whole numbers, and grades such as '1/2' or '2b' that stand between them, not for one of them."""
+        if (self.numeric | self.stray).sum() > 2 * _MOST_NUMBERED_CATEGORIES:
+            return False
+        numbers = [as_number(text) for text in self.cells.texts.filter(self.numeric).to_pylist()]
+        others = self.cells.texts.filter(self.stray & ~self.cells.matching(_BOUND)).to_pylist()
+        grades = [grade for text in others if (grade := _GRADE.fullmatch(text))]
+        spans = [range(int(grade[1]), int(grade[2] or grade[1]) + 1) for grade in grades]
+        return (
+            0 < len(grades) == len(others)
+            and len(numbers) <= _MOST_NUMBERED_CATEGORIES
+            and all(number is not None and number.is_integer() for number in numbers)
+            and all(span and not any(number in span for number in numbers) for span in spans)
+        )
 
     def refusal(self, table: Table, name: str, other_remedy: str = "") -> InputError:
         first = self.cells.texts.filter(self.stray)[0].as_py()
         return InputError(
             f"{table.where(name)} should hold numbers, but has {self.cells.located(self.stray)}. "
             f"Correct the data, or declare a code for missing with {option('na')}, as in "
-            f"--na {f'{name}={first}'!r}.{other_remedy}"
+            f"--na {f'{name}={first}'!r}.{other_remedy}" + ("" if first.isascii() else table.encoding_doubt)
         )
 
 
@@ -100,7 +136,7 @@ def try_numbers(table: Table, name: str) -> Numbers | Text:
             f"{table.where(name)} has an infinite value in {rows_phrase(infinite)}. "
             f"Correct the data, or declare it missing with {option('na')}, as in --na inf."
         )
-    return Numbers(values, notes)
+    return Numbers(values, notes, found.in_days)
 
 
 def as_number(text: str) -> float | None:
@@ -112,13 +148,15 @@ def as_number(text: str) -> float | None:
 
 def _quick_numbers(column: pd.Series, table: Table, name: str, missing: frozenset[str]) -> Numbers | None:
     """A numeric type, or text that Arrow can convert once the words for missing are out."""
-    if pd.api.types.is_numeric_dtype(column):
-        return Numbers(column.to_numpy(np.float64, na_value=np.nan))
+    if isinstance(column.dtype, pd.ArrowDtype) and pa.types.is_decimal(column.dtype.pyarrow_dtype):
+        # By way of text, as a direct cast may miss the nearest double.
+        return Numbers(np.asarray(pc.cast(pc.cast(pa.array(column), pa.string()), pa.float64())))
+    if column.dtype.kind in "biuf":
+        return Numbers(floats_of(column))
     if column.dtype.kind == "m":
-        return Numbers(column.dt.total_seconds().to_numpy(np.float64, na_value=np.nan) / 86_400)
-    if not isinstance(column.array, pd.arrays.ArrowExtensionArray) or column.dtype.kind not in "OU":
+        return Numbers(column.dt.total_seconds().to_numpy(np.float64, na_value=np.nan) / 86_400, in_days=True)
+    if (texts := text_of(column)) is None:
         return None
-    texts = pa.array(column)
     convert = partial(_converted, decimal=table.decimal, missing=missing)
     try:
         convert(texts[:100])  # A cast that fails still works through all its rows.
@@ -131,7 +169,7 @@ def _quick_numbers(column: pd.Series, table: Table, name: str, missing: frozense
     note = ColumnNote.READ_AS_MISSING(
         column=name, spellings=listed(map(repr, sorted(uses))), rows=uses.total()
     )
-    return Numbers(np.concatenate(values), (note,) if uses else ())
+    return Numbers(as_typed(np.concatenate(values)), (note,) if uses else ())
 
 
 def _converted(texts: pa.Array, decimal: str | None, missing: frozenset[str]) -> tuple[Floats, Counter[str]]:
@@ -153,7 +191,7 @@ def _converted(texts: pa.Array, decimal: str | None, missing: frozenset[str]) ->
 
 def _written_numbers(cells: Cells, table: Table, name: str, words: frozenset[str]) -> Numbers | Text:
     missing = cells.among(words)
-    missing |= flags(pc.match_substring_regex(cells.texts, r"^\.[a-zA-Z]$"))  # Stata's and SAS's .a to .z
+    missing |= cells.matching(r"^\.[a-zA-Z]$")  # Stata's and SAS's .a to .z
     texts = pc.replace_substring(cells.texts, "\N{MINUS SIGN}", "-")
     percent = flags(pc.ends_with(texts, "%"))
     all_percent = percent.any() and (percent | missing).all()
@@ -165,6 +203,9 @@ def _written_numbers(cells: Cells, table: Table, name: str, words: frozenset[str
     with_point[missing] = with_comma[missing] = np.nan
     point, comma = ~np.isnan(with_point), ~np.isnan(with_comma)
     if (stray := ~(point | comma | missing)).any():
+        if not (point | comma).any() and (cells.matching(_ELAPSED) | missing).all():
+            days = np.where(missing, np.nan, _elapsed_days(cells.texts))
+            return Numbers(days[cells.codes], tuple(cells.missing_notes(name, missing)), in_days=True)
         return Text(cells, point | comma, stray)
 
     values = np.where(point, with_point, with_comma)
@@ -189,7 +230,19 @@ def _written_numbers(cells: Cells, table: Table, name: str, words: frozenset[str
         values /= 100
         notes.append(ColumnNote.PERCENTAGES(column=name))
     notes += cells.missing_notes(name, missing)
-    return Numbers(values[cells.codes], tuple(notes))
+    return Numbers(as_typed(values)[cells.codes], tuple(notes))
+
+
+def _elapsed_days(texts: pa.Array) -> Floats:
+    """From '36:00:00' or '1 days 12:00:00'."""
+    parts = pc.extract_regex(texts, _ELAPSED)
+    days, hours, minutes, seconds = (
+        np.asarray(pc.cast(pc.utf8_lpad(parts.field(name), 1, "0"), pa.float64()))
+        for name in ("days", "hours", "minutes", "seconds")
+    )
+    sign = np.where(flags(pc.equal(parts.field("sign"), "-")), -1, 1)
+    elapsed: Floats = (days * 86_400 + sign * (hours * 3600 + minutes * 60 + seconds)) / 86_400
+    return elapsed
 
 
 def _with_mark(texts: pa.Array, decimal: str, thousands: str) -> Floats:

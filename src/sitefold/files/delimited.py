@@ -49,7 +49,7 @@ def read_delimited(path: Path, expected: Sequence[str], options: Reading) -> Gri
     columns, ragged = _parse(data, start, delimiter, len(header))
     split = [next(csv.reader([line], delimiter=delimiter)) for line in ragged]
     try:
-        grid = build_grid(header, columns, rows[:at], split)
+        grid = build_grid(header, columns, rows[:at], expected, options.na, split)
     except RaggedRowError as error:
         raise _ragged_row(
             data, start, ragged[error.args[0]], len(split[error.args[0]]), len(header)

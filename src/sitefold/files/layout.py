@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sitefold.errors import InputError, counted, option
-from sitefold.files.table import name_key, plain
+from sitefold.files.missing import MISSING_WORDS
+from sitefold.files.table import name_key, plain, split_code
 from sitefold.notes.data import FileNote
 from sitefold.notes.note import Note
 
@@ -24,6 +25,13 @@ _TOTAL = re.compile(
     r"((grand|sub) ?)?(totals?|totale|totaal|sum|mean|average|median|summe|gesamt|mittelwert|moyenne"
     r"|合計|総計|小計|計|平均)( ?[:(].*)?"
 )
+# Such as "<0.2" and "63 kg", but not "10^9/L" or "1=yes".
+_MEASUREMENT = re.compile(r"[<>≤≥]=? ?[-\d.,]+.*|\d[\d.,]* ?[^\W\d]+")
+_UNIT = re.compile(
+    r".*([%°µμ=^²]|\w/\w|[(\[].+[)\]]).*|y(ea)?rs?|months?|weeks?|days?|h(ou)?rs?|min|[mk]?g|[cm]?m|[md]?l|lbs?"
+    r"|mm ?hg|kpa|bpm|mmol|points|score|units?|jahre|tage|ans|años|歳|日|点"
+)
+_REMARK = re.compile(r"[*#†‡※(\[]|.*:( |$)|(notes?|source|legend|key|end|eof)\b|注|備考|出典|以上$")
 
 
 @dataclass(frozen=True)
@@ -68,19 +76,32 @@ def looks_like_data(rows: Sequence[Row]) -> bool:
 
 
 def build_grid(
-    header: Row, columns: list[pa.ChunkedArray], above: Sequence[Row], ragged: Sequence[Row] = ()
+    header: Row,
+    columns: list[pa.ChunkedArray],
+    above: Sequence[Row],
+    expected: Sequence[str],
+    na: Sequence[str],
+    ragged: Sequence[Row] = (),
 ) -> Grid:
-    """The data among the text `columns` below a header. `ragged` rows, of another width, must be notes."""
-    body, n_empty = _without_empty_rows(pa.table(columns, names=[str(i) for i in range(len(columns))]))
+    """The data among the text `columns` below a header. `ragged` rows, of another width, must be notes.
+
+    A row is left out only on a sign that it is something else. In doubt it stays, and its cells are refused.
+    """
+    body = pa.table(columns, names=[str(i) for i in range(len(columns))])
+    body, n_empty, n_apart = _without_empty_rows(body, named(header, expected) == len(_filled(header)))
+    missing = MISSING_WORDS | {plain(split_code(code)[1]).lower() for code in na}
     tail = _rows(body.slice(max(0, len(body) - SAMPLE_ROWS)))
     sample = _rows(body.slice(0, min(SAMPLE_ROWS, len(body) - len(tail)))) + tail
-    usual = _Usual(sample)
+    usual = _Usual(sample, missing)
     for i, row in enumerate(ragged):
         if not (usual.is_note(row, ragged=True) or usual.is_total(row)):
             raise RaggedRowError(i)
-    n_units = int(len(sample) > 2 and _Usual(sample[1:]).is_units(sample[0]))
-    n_below = usual.count_below(tail[1:])
-    body = body.slice(n_units, len(body) - n_units - n_below)
+    n_units = int(len(sample) > 2 and _Usual(sample[1:], missing).is_units(sample[0], header))
+    n_below = usual.count_below(tail[1:], n_apart)
+    n_spacers = 0
+    while 0 < n_below + n_spacers < len(tail) and not _filled(tail[-1 - n_below - n_spacers]):
+        n_spacers += 1
+    body = body.slice(n_units, max(0, len(body) - n_units - n_below - n_spacers))
 
     left_out = (
         (sum(bool(_filled(row)) for row in above), "above the header"),
@@ -105,7 +126,8 @@ class RaggedRowError(Exception):
 class _Usual:
     """What the well-filled rows hold in each column: its words, and the shapes of its numbers and ids."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
+    def __init__(self, rows: Sequence[Row], missing: frozenset[str]) -> None:
+        self.missing = missing
         self.width = max((len(_filled(row)) for row in rows), default=0)
         full = [row for row in rows if not self._is_sparse(row)]
         shape = cache(_shape)
@@ -120,35 +142,72 @@ class _Usual:
         cells = zip(row, self.shapes, strict=False)
         return [shapes.count(_shape(cell)) > own for cell, shapes in cells if cell.strip()]
 
+    def _is_missing(self, cell: str) -> bool:
+        return plain(cell).lower() in self.missing or bool(re.fullmatch(r"\.[a-zA-Z]", cell.strip()))
+
+    def _is_value(self, cell: str) -> bool:
+        return self._is_missing(cell) or bool(_MEASUREMENT.fullmatch(plain(cell)))
+
     def is_note(self, row: Row, *, ragged: bool = False) -> bool:
-        numbers = ragged and any(map(_NUMBER_OR_DATE.fullmatch, _filled(row)[:1]))
+        cells = _filled(row)
+        numbers = ragged and any(map(_NUMBER_OR_DATE.fullmatch, cells[:1]))
         return (
             bool(self.shapes)
             and (ragged or self._is_sparse(row))
             and not numbers
+            and not all(map(self._is_value, cells))
             and not any(self._fits(row))
         )
 
+    def _is_remark(self, row: Row) -> bool:
+        """Whether it reads as a note, rather than as a category that no other row has."""
+        return any(
+            _REMARK.match(plain(cell).lower())
+            or len(cell.split()) > max((2, *(len(shape.split()) + 1 for shape in shapes)))
+            or len(cell.strip()) > max((15, *(2 * len(shape) for shape in shapes)))
+            for cell, shapes in zip(row, self.shapes, strict=False)
+        )
+
     def is_total(self, row: Row) -> bool:
-        first = "".join(_filled(row)[:1])
-        return bool(_TOTAL.fullmatch(plain(first).lower())) and not any(self._fits(row)[:1])
+        """'Total' may also be a kind of operation, but then the row has other labels too."""
+        cells, fits = _filled(row), self._fits(row)
+        labels = (
+            fit and _shape(cell) != "0" and not self._is_missing(cell)
+            for cell, fit in zip(cells, fits, strict=False)
+        )
+        return bool(_TOTAL.fullmatch(plain("".join(cells[:1])).lower())) and not any(labels)
 
-    def is_units(self, row: Row) -> bool:
-        """Words, where the other rows have numbers, and nothing like those rows."""
-        cells = [(cell, shapes) for cell, shapes in zip(row, self.shapes, strict=True) if cell.strip()]
-        over_numbers = [cell for cell, shapes in cells if shapes.count("0") > len(shapes) / 2]
-        alike = any(_shape(cell) in shapes or _shape(cell) == "0" for cell, shapes in cells)
-        return not alike and (len(set(over_numbers)) > 1 or len(over_numbers) == len(cells) > 1)
+    def is_units(self, row: Row, header: Row) -> bool:
+        """Units or labels, where the other rows have numbers, and nothing like those rows."""
+        cells = [
+            (plain(cell).lower(), name_key(name), shapes)
+            for cell, name, shapes in zip(row, header, self.shapes, strict=False)
+            if not self._is_missing(cell)
+        ]
+        if any(_shape(cell) in (*shapes, "0") or self._is_value(cell) for cell, _, shapes in cells):
+            return False
+        over_numbers = {cell: name for cell, name, shapes in cells if shapes.count("0") > len(shapes) / 2}
+        return len(over_numbers) > 2 or any(
+            _UNIT.fullmatch(cell) or (len(cells) > 1 and len(name) > 2 and name[:4] in cell)
+            for cell, name in over_numbers.items()
+        )
 
-    def count_below(self, rows: Sequence[Row]) -> int:
-        """How many of the last rows are notes, or a total and the other summaries that follow it."""
-        count = 0
+    def count_below(self, rows: Sequence[Row], n_apart: int) -> int:
+        """How many of the last rows are notes, or a total and the other summaries that follow it.
+
+        The last `n_apart` stand below an empty row.
+        """
+        count = sure = 0
         for position, row in enumerate(reversed(rows), 1):
-            if self.is_total(row) or (count == position - 1 and self.is_note(row)):
+            if self.is_total(row):
+                count = sure = position
+            elif count == position - 1 and self.is_note(row):
                 count = position
+                # A word alone may be a rare category, but not in three rows running.
+                sure = position if position == n_apart or position > 2 or self._is_remark(row) else sure
             elif any(self._fits(row)[:1]) or position > count + 3:
                 break
-        return count
+        return sure
 
 
 def _shape(cell: str) -> str:
@@ -165,8 +224,11 @@ def _rows(table: pa.Table) -> list[Row]:
     return list(zip(*(column.fill_null("").to_pylist() for column in table.columns), strict=True))
 
 
-def _without_empty_rows(body: pa.Table) -> tuple[pa.Table, int]:
-    """And how many stood between rows of data. In a single column, those are missing values."""
+def _without_empty_rows(body: pa.Table, all_needed: bool) -> tuple[pa.Table, int, int]:
+    """And how many stood between other rows, and how many rows follow the last of those.
+
+    Where `all_needed`, as in a file of nothing but predictors, an empty row is a patient of whom nothing is known.
+    """
 
     def blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return pc.utf8_is_space(column).fill_null(True)
@@ -177,12 +239,17 @@ def _without_empty_rows(body: pa.Table) -> tuple[pa.Table, int]:
             empty = empty[np.asarray(blank(column.take(empty)))]
     n_last = int((empty == np.arange(len(body) - len(empty), len(body))).sum())
     between = empty[: len(empty) - n_last]
+    if all_needed and n_last == 1 and body.num_columns > 1:
+        return body, 0, 0
     body = body.slice(0, len(body) - n_last)
-    if body.num_columns == 1 or not len(between):
-        return body, 0
+    if not len(between):
+        return body, 0, 0
+    n_apart = len(body) - 1 - int(between[-1])
+    if all_needed or body.num_columns == 1:
+        return body, 0, n_apart
     kept = np.ones(len(body), bool)
     kept[between] = False
-    return body.filter(kept), len(between)
+    return body.filter(kept), len(between), n_apart
 
 
 def _decimal_mark(rows: Sequence[Row]) -> str | None:

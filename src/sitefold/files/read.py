@@ -18,13 +18,7 @@ from sitefold.options.data import Reading, TableOptions
 from sitefold.options.option import keywords, stated
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_PACKAGE_READERS = {
-    ".sav": "read_sav",
-    ".zsav": "read_sav",
-    ".dta": "read_dta",
-    ".sas7bdat": "read_sas7bdat",
-    ".xpt": "read_xport",
-}
+_PACKAGES = (".sav", ".zsav", ".dta", ".sas7bdat", ".xpt")
 
 
 @keywords(TableOptions)
@@ -80,11 +74,11 @@ def _read_file(path: Path, expected: Sequence[str], options: Reading) -> Table:
     if suffix in (".parquet", ".pq"):
         columns = _ParquetColumns(path)
         return Table(columns, columns.n_rows, repeated=_repeated(columns.names))
-    if suffix in _PACKAGE_READERS:
-        import pyreadstat
+    if suffix in _PACKAGES:
+        from sitefold.files.packages import read_package
 
-        frame, about = getattr(pyreadstat, _PACKAGE_READERS[suffix])(path, encoding=options.encoding)
-        return replace(_from_frame(frame), value_labels=about.variable_value_labels)
+        frame, value_labels = read_package(path, options.encoding)
+        return replace(_from_frame(frame), value_labels=value_labels)
     if suffix in _WORKBOOKS:
         from sitefold.files.workbook import read_workbook as read_grid
     else:
@@ -121,8 +115,11 @@ def _repeated(names: Iterable[str]) -> frozenset[str]:
 
 
 def _series(column: pa.ChunkedArray) -> pd.Series:
-    if pa.types.is_integer(column.type) and column.null_count:
+    if pa.types.is_decimal(column.type) or (pa.types.is_integer(column.type) and column.null_count):
         # As floats, long ids would lose their last digits.
+        return pd.Series(pd.arrays.ArrowExtensionArray(column))
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        # pandas 2 would make a Python object of each cell.
         return pd.Series(pd.arrays.ArrowExtensionArray(column))
     series: pd.Series = column.to_pandas(date_as_object=False)
     return series

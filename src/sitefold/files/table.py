@@ -8,10 +8,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from sitefold.errors import InputError, choices
+from sitefold.errors import InputError, choices, option
+from sitefold.notes.data import FileNote
 from sitefold.notes.note import Note
 from sitefold.options.data import Reading
+
+# Marks that begin no word, and runs of signs with no word in them.
+_GARBLED = (
+    r"[\x{201a}ƒ†‡\x{2c6}‰\x{2039}•\x{2dc}\x{203a}][@-\x{2122}]|^[¡-ß]{2,}$"
+    r"|^(?:.*[^A-Za-z ])?[Œ-ž\x{2014}-\x{2026}™][@-\x{2122}](?:[^A-Za-zà-ÿ]|$)|^\x{2013}[@-\x{2122}](?:[^A-Za-z]|$)"
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,13 +67,34 @@ class Table:
         """The table's spelling of a column name, which may differ in case, spacing and character width."""
         matches = self._matches(name)
         if not matches:
-            raise InputError(f"There is no column {name!r} in {self.name}. {choices(name, self.columns)}")
+            doubt = "" if all(map(str.isascii, self.columns)) else self.encoding_doubt
+            raise InputError(
+                f"There is no column {name!r} in {self.name}. {choices(name, self.columns)}{doubt}"
+            )
         if len(matches) > 1 or matches[0] in self.repeated:
             raise InputError(f"Several columns of {self.name} are called {name!r}. Rename all but one.")
         return matches[0]
 
     def column(self, name: str) -> pd.Series:
-        return self.columns[self.find(name)]
+        column = self.columns[self.find(name)]
+        if self.encoding_doubt:
+            texts = pc.unique(pa.array(column))
+            if len(garbled := texts.filter(pc.match_substring_regex(texts, _GARBLED))):
+                raise InputError(
+                    f"{self.where(name)} has garbled text, such as {garbled[0].as_py()!r}.{self.encoding_doubt}"
+                )
+        return column
+
+    @property
+    def encoding_doubt(self) -> str:
+        """The end of a message about text that makes no sense, if the file's encoding was a guess."""
+        for note in self.notes:
+            if note.code == FileNote.ENCODING.code:
+                return (
+                    f" The file was read as {note.values['encoding']}, which is a guess: name its encoding "
+                    f"with {option('encoding')}, such as cp932 or cp1252."
+                )
+        return ""
 
     def where(self, name: str) -> str:
         """The start of a message about a column."""
@@ -85,7 +115,7 @@ class Table:
             return file_sha256(self.path)
         digest = hashlib.sha256()
         for name, column in self.columns.items():
-            values = column.astype(str) if column.dtype == object else column
+            values = column.astype("string") if column.dtype == object else column
             digest.update(name.encode())
             digest.update(pd.util.hash_pandas_object(values, index=False).to_numpy().data)
         return digest.hexdigest()

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -35,7 +36,7 @@ def read_workbook(path: Path, expected: Sequence[str], options: Reading) -> Grid
         pa.chunked_array([[row[i] or None for row in rows[at + 1 :]]], pa.string())
         for i in range(len(rows[at]))
     ]
-    grid = build_grid(rows[at], columns, rows[:at])
+    grid = build_grid(rows[at], columns, rows[:at], expected, options.na)
     return replace(grid, notes=[FileNote.SHEET(sheet=sheet.name)] * several + grid.notes)
 
 
@@ -74,12 +75,26 @@ def _data_sheet(sheets: list[CalamineSheet], expected: Sequence[str]) -> Calamin
 
 
 def _text_rows(sheet: CalamineSheet, most: int | None = None) -> list[list[str]]:
-    return [list(map(_text, row)) for row in sheet.to_python(skip_empty_area=False, nrows=most)]
+    rows = sheet.to_python(skip_empty_area=False, nrows=most)
+    for i, column in enumerate(zip(*rows, strict=True)):
+        if time in set(map(type, column)):
+            _mend_durations(rows, i)
+    return [list(map(_text, row)) for row in rows]
+
+
+def _mend_durations(rows: list[list[Any]], column: int) -> None:
+    """In a column of clock times, 36 hours is stored as noon on 1 January 1900."""
+    dated = [row for row in rows if isinstance(row[column], date)]
+    if all(row[column].year == 1900 for row in dated):
+        for row in dated:
+            row[column] = datetime.fromisoformat(row[column].isoformat()) - datetime(1899, 12, 31)
 
 
 def _text(cell: object) -> str:
     if isinstance(cell, timedelta):
-        cell = cell / timedelta(days=1)
+        minutes, seconds = divmod(round(abs(cell.total_seconds()), 3), 60)
+        sign = "-" if cell < timedelta(0) else ""
+        return f"{sign}{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(".000")
     if not isinstance(cell, float):
         return str(cell)
     if cell.is_integer():

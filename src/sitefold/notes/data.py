@@ -24,6 +24,7 @@ class ColumnNote(Wording):
     RESPELT = "In {column!r}, other spellings were read as {labels}."
     PADDED_IDS = "In {column!r}, ids such as 7 and 007 were kept apart: {cases:#case}."
     DATE_ORDER = "In {column!r}, dates were read with the {order}."
+    ONE_CLOCK = "In {column!r}, times from several zones were put on the clock of {zone}."
     MAYBE_DATES = (
         "{column!r} was read as plain numbers. If they are a spreadsheet's dates, format them as dates."
     )

@@ -15,9 +15,10 @@ from sitefold.arrays import Bools, Floats, Ints, spanning
 from sitefold.columns.cells import rows_phrase
 from sitefold.columns.durations import Duration
 from sitefold.columns.labels import Categories, Ids, Role, read_ids, read_labels
-from sitefold.columns.numbers import Numbers, read_numbers
+from sitefold.columns.numbers import Numbers, read_numbers, try_numbers
 from sitefold.columns.predictor import read_predictor
 from sitefold.columns.times import Times, format_time, parse_time, read_times
+from sitefold.columns.units import why_not_days
 from sitefold.errors import InputError, counted, listed, option
 from sitefold.files.read import read_table
 from sitefold.notes.data import ColumnNote, StudyNote
@@ -30,6 +31,11 @@ from sitefold.outcomes.reading import constant_outcome, outcome_columns, read_ou
 
 # In days. Anything longer is more likely a date that a spreadsheet has turned into a number.
 _LONGEST_DELAY = 15_000
+# What databases and spreadsheets write for no date, in days since 1970.
+_NO_DATES = [
+    parse_time(day, True)
+    for day in ("0001-01-01", "1753-01-01", "1899-12-30", "1899-12-31", "1900-01-01", "9999-12-31")
+]
 
 
 class Study:
@@ -145,7 +151,13 @@ class Study:
                 continue
             late = known_at > self.time
             if late.any():
-                late &= ~read_labels(self.table, name, role="patient").missing[self._kept]
+                found = try_numbers(self.table, name)
+                values = (
+                    found
+                    if isinstance(found, Numbers)
+                    else read_predictor(self.table, name, categorical=True)
+                )
+                late &= ~values.missing[self._kept]
             if late.any():
                 first = int(late.argmax())
                 raise InputError(
@@ -158,7 +170,9 @@ class Study:
 
     def parse_time(self, value: object) -> float:
         """A time given as an option, such as a cut, on the scale of `time`."""
-        return parse_time(value, self.dated, self.table.options.date_order or self._date_order)
+        return parse_time(
+            value, self.dated, self.table.options.date_order or self._times.order, self._times.zone
+        )
 
     def format_time(self, time: float) -> str:
         return format_time(time, self.dated)
@@ -166,15 +180,36 @@ class Study:
     def duration(self, value: str | float | timedelta | Duration, name: str) -> Duration:
         """The duration given as the option `name`, checked against the units of the data."""
         duration = Duration.parse(value)
+        given = f"{option(name)} is {duration}"
+        if self._times.monthly and duration.amount and not duration.unit:
+            raise InputError(
+                f"{given}, but {self.roles.time!r} holds months such as 202103, which are read as dates. Give "
+                f"the unit, as in {duration}mo."
+            )
+        if not (self.dated or duration.unit):
+            return duration
+        # Follow-up is on the scale of the times, and its unit is what a horizon refers to.
+        for column in (*self.outcome_columns[:-1], *([] if self.dated else filter(None, [self.roles.time]))):
+            numbers = read_numbers(self.table, column)
+            if numbers.in_days:
+                continue
+            if self.dated:
+                self._check_days(
+                    column, numbers.values, f"Beside the dates in {self.roles.time!r}, follow-up is in days"
+                )
+            elif duration.unit == "d":
+                self._check_days(
+                    column, numbers.values, given, "Give a plain number in that column's units, or dates"
+                )
+            else:
+                raise InputError(
+                    f"{given}, but {column!r} holds plain numbers, whose unit is not known. Give a plain number "
+                    f"in that column's units: {duration.length:.0f} if they are days."
+                )
         if self.dated:
             return Duration(duration.amount, duration.unit or "d")
-        numbers, *_ = *self.outcome_columns[:-1], self.roles.time
-        if numbers and duration.unit not in ("", "d"):
-            raise InputError(
-                f"{option(name)} is {duration}, but {numbers!r} holds plain numbers, whose unit is not "
-                f"known. Give a plain number in that column's units: {duration.length:.0f} if they are days."
-            )
-        return duration
+        # Without dates there is no calendar for months to follow.
+        return Duration(duration.length, "d") if self.roles.time else duration
 
     def _read_outcome(self) -> None:
         roles, table = self.roles, self.table
@@ -253,12 +288,13 @@ class Study:
     def _read_times(self) -> None:
         roles = self.roles
         self.dated = False
-        self._date_order: str | None = None
+        self._times = Times(np.empty(0), dated=False)
         self.time: Floats | None = None
         if roles.time:
             times = read_times(self.table, roles.time)
-            self.dated, self._date_order = times.dated, times.order
             self.time = self._kept_times(roles.time, "time", times)
+            self.dated, self._times = times.dated, replace(times, values=self.time)
+            self._check_real_dates(roles.time)
         elif roles.label_time or roles.available:
             needing = option("label_time" if roles.label_time else "available")
             raise InputError(f"{needing} needs {option('time')}, the column of the times of prediction.")
@@ -280,9 +316,10 @@ class Study:
         assert self.time is not None
         delay = name.startswith("+") and name not in self.table
         name = name[1:] if delay else name
-        times = read_times(self.table, name)
+        times = read_times(self.table, name, self._times.zone)
         values = self._kept_times(name, role, times)
         if not times.dated and (delay or (self.dated and np.nanmedian(values) < _LONGEST_DELAY)):
+            self._check_delay(name, times)
             unit = "days" if self.dated else "time"
             self.notes.append(ColumnNote.DELAY(column=name, unit=unit, time=self.roles.time))
             read_as, missing = self._readings[name, role]
@@ -296,7 +333,44 @@ class Study:
                 f"In {self.table.name}, {dates!r} holds dates and {numbers!r} holds numbers. "
                 "Write both as dates, or both as numbers."
             )
+        if times.dated and (times.zone is None) != (self._times.zone is None):
+            bare, zoned = (self.roles.time, name) if times.zone else (name, self.roles.time)
+            if ((self.time if times.zone else values) % 1 > 0).any():
+                raise InputError(
+                    f"In {self.table.name}, the times in {zoned!r} have a zone and those in {bare!r} do not, so "
+                    "they cannot be compared. Give both their zone, or neither."
+                )
         return values
+
+    def _check_delay(self, name: str, delays: Times) -> None:
+        """A delay is added to `time`, so where one of them is in days the other must be."""
+        if self.dated or self._times.in_days:
+            if not delays.in_days:
+                self._check_days(name, delays.values, f"A delay after {self.roles.time!r} is in days")
+        elif delays.in_days:
+            self._check_days(str(self.roles.time), self._times.values, f"The delay {name!r} is read in days")
+
+    def _check_days(
+        self, name: str, values: Floats, because: str, remedy: str = "Convert them to days"
+    ) -> None:
+        if reason := why_not_days(self.table.find(name), values):
+            raise InputError(
+                f"{because}, but {name!r} holds plain numbers that {reason}. {remedy}; if they are days, put "
+                "'days' in the column's name."
+            )
+
+    def _check_real_dates(self, name: str) -> None:
+        """A row dated 1900 for want of a date would train in every fold."""
+        days = np.floor(self._times.values)
+        if self.dated and (unreal := np.isin(days, _NO_DATES)).any():
+            real = days[~unreal & ~np.isnan(days)]
+            if len(real) and np.abs(real - days[unreal][0]).min() > 3650:
+                shown = self.format_time(days[unreal][0])
+                raise InputError(
+                    f"{self.table.where(name)} has {shown} in {rows_phrase(self._in_input(unreal))}, which "
+                    f"programs write for no date. Correct it, or declare it with {option('na')}, as in "
+                    f"--na {f'{name}={shown}'!r}."
+                )
 
     def _kept_times(self, name: str, role: str, times: Times) -> Floats:
         values = self._keep(times.values)
