@@ -22,7 +22,7 @@ def main(cases=20_000, first=0):
                 frames = traceback.extract_tb(error.__traceback__)
                 ours = [frame for frame in frames if "sitefold" in Path(frame.filename).parts] or frames
                 place = f"{Path(ours[-1].filename).name}:{ours[-1].lineno} {type(error).__name__}"
-                failures.setdefault(place, []).append((seed, str(error)[:200]))
+                failures.setdefault(place, []).append((seed, repr(error)[:200]))
     failed = sum(map(len, failures.values()))
     print(f"{cases:,} cases: {results:,} results, {cases - results - failed:,} refusals, {failed:,} failures")
     for place, found in failures.items():

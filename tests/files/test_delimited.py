@@ -67,6 +67,7 @@ SKIPPED = {
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "group names": "Who,,Measures,,\n" + CLEAN,
     "units": HEADER + ",,years,kg,\n" + ROWS,
+    "no units": HEADER + ",,-,-,-\n" + ROWS,
     "labels": HEADER + "Hospital,Record ID,Age at entry,Body weight,Died?\n" + ROWS,
     "notes": CLEAN + "\nSource: registry, all wards\n* weight in kg\n",
     "padded notes": CLEAN + ",,,,\nChecked,,,,\n,,see protocol,,\n",

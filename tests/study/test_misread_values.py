@@ -60,6 +60,14 @@ def test_measurements_are_refused_however_many_are_out_of_range(common, rows):
         study([common] * rows + ["0.3", "0.4", "0.3"]).predictor("x")
 
 
+@pytest.mark.parametrize(
+    "others", [["3"], ["BLQ", "ND", "1.5"], ["0.3 ng/mL", "0.4 ng/mL"]], ids=["whole", "words", "units"]
+)
+def test_a_limit_need_not_be_a_number_nor_the_measurements_bare(others):
+    with pytest.raises(sf.InputError, match="should hold numbers"):
+        study(["<LOD"] * 50 + others).predictor("x")
+
+
 def test_the_troponin_below_detection_is_refused():
     with pytest.raises(sf.InputError, match=r"'<0\.2' in 549 rows"):
         sf.fit(sf.Study(shared_path("faults/below_detection.csv"), outcome="y"), "tn")
@@ -108,6 +116,7 @@ def test_marks_and_genotypes_are_kept_in_training_and_in_new_rows(labels):
 
 
 def test_what_is_still_missing_or_merged():
+    assert spelt(study(["RR", "Rr", "rr", "-"]).predictor("x")) == ["RR", "Rr", "rr", None]
     assert spelt(study(["m", "M", "M", "F", "-"]).predictor("x")) == ["M", "M", "M", "F", None]
     assert spelt(study(["AA", "AA", "aa", "AG", "GG"]).predictor("x")) == ["AA", "AA", "AA", "AG", "GG"]
     assert spelt(study(["○", "-", "-", "ー"]).predictor("x")) == ["○", "-", "-", "-"]

@@ -107,7 +107,7 @@ def test_times_given_as_options():
         assert parse_time(same, True) == day
     assert parse_time("01/02/2021", True, "dmy") == day
     assert parse_time("60", False) == 60
-    for value, dated in (("01/02/2021", True), (60, True), ("2021-02-01", False)):
+    for value, dated in (("01/02/2021", True), (60, True), ("2021-02-01", False), ("inf", False)):
         with pytest.raises(InputError, match=str(value)):
             parse_time(value, dated)
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sitefold.arrays import Bools, Ints
-from sitefold.columns.cells import Cells, cells_of, flags, rows_phrase
+from sitefold.columns.cells import Cells, cells_of, flags, rows_phrase, text_of
 from sitefold.columns.numbers import as_number
 from sitefold.columns.precision import rounded_id, too_long_for_its_type
 from sitefold.columns.spellings import label_keys, match_labels, natural_order, without_zero_decimals
@@ -24,6 +24,7 @@ from sitefold.notes.data import ColumnNote
 from sitefold.notes.note import Note
 
 MOST_LEVELS = 1_000
+_GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1[/;_-]?)+|([a-z]{1,3})[/|]?\2")
 Role = Literal["predictor", "outcome", "site", "patient"]
 
 
@@ -160,8 +161,7 @@ def _check_digits(ids: pa.Array, table: Table, name: str, role: Role) -> None:
 
 def _whole_numbers(column: pd.Series) -> Ints | None:
     """Ids that are all plain whole numbers, each of which has one spelling: much quicker than text."""
-    if column.dtype.kind == "U" and not column.hasnans:
-        texts = pa.array(column)
+    if (texts := text_of(column)) is not None and not texts.null_count:
         padded = pc.and_(pc.starts_with(texts, "0"), pc.not_equal(texts, "0"))
         short = pc.less(pc.binary_length(texts), 19)
         if pc.all(pc.and_not(pc.and_(pc.ascii_is_decimal(texts), short), padded)).as_py():
@@ -228,7 +228,9 @@ def _dash_is_a_label(cells: Cells, role: Role, known: Sequence[str]) -> bool:
     if role == "predictor" and known:
         return bool(plus) or not DASHES.isdisjoint(map(plain, known))
     signs = len(others) > 0 and not flags(pc.match_substring_regex(others, r"[\pL\d]")).any()
-    return bool(plus) or signs or (role == "predictor" and len(pc.unique(label_keys(others))) == 1)
+    keys = pc.unique(label_keys(others)).to_pylist()
+    alone = len(keys) == 1 and not (_GENOTYPE.fullmatch(keys[0]) and len(others) > 1)
+    return bool(plus) or signs or (role == "predictor" and alone)
 
 
 def _declared(cells: Cells, table: Table, name: str, role: Role) -> Bools:
@@ -251,7 +253,7 @@ def _case_tells_apart(texts: pa.Array, keys: pa.Array, known: Sequence[str]) -> 
     n_labels = len(set(spellings) - set(label_keys(pa.array(MISSING_WORDS, pa.string())).to_pylist()))
 
     def is_genotype(key: str) -> bool:
-        if not re.fullmatch(r"(?:([a-z])[/|]?\1[/;_-]?)+|([a-z]{1,3})[/|]?\2", key):
+        if not _GENOTYPE.fullmatch(key):
             return False
         mixed = any(not (text.islower() or text.isupper()) for text in spellings[key])
         return n_labels == 1 or (mixed and (n_labels == 2 or len(spellings[key]) > 2))

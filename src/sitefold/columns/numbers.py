@@ -24,7 +24,7 @@ TRUE = frozenset({"true", "wahr", "vrai", "verdadero", "vero"})
 FALSE = frozenset({"false", "falsch", "faux", "falso"})
 # Such as "<5" and "63 kg".
 _NUMBER_WITH_TEXT = r"^\D{0,2} ?[-+]?\d[\d.,]* ?\D{0,12}$"
-_BOUND = r"(?i)^(?:[<>≤≥≦≧]=?|less than|below|under|above|over) ?[-+.,]?\d|\d ?(?:未満|以下|以上)$"
+_BOUND = r"(?i)^[<>≤≥≦≧]|^(?:less than|below|under|above|over) ?[-+.,]?\d|\d ?(?:未満|以下|以上)$"
 # Steps of a scale that are no single number: "1/2", "3-5", "2b" and "4+".
 _GRADE = re.compile(r"(\d{1,3})(?: ?(?:[-/~\N{EN DASH}\N{WAVE DASH}]|to|or) ?(\d{1,3})| ?[a-cA-C+])")
 _ELAPSED = (
@@ -72,10 +72,13 @@ class Text:
         if counts[self.numeric].sum() >= counts[self.stray].sum():
             return True
         # However many rows lie below a limit of detection, or say 'negative', the rest were measured.
-        if n_numbers and (cells.matching(_BOUND) & self.stray).any():
+        with_unit = cells.matching(r"^\d+[.,]\d+ ?\pL\D*$")
+        if (n_numbers or with_unit.sum() > 1) and (cells.matching(_BOUND) & self.stray).any():
             return True
         fractional = (cells.matching(r"[.,]\d*[1-9]") & self.numeric).any()
-        if n_numbers > n_strays or (fractional and n_strays <= 2):
+        if n_numbers > n_strays or (
+            fractional and (n_strays <= 2 or not cells.matching(r"\d")[self.stray].any())
+        ):
             return True
         alike = cells.matching(_NUMBER_WITH_TEXT) & ~cells.matching(r"^\pL")
         return bool(alike.sum() > max(_MOST_NUMBERED_CATEGORIES, len(counts) / 2))

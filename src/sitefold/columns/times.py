@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sitefold.arrays import Bools, Floats
-from sitefold.columns.cells import Cells
+from sitefold.columns.cells import Cells, text_of
 from sitefold.columns.clocks import read_moments
 from sitefold.columns.compact import MONTHS, compact_layout
 from sitefold.columns.dates import ORDERS, date_readings
@@ -70,7 +70,7 @@ def read_times(table: Table, name: str, zone: tzinfo | None = None) -> Times:
 def parse_time(value: object, dated: bool, order: str | None = None, zone: tzinfo | None = None) -> float:
     """One time given as an option, such as a cut, on the scale of a column of dates or of numbers."""
     if not dated:
-        if (number := as_number(str(value))) is None:
+        if (number := as_number(str(value))) is None or np.isinf(number):
             raise InputError(f"{value!r} is not a number, as the times in the data are.")
         return number
     text = re.sub(f"^(?={MONTHS.fits}$){MONTHS.parts}", MONTHS.spelling, plain(str(value)))
@@ -103,10 +103,9 @@ def looks_dated(cells: Cells) -> bool:
 
 def _stored_dates(column: pd.Series) -> pd.DatetimeIndex | None:
     """The quick ways: a date type, or text that is all ISO dates without a zone."""
-    if column.dtype.kind not in "MU" and not isinstance(column.dtype, pd.StringDtype):
+    if (array := pa.array(column) if column.dtype.kind == "M" else text_of(column)) is None:
         return None
     try:
-        array = pa.array(column)
         wanted = pa.timestamp("us", getattr(array.type, "tz", None))
         pc.cast(array[:100], wanted, safe=False)
         return pd.DatetimeIndex(pc.cast(array, wanted, safe=False).to_pandas())

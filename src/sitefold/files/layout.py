@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sitefold.errors import InputError, counted, option
-from sitefold.files.missing import MISSING_WORDS
+from sitefold.files.missing import DASHES, MISSING_WORDS
 from sitefold.files.table import name_key, plain, split_code
 from sitefold.notes.data import FileNote
 from sitefold.notes.note import Note
@@ -187,10 +187,21 @@ class _Usual:
         if any(_shape(cell) in (*shapes, "0") or self._is_value(cell) for cell, _, shapes in cells):
             return False
         over_numbers = {cell: name for cell, name, shapes in cells if shapes.count("0") > len(shapes) / 2}
-        return len(over_numbers) > 2 or any(
+        if not cells:
+            return self._marks_number_columns(row)
+        return len(over_numbers) > (1 if len(cells) > 3 else 2) or any(
             _UNIT.fullmatch(cell) or (len(cells) > 1 and len(name) > 2 and name[:4] in cell)
             for cell, name in over_numbers.items()
         )
+
+    def _marks_number_columns(self, row: Row) -> bool:
+        """A dash for 'no unit' over numbers, and nothing in a column of labels that every other row fills."""
+        n_rows = max(map(len, self.shapes), default=0)
+        lacks_label = any(
+            not cell.strip() and len(shapes) == n_rows and "0" not in shapes
+            for cell, shapes in zip(row, self.shapes, strict=False)
+        )
+        return lacks_label and len(_filled(row)) > 1 and DASHES.issuperset(_filled(row))
 
     def count_below(self, rows: Sequence[Row], n_apart: int) -> int:
         """How many of the last rows are notes, or a total and the other summaries that follow it.
