@@ -11,7 +11,15 @@ from sitefold.files.write import check_folder, locked, recorded, write_folder
 from sitefold.results.plan import Plan
 from sitefold.results.results import Results
 
-RESULT_FILES = ("report.html", "summary.csv", "sites.csv", "folds.csv", "predictions.csv", "results.json")
+RESULT_FILES = (
+    "report.html",
+    "summary.csv",
+    "sites.csv",
+    "folds.csv",
+    "predictions.csv",
+    "results.json",
+    "private.json",
+)
 
 
 def plan_bytes(plan: Plan, folder: Path) -> bytes:

@@ -135,6 +135,8 @@ class Result:
     def save(self, folder: str | Path, *, figures: Iterable[str] = (), inputs: Iterable[Path] = ()) -> None:
         """Write the report, tables, plan and model. Either all are written, or the folder stays as it was.
 
+        report.html, results.json and model.json may be sent around. The other files stay with the data.
+
         `figures` lists formats (svg, pdf, png) in which to save each figure, with each table as CSV, for a journal.
         None of `inputs` is ever written over.
         """
@@ -144,33 +146,43 @@ class Result:
         results, plan = self._results, self.plan
         folder, inputs = Path(folder), inputs_of(plan, inputs)
         check_output(folder, [*RESULT_FILES, *["model.json"] * bool(self.model)], inputs)
-        notes = dict(results.notes)
         contents: dict[str, Content] = {}
+        unsaved = []
         try:
             contents |= self.model.files() if self.model else {}
         except InputError as error:
-            notes["fits"] = [*notes["fits"], FitNote.MODEL_NOT_SAVED(cause=str(error))]
-        # The results are sent around, so they name the data file and not its folder.
-        shown = replace(
-            results,
-            plan=replace(plan, data=plan.data and Path(plan.data).name),
-            facts=results.facts.model_copy(update={"earlier_primaries": earlier_primaries(folder, results)}),
-            notes=notes,
-        )
+            unsaved.append(FitNote.MODEL_NOT_SAVED(cause=str(error)))
+        earlier = earlier_primaries(folder, results)
+
+        def as_saved(each: Results) -> Results:
+            # The results are sent around, so they name the data file and not its folder.
+            return replace(
+                each,
+                plan=replace(plan, data=plan.data and Path(plan.data).name),
+                facts=each.facts.model_copy(update={"earlier_primaries": earlier}),
+                notes=each.notes | ({"fits": [*each.notes["fits"], *unsaved]} if unsaved else {}),
+                model=results.model,
+            )
+
+        complete, shown = as_saved(results), as_saved(results.shared or results)
         for name in ("summary", "sites", "folds", "predictions"):
             if len((table := getattr(self, name)).columns):  # results.json alone has no predictions
                 contents[f"{name}.csv"] = csv_writer(table)
         with blaming(self._source):
-            contents["results.json"] = shown.json()
+            contents["results.json"] = content = shown.json()
+            if results.shared is not None:
+                contents["private.json"] = complete.private_json(shown, content)
             contents["report.html"] = report_html(shown).encode()
-            contents |= journal_files(shown, [figures] if isinstance(figures, str) else list(figures))
+            contents |= journal_files(
+                complete, shown, [figures] if isinstance(figures, str) else list(figures)
+            )
         if not holds_plan(folder, inputs):
             contents["plan.toml"] = plan_bytes(plan, folder)
         write_folder(folder, contents, inputs=inputs)
 
 
 def load_result(path: str | Path, *, trusted: Sequence[str] = ()) -> Result:
-    """Read results that any release of sitefold has saved, with the predictions and model that lie beside them.
+    """Read results that any release of sitefold has saved, with all that lies beside them.
 
     Parameters
     ----------
@@ -192,6 +204,8 @@ def load_result(path: str | Path, *, trusted: Sequence[str] = ()) -> Result:
     path = Path(path, "results.json") if Path(path).is_dir() else Path(path)
     saved = SavedTables(path.parent)
     results = Results.read(path)
+    if (private := path.with_name("private.json")).exists():
+        results = results.completed(path.read_bytes(), private)
     beside: dict[str, Any] = {}
     if (model := path.with_name("model.json")).exists():
         beside["model"] = load_model(model, trusted=trusted)

@@ -14,6 +14,9 @@ from sitefold.notes.note import Note
 from sitefold.study.study import Study
 from sitefold.validation.analysis import Analysis
 from sitefold.validation.describe import study_facts
+from sitefold.validation.sharing.cells import SmallCells
+from sitefold.validation.sharing.data import shared_facts, shared_notes
+from sitefold.validation.sharing.folds import shared_audit
 
 SPLIT_FILES = ("assignments.csv", "report.html")
 
@@ -92,5 +95,9 @@ class Split:
             "extrapolation.csv": csv_writer(audit.extrapolation),
             "plan.toml": plan_bytes(plan, folder),
         }
-        page = split_files(audit, self.description, [*self.study.notes, *self.notes], study_facts(self.study))
+        cells, facts = SmallCells(self._analysis, np.ones(self.study.n, bool)), study_facts(self.study)
+        notes = shared_notes([*self.study.notes, *self.notes], cells)
+        page = split_files(
+            shared_audit(audit, cells), self.description, notes, facts.model_copy(update=shared_facts(cells))
+        )
         write_folder(folder, contents | page, inputs=inputs_of(plan))

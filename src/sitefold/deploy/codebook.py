@@ -7,13 +7,14 @@ from typing import Self
 import numpy as np
 
 from sitefold.arrays import Ints
-from sitefold.columns.cells import MISSING_WORDS, cells_of
+from sitefold.columns.cells import cells_of
 from sitefold.columns.labels import read_labels
 from sitefold.columns.numbers import FALSE, TRUE, as_number
 from sitefold.columns.spellings import match_labels
 from sitefold.deploy.disclosure import patients_in
 from sitefold.deploy.waiting import usual_delay
 from sitefold.errors import InputError, listed
+from sitefold.files.missing import MISSING_WORDS
 from sitefold.files.table import Table, plain
 from sitefold.study.rows import Predictors
 from sitefold.study.study import Study

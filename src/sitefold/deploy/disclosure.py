@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sitefold.arrays import Floats, Ints
+from sitefold.headcount import Headcount
 from sitefold.learners.equation import Equation
 from sitefold.learners.predictor import Predictor
 from sitefold.models.survival.response import HazardResponse
@@ -72,11 +73,13 @@ def discreet(
     if (imputer := predictor.preparation.imputer) is not None:
         steps = []
         for step in imputer.steps:
-            low, high = ranges.get(imputer.numbers[step.target], (imputer.starts[step.target],) * 2)
-            steps.append(replace(step, low=low, high=high))
+            if step.target < len(imputer.numbers):
+                low, high = ranges.get(imputer.numbers[step.target], (imputer.starts[step.target],) * 2)
+                step = replace(step, low=low, high=high)
+            steps.append(step)
         changes["preparation"] = replace(predictor.preparation, imputer=replace(imputer, steps=tuple(steps)))
     predictor = replace(predictor, **changes)  # type: ignore[type-var]
-    large = _large_sites(rows, people, min_cell) if sites else set()
+    large = large_sites(rows, min_cell) if sites else set()
     if not isinstance(predictor, Equation):
         # An estimator knows its sites by their places, so a small one keeps its place without a name.
         return predictor, tuple(site if site in large else "" for site in sites)
@@ -89,7 +92,19 @@ def discreet(
     return predictor, tuple(site for site in sites if site in large)
 
 
-def _large_sites(rows: Rows, people: Ints, min_cell: int) -> set[str]:
-    count = len(rows.site_labels)
-    patients = np.bincount(pd.unique(people.astype(np.int64) * count + rows.clusters["site"]) % count)
-    return {rows.site_labels[code] for code in np.flatnonzero(patients >= min_cell)}
+def large_sites(rows: Rows, min_cell: int) -> set[str]:
+    enough = Headcount(min_cell, rows.clusters.get("patient")).enough(
+        rows.clusters["site"], rows.cluster_sizes["site"]
+    )
+    return {rows.site_labels[code] for code in np.flatnonzero(enough)}
+
+
+def without_small_sites(
+    tables: dict[str, pd.DataFrame], rows: Rows, min_cell: int
+) -> dict[str, pd.DataFrame]:
+    return {
+        name: table[table["site"].isin(large_sites(rows, min_cell))].reset_index(drop=True)
+        if "site" in table
+        else table
+        for name, table in tables.items()
+    }

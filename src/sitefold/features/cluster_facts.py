@@ -8,11 +8,11 @@ import pandas as pd
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.designs.folds import Design
-from sitefold.designs.headcount import Headcount
 from sitefold.errors import InputError, option
 from sitefold.features.formula import Formula, parse_formula
 from sitefold.features.formula_terms import quoted
 from sitefold.features.levels import CountedColumn, is_level
+from sitefold.headcount import Headcount
 from sitefold.options.analysis import Learning
 from sitefold.study.rows import Predictors
 from sitefold.study.study import Study

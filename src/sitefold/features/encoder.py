@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from sitefold.arrays import Bools, Floats, Ints
-from sitefold.designs.headcount import NO_MINIMUM, Headcount
 from sitefold.errors import InputError, counted
 from sitefold.features.bases import RankedColumn, learn_constants
 from sitefold.features.encoding import Encoding
@@ -14,6 +13,7 @@ from sitefold.features.formula import MAX_COLUMNS, Formula, Term
 from sitefold.features.formula_terms import Column, IsLevel, evaluate, leaves
 from sitefold.features.imputation import Imputed
 from sitefold.features.levels import NO_ROWS, CountedColumn, DiscreteColumn, is_level
+from sitefold.headcount import NO_MINIMUM, Headcount
 from sitefold.study.rows import Predictors
 
 MAX_CELLS = 2_000_000_000

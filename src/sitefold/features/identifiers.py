@@ -8,11 +8,11 @@ import pandas as pd
 
 from sitefold.arrays import Floats, Ints
 from sitefold.columns.labels import Categories
-from sitefold.designs.headcount import Headcount
 from sitefold.errors import InputError, counted, option
 from sitefold.features.formula import Formula
 from sitefold.features.formula_terms import IsLevel, leaves, quoted
 from sitefold.features.levels import count_levels
+from sitefold.headcount import Headcount
 from sitefold.study.rows import Predictors
 
 # With fewer values, an id cannot be told from a category. Rare categories go unnamed in any case.

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from sitefold.arrays import Bools, Floats, Ints, row_products
-from sitefold.designs.headcount import NO_MINIMUM, Headcount
 from sitefold.features.levels import OTHER, CountedColumn, is_level
+from sitefold.headcount import NO_MINIMUM, Headcount
 from sitefold.study.rows import Predictors
 
 

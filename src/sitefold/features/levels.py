@@ -9,7 +9,7 @@ import pandas as pd
 
 from sitefold.arrays import Floats, Ints
 from sitefold.columns.labels import Categories
-from sitefold.designs.headcount import Headcount
+from sitefold.headcount import Headcount
 
 OTHER = "(other)"
 """The level that stands for all the rare ones."""

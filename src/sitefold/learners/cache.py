@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from sitefold.designs.headcount import Headcount
 from sitefold.features.encoder import Encoder
 from sitefold.features.formula import Formula
+from sitefold.headcount import Headcount
 from sitefold.models.fit import Fit
 from sitefold.models.sample import Sample
 from sitefold.outcomes.methods import Fitter

@@ -15,7 +15,7 @@ from sitefold.measures.curves.departures import CURVE_LABELS, curve_errors
 from sitefold.measures.curves.marginal import correct_marginal
 from sitefold.measures.groups import whole_numbers
 from sitefold.measures.inference.meta import two_stage_warning
-from sitefold.measures.inference.scopes import STACKED, Measured, measure
+from sitefold.measures.inference.scopes import STACKED, Measured, SiteColumns, at_sites, measure
 from sitefold.measures.inference.summary import Summary
 from sitefold.measures.scored import Scored
 from sitefold.measures.verdicts import decide
@@ -56,18 +56,25 @@ def summary_of(scored: Scored, *, level: float = 0.95, seed: int = 0) -> pd.Data
 
 
 def evaluate(
-    scored: Scored, *, level: float = 0.95, seed: int = 0, thresholds: Sequence[float] = ()
+    scored: Scored, *, level: float = 0.95, seed: int = 0, thresholds: Sequence[float] = (), min_cell: int = 1
 ) -> Evaluation:
-    """Every metric in every scope and at every site, with calibration and decision curves."""
+    """Every metric in every scope and at every site, with calibration and decision curves.
+
+    Calibration curves, groups and bars rest on at least `min_cell` patients.
+    """
     core, tables = _measure(
-        scored, level, seed, partial(_calibration_tables, level), partial(_decisions, thresholds, level)
+        scored,
+        level,
+        seed,
+        partial(_calibration_tables, level, min_cell),
+        partial(_decisions, thresholds, level),
     )
     observed, curve, facts = core.observed, core.curve, _facts(scored, core.observed, level)
     facts["verdicts"] = decide(scored, observed, curve, core.rows, level)
     if curve is None:
         facts["notes"].append(MeasureNote.NO_CURVE(reason=_NO_CURVE))
     else:
-        tables["calibration_curve"] = calibration.curve_table(curve, level, core.rows)
+        tables["calibration_curve"] = calibration.curve_table(curve, level, core.rows, min_cell)
     if concordance := [row for result in core.measured.values() for row in result.concordance]:
         tables["concordance"] = pd.DataFrame(concordance)
     citl = core.rows.get(("citl", "within_site"), Summary())
@@ -79,7 +86,12 @@ def evaluate(
     facts["sites_with_curves"] = 0 if site_curves is None else site_curves["site"].nunique()
     if facts["sites_with_curves"] == _MOST_SITE_CURVES < scored.site_count:
         facts["notes"].append(MeasureNote.SITE_CURVES_LIMITED(sites=_MOST_SITE_CURVES))
-    return Evaluation(_summary(scored, core), _site_table(observed, core.measured), tables, facts)
+    return Evaluation(
+        _summary(scored, core),
+        _site_table(observed, {name: each.sites for name, each in core.measured.items()}),
+        tables,
+        facts,
+    )
 
 
 def _measure(
@@ -138,14 +150,13 @@ def _large_sites(observed: Scored) -> Bools:
 
 
 def _calibration_tables(
-    level: float, observed: Scored, on_level: Scored, curve: calibration.Curve | None
+    level: float, min_cell: int, observed: Scored, on_level: Scored, curve: calibration.Curve | None
 ) -> Tables:
-    tables = {
-        "distribution": histogram.distribution(observed.once),
-        "calibration_groups": histogram.calibration_groups(on_level, level),
-    }
+    bars = histogram.distribution(observed.once, min_cell)
+    groups = histogram.calibration_groups(on_level, level, min_cell, bars["n"].cumsum().to_numpy())
+    tables = {"distribution": bars, "calibration_groups": groups}
     if curve is not None and (wanted := _large_sites(observed)).any():
-        by_site = calibration.site_curves(curve, observed, wanted, level)
+        by_site = calibration.site_curves(curve, observed, wanted, level, min_cell)
         if len(by_site):
             tables["site_calibration_curves"] = by_site
     return tables
@@ -166,6 +177,14 @@ def _decisions(thresholds: Sequence[float], level: float, observed: Scored) -> T
 def _two_stage_warning(observed: Scored) -> str:
     once, family = observed.once, observed.outcome.family
     return two_stage_warning(family.evidence(once, once.sites)[once.sites.sizes > 0], family)
+
+
+def site_table(scored: Scored, level: float) -> pd.DataFrame:
+    """The table of sites of `evaluate` alone."""
+    return _site_table(
+        scored.outcome.observed(scored),
+        {name: at_sites(metric, scored, level)[2] for name, metric in scored.outcome.metrics.items()},
+    )
 
 
 def _facts(scored: Scored, observed: Scored, level: float) -> dict[str, Any]:
@@ -204,7 +223,7 @@ def _summary(scored: Scored, core: _Core) -> pd.DataFrame:
     return pd.DataFrame(records).astype({"k": "Int64"})
 
 
-def _site_table(observed: Scored, measured: dict[str, Measured]) -> pd.DataFrame:
+def _site_table(observed: Scored, measured: dict[str, SiteColumns]) -> pd.DataFrame:
     if observed.site is None:
         return pd.DataFrame(columns=_SITE_COLUMNS)
     once, metrics = observed.once, len(measured)
@@ -215,5 +234,5 @@ def _site_table(observed: Scored, measured: dict[str, Measured]) -> pd.DataFrame
         "metric": np.tile(list(measured), once.sites.count),
     }
     for name in _SITE_COLUMNS[4:]:
-        columns[name] = np.column_stack([result.sites[name] for result in measured.values()]).ravel()
+        columns[name] = np.column_stack([result[name] for result in measured.values()]).ravel()
     return pd.DataFrame(columns)

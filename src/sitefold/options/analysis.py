@@ -15,6 +15,10 @@ class Seed:
 @dataclass(kw_only=True)
 class Level:
     level: One[float] = Option("P", "The level of the intervals.", 0.95, gt=0, lt=1)
+
+
+@dataclass(kw_only=True)
+class Sharing:
     min_cell: One[int] = Option("N", "The fewest patients behind anything in a shareable file.", 5, ge=1)
 
 
@@ -81,5 +85,5 @@ class Baseline:
 
 
 @dataclass(kw_only=True)
-class Choices(Level, Measuring, Bootstrap, Comparisons, Learning, Splitting, Aim, Baseline):
+class Choices(Sharing, Level, Measuring, Bootstrap, Comparisons, Learning, Splitting, Aim, Baseline):
     """Every option of this module."""

@@ -13,6 +13,7 @@ from sitefold.options.analysis import (
     Learning,
     Level,
     Measuring,
+    Sharing,
     Splitting,
 )
 from sitefold.options.data import ColumnName, Reading, column_name
@@ -67,7 +68,7 @@ class Reporting(Saving):
 
 
 @dataclass(kw_only=True)
-class SplitOptions(Saving, Learning, Models, Splitting, Aim):
+class SplitOptions(Saving, Sharing, Learning, Models, Splitting, Aim):
     """The models are checked against the folds, and stand in the plan that is saved with them."""
 
 
@@ -82,7 +83,7 @@ class ValidateOptions(Reporting, Measuring, Comparisons, FitOptions):
 
 
 @dataclass(kw_only=True)
-class ScoreOptions(Watching, Reporting, Level, Measuring, Aim, Baseline):
+class ScoreOptions(Watching, Reporting, Sharing, Level, Measuring, Aim, Baseline):
     pass
 
 

@@ -19,10 +19,11 @@ def check_formats(formats: Iterable[str]) -> None:
         raise InputError(f"{option('figures')} takes svg, pdf or png, not {listed(unknown)}.")
 
 
-def journal_files(results: Results, formats: list[str]) -> dict[str, Content]:
-    """The tables that the report refers to.
+def journal_files(results: Results, shared: Results, formats: list[str]) -> dict[str, Content]:
+    """The tables that the report refers to, complete.
 
     With `formats`: every table in full, the report's numbered tables as printed, and every figure in each format.
+    The last two are for print, and so come from what is `shared`.
     """
     check_formats(formats)
     files: dict[str, Content] = {
@@ -30,7 +31,7 @@ def journal_files(results: Results, formats: list[str]) -> dict[str, Content]:
         for name, table in results.tables.items()
         if formats or name not in get_args(Backing)
     }
-    return files | _figures_and_printed_tables(results, formats) if formats else files
+    return files | _figures_and_printed_tables(shared, formats) if formats else files
 
 
 def _figures_and_printed_tables(results: Results, formats: list[str]) -> dict[str, Content]:

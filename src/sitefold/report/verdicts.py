@@ -49,6 +49,7 @@ _WORDS: dict[Question, dict[str, str]] = {
 
 
 def with_verdicts(results: Results) -> Results:
+    """With the table `verdicts`, which names no site or patient."""
     rows = [
         (
             model,
@@ -61,7 +62,10 @@ def with_verdicts(results: Results) -> Results:
         for question, each in zip(_WORDS, answers(view), strict=True)
     ]
     table = pd.DataFrame(rows, columns=["model", "question", "verdict", "text"])
-    return replace(results, tables={"verdicts": table, **results.tables})
+    shared = results.shared
+    if shared is not None and all(own.verdicts for own in shared.facts.models.values()):
+        shared = replace(shared, tables={"verdicts": table, **shared.tables})
+    return replace(results, tables={"verdicts": table, **results.tables}, shared=shared)
 
 
 def answers(view: View) -> list[Answer]:
@@ -70,7 +74,13 @@ def answers(view: View) -> list[Answer]:
     for question, answer in zip(_WORDS, (_ranking(view), _calibration(view), _next_site(view)), strict=True):
         caveat = f"Beware: {'; '.join(doubts[question])}." * bool(doubts[question])
         if (decided := view.own.verdicts.get(question)) is None:
-            found.append(replace(answer, verdict="Not judged", caveat="For a verdict, run the plan again."))
+            found.append(
+                replace(
+                    answer,
+                    verdict="Not judged",
+                    caveat="For a verdict, run the plan again." * bool(answer.figure),
+                )
+            )
             continue
         words = listed(_WORDS[question].get(ground, _NO_VALUE) for ground in decided.grounds)
         words = "No: " * (question == "calibration" and decided.grade == "poor") + words

@@ -119,13 +119,13 @@ class View:
         sites = self.results.sites
         return sites[(sites["model"] == self.model) & (sites["metric"] == metric)].reset_index(drop=True)
 
-    @cached_property
+    @property
     def tested_sites(self) -> int:
-        return int((self.sites["n"] > 0).sum())
+        return self.own.sites or 0
 
     @property
     def has_sites(self) -> bool:
-        return self.tested_sites > 1
+        return self.tested_sites > 1 and len(self.sites) > 0
 
     @property
     def new_sites(self) -> bool:
@@ -160,7 +160,7 @@ class View:
 
     @property
     def has_events(self) -> bool:
-        return self.facts.events is not None
+        return bool(self.words.events)
 
     @property
     def within_site_metrics(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Everything that a run found, and its way to and from results.json."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, Literal
 
@@ -31,6 +32,19 @@ class ResultsRecord(Record):
     notes: dict[Topic, list[StoredNote]]
 
 
+class PrivateRecord(Record):
+    """private.json: the complete results, with null for each table that results.json has whole."""
+
+    format: int = FORMAT
+    completes: str
+    summary: Frame | None
+    sites: Frame | None
+    folds: Frame | None
+    tables: dict[TableName, Frame | None]
+    facts: Facts
+    notes: dict[Topic, list[StoredNote]]
+
+
 _AS_THEY_ARE = ("summary", "sites", "folds", "tables", "facts", "notes")
 
 
@@ -45,6 +59,8 @@ class Results:
     notes: dict[Topic, list[Note]]
     predictions: pd.DataFrame = field(default_factory=pd.DataFrame)
     model: Model | None = None
+    shared: "Results | None" = None
+    """What of them may be sent around; None if that is all of them."""
 
     @classmethod
     def read(cls, path: Path) -> "Results":
@@ -55,6 +71,39 @@ class Results:
             )
 
         return read_stored(path, "results", load)
+
+    def completed(self, content: bytes, path: Path) -> "Results":
+        """These results, read from `content`, with what the private file at `path` adds to them."""
+        record = read_stored(path, "results", PrivateRecord.model_validate)
+        if record.completes != sha256(content).hexdigest():
+            return self
+        parts: dict[str, Any] = {
+            name: part for name in _AS_THEY_ARE if (part := getattr(record, name)) is not None
+        }
+        tables = {
+            name: self.tables[name] if table is None else table for name, table in record.tables.items()
+        }
+        parts["tables"] = tables
+        return replace(self, **parts, shared=self)
+
+    def private_json(self, shared: "Results", content: bytes) -> bytes:
+        """What `shared`, which was written as `content`, lacks."""
+        frames = {
+            name: None if getattr(self, name) is getattr(shared, name) else getattr(self, name)
+            for name in _AS_THEY_ARE[:3]
+        }
+        tables = {
+            name: None if table is shared.tables.get(name) else table for name, table in self.tables.items()
+        }
+        record = PrivateRecord(
+            format=FORMAT,
+            completes=sha256(content).hexdigest(),
+            tables=tables,
+            facts=self.facts,
+            notes=self.notes,
+            **frames,
+        )
+        return record.model_dump_json(exclude_unset=True).encode()
 
     def json(self) -> bytes:
         fields = {name: getattr(self, name) for name in _AS_THEY_ARE}

@@ -5,9 +5,6 @@ from typing import Literal, cast, get_args
 
 import pandas as pd
 
-# A mean of fewer rows than this would come close to showing one patient's value.
-FEWEST_SHOWN = 5
-
 # The points of figures, and tables that the report prints whole, are saved as CSV only with the figures.
 Backing = Literal[
     "calibration_curve",

@@ -61,7 +61,7 @@ def _results_from_1(results: Content) -> Content:
         for (stage, _, reason), rows in zip(steps, flow["rows"]["values"], strict=True)
     ]
     followed = facts["outcome_kind"] == "time-to-event"
-    plan["censoring"] = "km" if followed else None
+    results["plan"] |= {"censoring": "km" if followed else None, "min_cell": 1}
     facts["outcome_column"] = (
         facts["outcome"].removesuffix(")").rpartition(", ")[2] if followed else facts["outcome"]
     )

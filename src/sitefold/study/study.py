@@ -73,10 +73,13 @@ class Study:
         self.table = read_table(data, expected=expected, **stated(roles, Reading))
         horizon = roles.horizon and str(Duration.parse(roles.horizon))
         self.roles = replace(roles, horizon=horizon, **stated(self.table.options))
+        self._read(np.zeros(len(self.table), bool))
+
+    def _read(self, too_recent: Bools) -> None:
         self.notes = list(self.table.notes)
         self._readings: dict[tuple[str, str], tuple[str, int]] = {}
         self._predictors: dict[tuple[str, bool | None], Numbers | Categories] = {}
-        self._read_outcome()
+        self._read_outcome(too_recent)
         self._read_ids()
         self._read_times()
 
@@ -91,6 +94,13 @@ class Study:
         """The same data with its own notes and readings, so that no run reports the columns of another."""
         study = copy(self)
         study.notes, study._readings = list(self.notes), dict(self._readings)
+        return study
+
+    def without_recent(self, recent: Bools) -> Self:
+        """The study without these of its rows, which have an outcome only because it came quickly."""
+        study, in_input = copy(self), np.zeros(len(self.table), bool)
+        in_input[self.rows[recent] - 1] = True
+        study._read(in_input)
         return study
 
     @property
@@ -211,7 +221,7 @@ class Study:
         # Without dates there is no calendar for months to follow.
         return Duration(duration.length, "d") if self.roles.time else duration
 
-    def _read_outcome(self) -> None:
+    def _read_outcome(self, too_recent: Bools) -> None:
         roles, table = self.roles, self.table
         self.outcome_columns = outcome_columns(roles.outcome, table)
         name = self.outcome_columns[-1]
@@ -223,12 +233,13 @@ class Study:
         outcome, self.event_label, notes = read_outcome(table, roles)
         *durations, _ = columns = self.outcome_columns
         self.outcome_name = f"Surv({', '.join(columns)})" if durations else name
-        self._kept = ~outcome.missing
+        self._kept = ~outcome.missing & ~too_recent
         self.rows: Ints = np.flatnonzero(self._kept) + 1
         self.n = len(self.rows)
-        lost = len(table) - self.n
-        self.excluded = {Unused.NO_OUTCOME: lost} if lost else {}
-        self.outcome = outcome.take(self._kept) if lost else outcome
+        lost = int(outcome.missing.sum())
+        counts = {Unused.NO_OUTCOME: lost, Unused.TOO_RECENT: int(too_recent.sum())}
+        self.excluded = {reason: rows for reason, rows in counts.items() if rows}
+        self.outcome = outcome.take(self._kept) if self.excluded else outcome
         if not self.n:
             raise InputError(
                 f"No row of {table.name} has an outcome: {self.outcome_name!r} is always missing."

@@ -12,7 +12,7 @@ from sitefold.deploy.codebook import Codebook
 from sitefold.designs.audit.audit import Audit, audit
 from sitefold.designs.design import make_design
 from sitefold.designs.folds import Design
-from sitefold.designs.headcount import Headcount
+from sitefold.designs.maturity import extract_wait, span
 from sitefold.designs.order import RowOrder
 from sitefold.designs.rule import TARGETS, is_temporal
 from sitefold.errors import InputError, choices, option
@@ -21,9 +21,11 @@ from sitefold.features.formula import Formula
 from sitefold.features.formula_roles import outcome_text, study_formula, swept_in
 from sitefold.features.identifiers import check_identifiers
 from sitefold.features.predictors import read_predictors
+from sitefold.headcount import Headcount
 from sitefold.learners.cache import Cache, Specification
 from sitefold.learners.catalogue import make_candidates, named_models, wrapped
 from sitefold.learners.training import Rules
+from sitefold.notes.new_rows import NewRowsNote
 from sitefold.options.analysis import Choices
 from sitefold.options.option import values_of
 from sitefold.results.plan import Plan, written_grids
@@ -84,11 +86,30 @@ def draft_plan(study: Study, options: object) -> Plan:
     return Plan(data=data, data_sha256=study.table.sha256(), study=study.roles, versions=versions(), **chosen)
 
 
+def ripe(study: Study) -> Study:
+    """Without the rows that have an outcome only because it came quickly, as in a live extract."""
+    wait, notes = extract_wait(study.outcome, study.time, study.label_time, study.horizon, dated=study.dated)
+    if study.time is None or not (recent := wait.too_recent(study.time)).any():
+        return study
+    if recent.all():
+        delay = span(wait.hold_back, study.dated)
+        raise InputError(f"Slow outcomes take {delay} to be known, and no row is that old. Run this later.")
+    study = study.without_recent(recent)
+    study.notes += [*notes, NewRowsNote.TOO_RECENT(rows=recent.sum())]
+    return study
+
+
 def prepare(
     study: Study, predictors: str | Sequence[str], plan: Plan, model: Any = None, tune: Any = None
 ) -> Analysis:
     """Make every check that needs no fit, and settle every default of a draft plan."""
     study = study.for_one_run()
+    if (
+        study.label_time is not None
+        and not _design(study, plan, Formula(()), RowOrder.as_given(study.n)).temporal
+    ):
+        # A design in time waits for labels by itself.
+        study = ripe(study)
     formula = study_formula(study, predictors, plan.fold_column)
     study.check_available(formula.columns)
     order = RowOrder.as_given(study.n) if plan.as_format_1 else RowOrder.of(study)

@@ -14,7 +14,6 @@ from sitefold.notes.design import Lack, Unused
 from sitefold.outcomes.outcome import Outcome
 from sitefold.outcomes.sample_size import sample_size
 from sitefold.results.facts import SizeFacts, Stage, Step, StudyFacts
-from sitefold.results.tables import FEWEST_SHOWN
 from sitefold.study.study import Study
 from sitefold.validation.job import Job
 
@@ -34,10 +33,10 @@ def characteristics(study: Study, predictors: dict[str, Numbers | Categories]) -
         study.outcome_name if name == "y" else name.replace("_", "-"): Numbers(values)
         for name, values in study.outcome.arrays().items()
     }
+    outcome[study.outcome_name] = Numbers(study.outcome.by_horizon)
     parts = []
     for name, column in (outcome | predictors).items():
         for level, seen, mean, sd in _summaries(column, site, labels):
-            mean, sd = (np.where(seen >= FEWEST_SHOWN, values, np.nan) for values in (mean, sd))
             cells = labels, name, level, sizes.astype(int), (sizes - seen).astype(int), mean, sd
             parts.append(pd.DataFrame(dict(zip(_COLUMNS, cells, strict=True))))
     return pd.concat(parts, ignore_index=True)

@@ -4,8 +4,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from sitefold.deploy.disclosure import discreet, inner_range
+from sitefold.deploy.disclosure import discreet, inner_range, without_small_sites
 from sitefold.deploy.model import Model
 from sitefold.learners.cache import Cache
 from sitefold.validation.job import Job
@@ -14,6 +15,8 @@ from sitefold.validation.job import Job
 class FinalFit(NamedTuple):
     model: Model
     facts: dict[str, Any]
+    tables: dict[str, pd.DataFrame]
+    """Complete, as those of the model are not."""
 
 
 def fit_final(job: Job, index: int) -> FinalFit:
@@ -32,6 +35,7 @@ def fit_final(job: Job, index: int) -> FinalFit:
     ranges = {name: each.ends for name, each in inner.items()}
     predictor, sites = replace(trained, predictor=trained.updatable()).at_sites()
     predictor, sites = discreet(predictor, sites, rows, ranges, plan.min_cell)
+    tables = trained.tables()
     model = Model(
         name=candidate.name,
         study=plan.study,
@@ -45,7 +49,7 @@ def fit_final(job: Job, index: int) -> FinalFit:
         sites=sites,
         settings=dict(trained.settings),
         notes=trained.notes,
-        tables=trained.tables(),
+        tables=without_small_sites(tables, rows, plan.min_cell),
         versions=plan.versions,
     )
-    return FinalFit(model.with_own_labels(), trained.facts() | {"settings": model.settings})
+    return FinalFit(model.with_own_labels(), trained.facts() | {"settings": model.settings}, tables)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sitefold.arrays import Bools
+from sitefold.deploy.disclosure import without_small_sites
 from sitefold.deploy.model import Model
 from sitefold.measures.evaluate import Evaluation, evaluate, summary_of
 from sitefold.measures.inference.compare import compare
@@ -23,6 +24,7 @@ from sitefold.validation.folds import run_fold
 from sitefold.validation.held_out import HeldOut
 from sitefold.validation.job import Job
 from sitefold.validation.optimism import optimism
+from sitefold.validation.sharing.results import shareable
 from sitefold.validation.workers import Workers, run_all
 
 _FOLD_COLUMNS = ["fold", "n_train", "n_test", "events_train", "events_test"]
@@ -43,7 +45,7 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
 
     model = next((final.model for final in finals.values()), None)
     steps = flow(study, job.rules.design.untested, None if model is None else model.n)
-    tables |= stacked_tables({name: final.model.tables for name, final in finals.items()}) | {
+    tables |= stacked_tables({name: final.tables for name, final in finals.items()}) | {
         "flow": pd.DataFrame([(step.words, step.rows) for step in steps], columns=["step", "rows"]),
         "characteristics": characteristics(study, analysis.predictors.columns()),
         "readings": study.readings,
@@ -79,7 +81,7 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
             _summary(job, scored).assign(method=method, patients=n) for (method, n), scored in updated.items()
         ]
         tables["local_updates"] = pd.concat(parts, ignore_index=True)
-    return Results(
+    results = Results(
         plan=plan,
         summary=summary,
         sites=sites,
@@ -90,12 +92,14 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
         predictions=held_out.table(),
         model=model,
     )
+    return replace(results, shared=shareable(results, analysis, held_out, evaluations))
 
 
 def run_fit(analysis: Analysis, workers: Workers) -> Model:
     job = replace(analysis.job, candidates=analysis.job.candidates[:1])
     model = run_all(fit_final, job, [0], workers, stage="Final model")[0].model
-    return replace(model, tables=model.tables | _on_final_models(analysis, job, workers))
+    tables = _on_final_models(analysis, job, workers)
+    return replace(model, tables=model.tables | without_small_sites(tables, job.rows, job.plan.min_cell))
 
 
 def _on_final_models(analysis: Analysis, job: Job, workers: Workers) -> Tables:
@@ -124,7 +128,10 @@ def _task(job: Job, task: tuple[Any, int]) -> Any:
 
 def _evaluate(job: Job, held_out: HeldOut, workers: Workers) -> dict[str, Evaluation]:
     def one(_: None, scored: Scored) -> Evaluation:
-        return evaluate(scored, level=job.plan.level, seed=job.plan.seed, thresholds=job.plan.threshold)
+        plan = job.plan
+        return evaluate(
+            scored, level=plan.level, seed=plan.seed, thresholds=plan.threshold, min_cell=plan.min_cell
+        )
 
     here = Workers(1, progress=workers.progress)
     found = run_all(one, None, list(held_out.scored.values()), here, stage="Measuring")

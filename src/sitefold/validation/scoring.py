@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from sitefold.arrays import Bools, Floats
+from sitefold.arrays import Floats
 from sitefold.columns.numbers import as_number
-from sitefold.designs.maturity import extract_wait, span
 from sitefold.designs.unsplit import Unsplit
 from sitefold.errors import InputError, option
 from sitefold.features.formula import Formula
@@ -17,19 +16,18 @@ from sitefold.learners.given import Given
 from sitefold.learners.learner import Candidate
 from sitefold.learners.training import Rules
 from sitefold.notes.data import StudyNote
-from sitefold.notes.design import Lack, Unused
-from sitefold.notes.new_rows import NewRowsNote
+from sitefold.notes.design import Unused
 from sitefold.options.data import column_name
 from sitefold.results.plan import Plan
 from sitefold.study.rows import Predictors, Rows
 from sitefold.study.study import Study
-from sitefold.validation.analysis import Analysis
+from sitefold.validation.analysis import Analysis, ripe
 from sitefold.validation.job import Job
 
 
 def prepare_scoring(study: Study, prediction: str | Sequence[str], plan: Plan) -> Analysis:
     """A row that lacks any of the predictions is left out for all, so that they are compared on the same rows."""
-    study = study.for_one_run()
+    study = ripe(study.for_one_run())
     names = prediction if isinstance(prediction, list | tuple | pd.Index) else [prediction]
     plan = replace(plan, prediction=[column_name(name) for name in names], target=_target(study, plan.target))
     if not plan.prediction:
@@ -41,36 +39,20 @@ def prepare_scoring(study: Study, prediction: str | Sequence[str], plan: Plan) -
         raise InputError(
             f"No row of {study.table.name} has both an outcome and every prediction. Check the columns."
         )
-    lost, recent = int((~kept).sum()), _too_recent(study, kept)
-    kept &= ~recent
+    lost = int((~kept).sum())
     if baseline is None:
         baseline = np.full(study.n, study.outcome.take(kept).baseline())
         study.notes.append(StudyNote.OBSERVED_BASELINE(mean=baseline[0]))
     if lost:
         study.notes.append(StudyNote.NO_PREDICTION(rows=lost, of=study.n))
 
-    unused: dict[Unused | Lack, int] = {Unused.NO_PREDICTION: lost, Unused.TOO_RECENT: int(recent.sum())}
-    design = Unsplit(kept, str(plan.target), {reason: rows for reason, rows in unused.items() if rows})
+    design = Unsplit(kept, str(plan.target), {Unused.NO_PREDICTION: lost} if lost else {})
     no_terms = Specification(Formula(()))
     candidates = [Candidate(name, no_terms, Given(name), "given") for name in given]
     cache = Cache(Rows.of(study, Predictors(given, {}, study.rows)))
     return Analysis(
         study, Job(plan, cache, Rules(design, str(plan.primary), plan.seed), candidates, baseline)
     )
-
-
-def _too_recent(study: Study, kept: Bools) -> Bools:
-    """The kept rows that have an outcome only because it came quickly, as in a live extract."""
-    wait, notes = extract_wait(study.outcome, study.time, study.label_time, study.horizon, dated=study.dated)
-    if study.time is None or not (recent := wait.too_recent(study.time) & kept).any():
-        return np.zeros(study.n, bool)
-    delay = span(wait.hold_back, study.dated)
-    if recent.sum() == kept.sum():
-        raise InputError(
-            f"Slow outcomes take {delay} to be known, and no row with a prediction is that old. Score them later."
-        )
-    study.notes += [*notes, NewRowsNote.TOO_RECENT(rows=recent.sum())]
-    return recent
 
 
 def _target(study: Study, target: str | None) -> str:

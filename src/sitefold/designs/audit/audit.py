@@ -18,10 +18,10 @@ from sitefold.designs.audit.picture import Picture
 from sitefold.designs.audit.sampling import Lottery
 from sitefold.designs.audit.tally import Changes, Tally
 from sitefold.designs.folds import Design, Fold
-from sitefold.designs.headcount import Headcount
 from sitefold.designs.order import RowOrder
+from sitefold.headcount import Headcount
 from sitefold.notes.note import Note
-from sitefold.options.analysis import Level
+from sitefold.options.analysis import Sharing
 from sitefold.study.study import Study
 
 _MOST_SAMPLED = 100_000
@@ -98,7 +98,7 @@ def audit(
     study: Study,
     folds: Design | Sequence[Fold],
     predictors: PredictorColumns,
-    min_cell: int = Level().min_cell,
+    min_cell: int = Sharing().min_cell,
 ) -> Audit:
     """Count from the folds themselves, in one pass that costs little more than making them."""
     target = folds.target if isinstance(folds, Design) else None

@@ -12,8 +12,8 @@ from sitefold.arrays import Bools, Floats, Ints
 from sitefold.columns.labels import Categories
 from sitefold.columns.numbers import Numbers
 from sitefold.designs.audit.tally import Changes
-from sitefold.designs.headcount import Headcount
 from sitefold.errors import counted, listed
+from sitefold.headcount import Headcount
 
 PredictorColumns = Mapping[str, Numbers | Categories]
 

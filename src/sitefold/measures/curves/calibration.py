@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from sitefold.arrays import Bools, Floats
+from sitefold.measures.curves.histogram import inner_span, round_inwards
 from sitefold.measures.groups import Groups, divide
 from sitefold.measures.inference.intervals import Student, Uncertainty, by_unit
 from sitefold.measures.inference.summary import Summary
@@ -165,7 +166,21 @@ def at_least(covariance: Floats, floor: Floats) -> Floats:
     return raised
 
 
-def curve_table(curve: Curve, level: float, calibration: dict[tuple[str, str], Summary]) -> pd.DataFrame:
+def _shown(
+    curve: Curve, scored: Scored, groups: Groups, min_cell: int, wanted: Bools | None = None
+) -> tuple[Floats, Floats]:
+    """The predictions between which each group's curve is drawn."""
+    usual = scored.outcome.family.inverse_link(curve.typical[[0, -1]])
+    low, high = (
+        end.clip(*usual)[slice(None) if wanted is None else wanted]
+        for end in inner_span(scored, groups, min_cell)
+    )
+    return round_inwards(low, high)
+
+
+def curve_table(
+    curve: Curve, level: float, calibration: dict[tuple[str, str], Summary], min_cell: int
+) -> pd.DataFrame:
     """The curve with its pointwise band, and the band for the true curve at a new site.
 
     A new site keeps the curve's shape, but is shifted and tilted as `within_site` citl and slope predict.
@@ -173,8 +188,8 @@ def curve_table(curve: Curve, level: float, calibration: dict[tuple[str, str], S
     """
     family = curve.scored.outcome.family
     back = family.inverse_link
-    lowest, highest = back(curve.typical[[0, -1]])
-    predicted = np.linspace(lowest, highest, _POINTS)
+    (lowest,), (highest,) = _shown(curve, curve.scored, curve.scored.whole, min_cell)
+    predicted = np.linspace(lowest, highest, _POINTS if highest > lowest else 0)
     x = family.link(predicted)
     terms = curve.terms(x)
     centre, half_width = terms @ curve.coef, curve.uncertainty(terms).half_width(level)
@@ -201,7 +216,7 @@ def curve_table(curve: Curve, level: float, calibration: dict[tuple[str, str], S
     )
 
 
-def site_curves(curve: Curve, scored: Scored, wanted: Bools, level: float) -> pd.DataFrame:
+def site_curves(curve: Curve, scored: Scored, wanted: Bools, level: float, min_cell: int) -> pd.DataFrame:
     """Each wanted site's own curve over its own range: a three-knot spline, or a line if that cannot be fitted.
 
     Nothing is borrowed from other sites except the knots. The band is Wald's, widened if people repeat.
@@ -229,10 +244,8 @@ def site_curves(curve: Curve, scored: Scored, wanted: Bools, level: float) -> pd
 
     eta = sites.each_row(coef[:, 0]) + sum(sites.each_row(coef[:, j + 1]) * c for j, c in enumerate(columns))
     scale, df = _dispersion(scored, family.inverse_link(eta))
-    least, greatest = sites.span(x)
-    low, high = (
-        family.inverse_link(np.clip(end[done], *curve.typical[[0, -1]])) for end in (least, greatest)
-    )
+    low, high = _shown(curve, scored, sites, min_cell, done)
+    done[done], low, high = high > low, low[high > low], high[high > low]
     predicted = np.linspace(low, high, _SITE_POINTS, axis=1)
     at = family.link(predicted.ravel())
     terms = np.vstack([np.ones(len(at)), _columns(at, knots)]).T.reshape(-1, _SITE_POINTS, len(columns) + 1)

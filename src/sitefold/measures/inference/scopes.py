@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sitefold.arrays import Floats
 from sitefold.measures.groups import divide
 from sitefold.measures.inference.intervals import overall_uncertainty
 from sitefold.measures.inference.meta import two_stage
@@ -17,6 +18,7 @@ from sitefold.measures.scored import Scored
 
 # In SDs of the predictions.
 _NEGLIGIBLE_SHIFT = 0.02
+SiteColumns = dict[str, NDArray[Any]]
 STACKED = "the plain value over all folds' predictions, which has no interval as it is biased"
 
 
@@ -25,7 +27,7 @@ class Measured:
     """Summary rows by scope, the metric's columns of the site table, and rows of the concordance table."""
 
     scopes: dict[str, Summary]
-    sites: dict[str, NDArray[Any]] = field(default_factory=dict)
+    sites: SiteColumns = field(default_factory=dict)
     concordance: list[dict[str, object]] = field(default_factory=list)
 
 
@@ -42,6 +44,19 @@ def within_sites(metric: Metric, scored: Scored) -> Scored:
     return scored.levelled if (least < greatest).any() else scored
 
 
+def at_sites(metric: Metric, scored: Scored, level: float) -> tuple[Estimates, Floats, SiteColumns]:
+    """Each site's estimate, its standard error, and the columns of the site table."""
+    by_site = metric.estimate(scored, scored.sites)
+    errors = site_errors(scored, by_site)
+    lower, upper = site_limits(metric, scored, by_site, errors, level)
+    note = site_notes(metric, scored, by_site, errors, lower)
+    return (
+        by_site,
+        errors.se,
+        {"estimate": by_site.value, "se": errors.se, "lower": lower, "upper": upper, "note": note},
+    )
+
+
 def measure(metric: Metric, scored: Scored, level: float) -> Measured:
     levelled = over_all(metric, scored)
     overall = metric.estimate(levelled, levelled.whole)
@@ -49,16 +64,12 @@ def measure(metric: Metric, scored: Scored, level: float) -> Measured:
     stacked = {} if levelled is scored else {"stacked": Summary(metric.value(scored), note=STACKED)}
     if scored.site is None:
         return Measured(scopes | stacked)
-    by_site = metric.estimate(scored, scored.sites)
-    errors = site_errors(scored, by_site)
-    lower, upper = site_limits(metric, scored, by_site, errors, level)
-    note = site_notes(metric, scored, by_site, errors, lower)
-    sites = {"estimate": by_site.value, "se": errors.se, "lower": lower, "upper": upper, "note": note}
+    by_site, se, sites = at_sites(metric, scored, level)
     inside = within_sites(metric, scored)
     each = by_site if inside is scored else metric.estimate(inside, inside.sites)
     effects = site_effects(metric, inside, overall, each)
     scopes["within_site"] = summarise(metric, _unstacked(metric, scored, each, effects), inside, level)
-    scopes["two_stage"] = two_stage(by_site.value, errors.se, metric.pooling_scale, level, metric.range)
+    scopes["two_stage"] = two_stage(by_site.value, se, metric.pooling_scale, level, metric.range)
     for scope in ("within_site", "two_stage"):
         if (row := scopes[scope]).k and row.k < scored.site_count:
             scopes[scope] = row.noted(f"from {row.k:,} of {scored.site_count:,} sites")

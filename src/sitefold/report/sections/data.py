@@ -9,7 +9,6 @@ from sitefold.errors import counted
 from sitefold.report.blocks import MOST_ROWS, Block, Cell, NoteList, Paragraph, PrintedTable, Shaded
 from sitefold.report.view import View, size_words
 from sitefold.report.wording import UNDEFINED, capital, number, percent, places_for
-from sitefold.results.tables import FEWEST_SHOWN
 
 _MOST_SITE_COLUMNS = 6
 _MOST_GAP_COLUMNS = 10
@@ -80,7 +79,7 @@ def _characteristics(view: View) -> PrintedTable:
                 *cells,
             ]
         )
-    note = f"Mean (SD), or percent, of the values that are known. A dash stands for fewer than {FEWEST_SHOWN} values."
+    note = "Mean (SD), or percent, of the values that are known. A dash hides a value that would show a few patients."
     if many:
         note += f" The three largest sites are shown; {_FILE} has all {len(sizes):,}."
     title = "Characteristics, overall and by site" if len(sizes) else "Characteristics"

@@ -110,6 +110,8 @@ def site_tables(view: View) -> Iterator[PrintedTable]:
             header,
             list(zip(*shown, strict=True)),
             f"Brackets hold {view.level} confidence intervals."
+            + f" Sites with fewer than {view.plan.min_cell} patients appear together."
+            * (len(view.sites) < (view.facts.sites or 0))
             + " A dash is an undefined value." * any(reasons)
             + view.words.counted_until * (metrics is key),
             (0, len(header) - 1) if any(reasons) else (0,),

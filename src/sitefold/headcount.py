@@ -1,4 +1,4 @@
-"""Whether enough patients share a value for it to be named, or to have a coefficient."""
+"""Whether enough patients share a value for it to be named, shown, or to have a coefficient."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -51,6 +51,13 @@ class Headcount:
             ends.append(float(values[rows[: self.min_cell][-1]]))
         low, high = ends if ends[0] <= ends[1] else [float(np.nanmedian(values))] * 2
         return low, high
+
+    @cached_property
+    def fewest_rows(self) -> int:
+        """Any this many rows belong to at least `min_cell` patients."""
+        if self.patient is None or self.min_cell == 1:
+            return self.min_cell
+        return max(int(np.sort(np.bincount(self.patient))[1 - self.min_cell :].sum()) + 1, self.min_cell)
 
     @cached_property
     def _most_rows(self) -> int:

@@ -1,0 +1,123 @@
+"""From the complete results to those that may be sent around."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from sitefold.measures.evaluate import Evaluation, site_table
+from sitefold.results.facts import Facts
+from sitefold.results.results import Results
+from sitefold.results.tables import by_model, known_tables, stacked_tables
+from sitefold.validation.analysis import Analysis
+from sitefold.validation.held_out import HeldOut
+from sitefold.validation.sharing.cells import TOGETHER, SmallCells
+from sitefold.validation.sharing.data import (
+    shared_characteristics,
+    shared_facts,
+    shared_notes,
+    shared_readings,
+)
+from sitefold.validation.sharing.folds import shared_audit
+from sitefold.validation.sharing.thresholds import shared_decisions
+
+_TOO_FEW = "too few patients to show; see summary.csv"
+
+
+def shareable(
+    results: Results, analysis: Analysis, held_out: HeldOut, evaluations: Mapping[str, Evaluation]
+) -> Results:
+    cells = SmallCells(analysis, held_out.tested)
+    tables: dict[str, pd.DataFrame] = {str(name): table for name, table in results.tables.items()}
+    sites, folds = _sites(results.sites, cells, held_out), results.folds
+    tables["readings"] = shared_readings(tables["readings"], cells)
+    scored = sites.drop_duplicates("site").set_index("site")["n"]
+    tables["characteristics"] = shared_characteristics(tables["characteristics"], cells, scored)
+    tables |= stacked_tables(
+        {
+            name: shared_decisions(
+                each.tables, held_out.scored[name], cells.headcount.fewest_rows, cells.small_sites
+            )
+            for name, each in evaluations.items()
+        }
+    )
+    if analysis.job.learns:
+        audit = shared_audit(analysis.audit, cells)
+        folds, small = audit.folds, set(folds["fold"]) - set(audit.folds["fold"])
+        tables |= {"extrapolation": audit.extrapolation, "picture": audit.picture}
+        tables |= {
+            name: table[~table["fold"].isin(small)]
+            for name in ("settings", "fit_notes")
+            if (table := tables.get(name)) is not None
+        }
+    if cells.small_sites:
+        for name in {"site_calibration_curves", "site_effects", "site_facts"} & set(tables):
+            tables[name] = tables[name][~tables[name]["site"].isin(cells.small_sites)]
+        if "concordance" in tables:
+            # The exact number of pairs within sites would give a small site's events.
+            tables["concordance"] = tables["concordance"].round({"share": 2})
+    if "site_facts" in tables:
+        rare = tuple(f"site_mean_{name}" for name in cells.rare)
+        tables["site_facts"] = tables["site_facts"].loc[:, lambda table: ~table.columns.str.startswith(rare)]
+    shared = replace(
+        results,
+        sites=sites,
+        folds=folds,
+        tables=known_tables({name: _renumbered(table) for name, table in tables.items()}),
+        facts=_facts(results.facts, cells, folds),
+        notes={topic: shared_notes(notes, cells) for topic, notes in results.notes.items()},
+    )
+    return _emptied(shared) if cells.are_few(cells.tested) else shared
+
+
+def _renumbered(table: pd.DataFrame) -> pd.DataFrame:
+    """The table itself if nothing was taken out, which is how a saved folder knows to hold it once."""
+    return table if table.index.equals(pd.RangeIndex(len(table))) else table.reset_index(drop=True)
+
+
+def _sites(sites: pd.DataFrame, cells: SmallCells, held_out: HeldOut) -> pd.DataFrame:
+    if not cells.small_sites:
+        return sites
+    parts = {}
+    for model, scored in held_out.scored.items():
+        kept = sites[(sites["model"] == model) & ~sites["site"].isin(cells.small_sites)].drop(columns="model")
+        together = []
+        if (rows := cells.small[scored.sites.codes]).any():
+            one_site = replace(scored.take(rows), site=np.zeros(rows.sum(), np.intp), site_labels=[TOGETHER])
+            together.append(site_table(one_site, held_out.job.plan.level))
+        parts[model] = pd.concat([each for each in (kept, *together) if len(each)], ignore_index=True)
+    return by_model(parts)
+
+
+def _facts(facts: Facts, cells: SmallCells, folds: pd.DataFrame) -> Facts:
+    changes = shared_facts(cells)
+    if (size := facts.sample_size) and folds["events_train"].isna().all():
+        fold = TOGETHER if size.smallest_fold not in set(folds["fold"]) else size.smallest_fold
+        changes["sample_size"] = size.model_copy(update={"events": None, "smallest_fold": fold})
+    return facts.model_copy(update=changes)
+
+
+def _emptied(results: Results) -> Results:
+    """Where even the whole is too few patients."""
+    numbers = dict.fromkeys(results.summary.select_dtypes("float").columns, np.nan)
+    blank: dict[str, object] = {
+        "events": None,
+        "event_patients": None,
+        "baseline": {},
+        "verdicts": {},
+        "site_sd": None,
+        "site_icc": None,
+    }
+    models = {name: own.model_copy(update=blank) for name, own in results.facts.models.items()}
+    kept = {name: results.tables[name] for name in ("flow", "readings")}
+    return replace(
+        results,
+        summary=results.summary.assign(**numbers, note=_TOO_FEW),
+        sites=results.sites[:0],
+        tables=known_tables(
+            {**kept, "characteristics": results.tables["characteristics"].assign(mean=np.nan, sd=np.nan)}
+        ),
+        facts=results.facts.model_copy(update={"models": models}),
+        notes={topic: [] for topic in results.notes},
+    )
