@@ -43,14 +43,6 @@ def test_any_function_of_an_imputed_indicator_fits_as_the_indicator_does(term, j
     np.testing.assert_allclose(fitted(frame, f"x {joined} {term}", impute="iterative"), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("term", ["smoker", "I(smoker == 'yes')"])
-def test_text_is_imputed_as_its_codes_are(term):
-    frame = smokers()
-    worded = frame.assign(smoker=frame.smoker.map({0: "no", 1: "yes"}))
-    expected = fitted(frame, "x + smoker", impute="iterative")
-    np.testing.assert_allclose(fitted(worded, f"x + {term}", impute="iterative"), expected, atol=1e-6)
-
-
 @pytest.mark.parametrize("terms", ["I(grade == 1) + I(grade == 2)", "C(grade)"])
 def test_the_indicators_of_an_imputed_grade_are_shares(terms):
     frame = smokers()
@@ -69,11 +61,12 @@ def test_a_median_between_two_codes_is_half_of_each_and_an_observed_value_is_its
     np.testing.assert_allclose(predicted, [0, 4, 2, 0], atol=1e-9)
 
 
-@pytest.mark.parametrize("term", ["stage", "I(stage == 'II')", "scale(stage == 'II')"])
-def test_a_category_that_is_blank_in_every_new_row_is_imputed(term):
-    frame = clinics()
+@pytest.mark.parametrize("term", ["stage", "I(stage == 'II')", "scale(stage == 'II')", "C(grade)"])
+def test_a_category_that_is_blank_in_every_new_row_is_filled_in(term):
+    frame = clinics().assign(grade=lambda f: f.day % 3)
     model = sf.fit(sf.Study(frame, outcome="y"), f"age + marker + {term}", impute="iterative")
-    blank = model.predict(frame[:5].assign(stage=None))
-    among_others = model.predict(pd.concat([frame[:5].assign(stage=None), frame]))
+    blank = model.predict(frame[:5].assign(stage=None, grade=None))
+    among_others = model.predict(pd.concat([frame[:5].assign(stage=None, grade=None), frame]))
     np.testing.assert_array_equal(blank["prediction"], among_others["prediction"][:5])
-    assert any(note.code == "imputed" and "'stage'" in note for note in blank.attrs["notes"])
+    said = {note.values["column"]: note.code for note in blank.attrs["notes"]}
+    assert said.items() >= ({"grade": "imputed"} if "grade" in term else {"stage": "filled_in"}).items()

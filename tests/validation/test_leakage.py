@@ -57,6 +57,7 @@ STEPS = {
     "knots and scales": ("binary", "rcs(x, 4) + scale(z) * ward", {}),
     "iterative imputation": ("binary", PLAIN, {"impute": "iterative"}),
     "oversampling": ("binary", PLAIN, {"oversample": True}),
+    "imputed codes": ("binary", "x + z + I(grade == 1) + C(band)", {"impute": "iterative"}),
     "rare levels": ("binary", PLAIN, {"min_cell": 60}),
     "site effects": ("binary", PLAIN, {"model": "random-intercept", "cluster": "site"}),
     "patient effects": ("binary", PLAIN, {"model": "random-intercept", "cluster": "patient"}),
@@ -112,6 +113,8 @@ def cohort(seed):
             "score": score,
             "event": (score > np.quantile(score, 0.65)).astype(int),
             "days": rng.exponential(40 * np.exp(-0.3 * score)).round(1) + 1,
+            "grade": np.where(rng.random(N_ROWS) < 0.15, np.nan, np.digitize(x, [-0.5, 0.5])),
+            "band": np.where(rng.random(N_ROWS) < 0.15, np.nan, np.digitize(z, [-0.5, 0.5])),
         }
     )
 
@@ -134,6 +137,7 @@ def tampered(frame, fold, probes, kind, seed):
     frame.loc[unseen, ["x", "z"]] = rng.normal(3, 4, (unseen.sum(), 2))
     frame.loc[unseen & (rng.random(N_ROWS) < 0.2), ["x", "z"]] = np.nan
     frame.loc[unseen, "ward"] = rng.choice(["a", "d"], unseen.sum())
+    frame.loc[unseen, ["grade", "band"]] = rng.choice([0.5, 1, 7], (unseen.sum(), 2))
     return frame
 
 

@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 
 from sitefold.arrays import Bools, Floats, Ints, row_products
+from sitefold.columns.numbers import as_number
 from sitefold.designs.headcount import NO_MINIMUM, Headcount
-from sitefold.features.levels import OTHER, CountedColumn, is_level
+from sitefold.features.levels import CountedColumn, is_level
 from sitefold.study.rows import Predictors
 
 
@@ -44,19 +45,19 @@ class ImputationStep:
 class Imputer:
     """Inputs are the numeric predictors, then an indicator for each (column, level). The outcome is not one.
 
-    Unless it `fills_categories`, as none of format 1 did, the indicators of a missing category are 0.
+    The `coded` categories are numbers under `C()`, and are imputed too. Any other's indicators are 0 in its gaps.
     """
 
     numbers: tuple[str, ...]
     indicators: tuple[tuple[str, str], ...]
     starts: tuple[float, ...] = ()
     steps: tuple[ImputationStep, ...] = ()
-    fills_categories: bool = False
+    coded: tuple[str, ...] = ()
 
     def inputs(self, predictors: Predictors) -> Floats:
         columns = [predictors.numbers[name] for name in self.numbers]
-        missing = np.nan if self.fills_categories else 0.0
-        columns += [is_level(predictors.categories[name], level, missing) for name, level in self.indicators]
+        for name, level in self.indicators:
+            columns.append(is_level(predictors.categories[name], level, np.nan if name in self.coded else 0))
         return np.array(columns, dtype=np.float64).reshape(len(columns), len(predictors)).T
 
     def apply(self, predictors: Predictors) -> Imputed:
@@ -83,32 +84,24 @@ class Imputer:
         )
 
 
-def learn_imputer(
-    training: Predictors, headcount: Headcount = NO_MINIMUM, categories: bool = True
-) -> Imputer:
+def learn_imputer(training: Predictors, headcount: Headcount = NO_MINIMUM) -> Imputer:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.experimental import enable_iterative_imputer  # noqa: F401
     from sklearn.impute import IterativeImputer
 
-    levels = {
-        name: CountedColumn(column, headcount).levels()
-        for name, column in training.categories.items()
-        if not (categories and name in training.numbers)
-    }
-    blank = Imputer(
-        tuple(name for name, values in training.numbers.items() if not np.isnan(values).all()),
-        tuple(
-            (name, level)
-            for name, found in levels.items()
-            for level in found.kept
-            if level != (found.most_common if categories else found.kept[0])
-            and not (found.pooled and level == OTHER)
-        ),
-        fills_categories=categories,
-    )
+    indicators, coded = [], []
+    for name, column in training.categories.items():
+        found = CountedColumn(column, headcount).levels()
+        named = found.kept[: -1 if found.pooled else None]
+        if len(named) > 1 and name not in training.numbers and None not in map(as_number, named):
+            coded.append(name)
+        implied = (found.most_common,) if name in coded else named[:1]
+        indicators += [(name, level) for level in named if level not in implied]
+    numbers = tuple(name for name, values in training.numbers.items() if not np.isnan(values).all())
+    blank = Imputer(numbers, tuple(indicators), coded=tuple(coded))
     inputs = blank.inputs(training)
     blank = replace(blank, starts=tuple(float(np.nanmedian(column)) for column in inputs.T))
-    if inputs.shape[1] < 2:
+    if inputs.shape[1] < 2 or not (blank.numbers or coded):
         return blank
     # The limits are saved with the model, so they stop short of the most extreme patients.
     limits = [headcount.inner_range(training.numbers[name]) for name in blank.numbers]
@@ -121,7 +114,7 @@ def learn_imputer(
         learner.fit(inputs)
     steps = []
     for target, others, regression in learner.imputation_sequence_:
-        if target >= len(blank.numbers) and not categories:
+        if target >= len(blank.numbers) and blank.indicators[target - len(blank.numbers)][0] not in coded:
             continue
         slopes = np.zeros(inputs.shape[1])
         slopes[others] = regression.coef_

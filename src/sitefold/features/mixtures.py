@@ -19,7 +19,7 @@ _MOST_MIXED = 8
 """Columns in one term. Each doubles the work for a row that lacks them all."""
 
 
-class Mixture(NamedTuple):
+class Possibilities(NamedTuple):
     """For some rows, each thing that one of their values could be, with its chance."""
 
     rows: Ints
@@ -55,7 +55,7 @@ def averaged(
     )
 
 
-def _of_number(predictors: Predictors, name: str, possible: Floats, median: float) -> Mixture:
+def _of_number(predictors: Predictors, name: str, possible: Floats, median: float) -> Possibilities:
     """The two neighbouring values, with the chances that keep the mean."""
     values = predictors.numbers[name]
     imputed = predictors.gaps.get(name, False) if isinstance(predictors, Imputed) else False
@@ -70,10 +70,10 @@ def _of_number(predictors: Predictors, name: str, possible: Floats, median: floa
         (share, replace(some, numbers=some.numbers | {name: value}))
         for share, value in ((1 - chance, below), (chance, above))
     )
-    return Mixture(rows, cases)
+    return Possibilities(rows, cases)
 
 
-def _of_category(predictors: Predictors, name: str, shares: Mapping[str, Floats]) -> Mixture:
+def _of_category(predictors: Predictors, name: str, shares: Mapping[str, Floats]) -> Possibilities:
     """What the shares leave over belongs to the most common level, which is how a gap is read."""
     rows = np.flatnonzero(predictors.categories[name].missing)
     some, chances = predictors.take(rows), np.array([share[rows] for share in shares.values()])
@@ -85,7 +85,7 @@ def _of_category(predictors: Predictors, name: str, shares: Mapping[str, Floats]
             known = Categories(np.zeros(len(rows), np.intp), (level,))
             yield chance, replace(some, categories=some.categories | {name: known})
 
-    return Mixture(rows, cases())
+    return Possibilities(rows, cases())
 
 
 def _patched(column: Floats, rows: Ints, values: Floats) -> Floats:

@@ -15,8 +15,7 @@ class Preparation:
 
     def imputes(self, category: str) -> bool:
         """Whether its gaps are filled from the other predictors, and not with the most common level."""
-        imputer = self.imputer
-        return imputer is not None and imputer.fills_categories and category in dict(imputer.indicators)
+        return self.imputer is not None and category in self.imputer.coded
 
     def imputed(self, predictors: Predictors) -> Predictors:
         return predictors if self.imputer is None else self.imputer.apply(predictors)

@@ -36,9 +36,7 @@ class ModelFrame:
         if self.training.rules.impute != "iterative":
             return None
         rows, headcount = self.training.positions, self.cache[self.specification].headcount
-        return learn_imputer(
-            self._own_columns.take(rows), headcount.take(rows), self.training.rules.imputes_categories
-        )
+        return learn_imputer(self._own_columns.take(rows), headcount.take(rows))
 
     @learnt
     def preparation(self) -> Preparation:

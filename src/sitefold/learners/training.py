@@ -34,7 +34,6 @@ class Rules:
     seed: int
     impute: str = "simple"
     copies_rows: bool = False  # by oversampling or the bootstrap
-    imputes_categories: bool = True
 
     @property
     def splits(self) -> Design:

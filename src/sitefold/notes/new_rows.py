@@ -11,8 +11,8 @@ class NewRowsNote(Wording):
     IMPUTED = "{column!r} is missing in {rows}, and estimated from the other predictors."
     OUT_OF_RANGE = "{column!r} is outside the training range, {low:g} to {high:g}, in {rows}."
     NEW_CATEGORY = (
-        "{column!r} is {levels}, which training never saw (or saw too seldom), in {rows}, and taken as "
-        "{taken!r}."
+        "{column!r} is {levels}, which training never saw, in {rows}, and taken as {taken!r}. A value that too "
+        "few training patients had counts as never seen."
     )
     NOTHING_TO_LEARN = "Left out for lack of an outcome: {rows}."
     NO_SITE_COLUMN = "There is no column {column!r}, so each row is taken to be from an unknown site."

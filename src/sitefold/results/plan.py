@@ -58,9 +58,7 @@ class Subject:
         None, "Python objects, described for the record and never rebuilt."
     )
     tune: One[WrittenGrid | list[WrittenGrid]] = Option(None, "The settings tried.", {})
-    as_format_1: One[bool] = Option(
-        None, "Draw rows by their place in the file, and impute no categories, as format 1 did.", False
-    )
+    as_format_1: One[bool] = Option(None, "Draw rows by their place in the file, as format 1 did.", False)
     versions: One[dict[str, str]] = Option(None, "Of the software, for the record.")
 
 

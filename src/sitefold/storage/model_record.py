@@ -35,7 +35,7 @@ class ImputerRecord(Record):
     indicators: tuple[tuple[str, str], ...]
     starts: Vector = ()
     steps: tuple[ImputationStepRecord, ...] = ()
-    fills_categories: bool = False
+    coded: tuple[str, ...] = ()
 
 
 class LogisticRecord(Record):

@@ -115,7 +115,7 @@ def prepare(
         named = make_candidates(models, tune, study.outcome, specification, no_clusters, plan.seed, dtypes)
         candidates = wrapped(named, plan, study.outcome)[: 1 if first_only else None]
         copies = plan.oversample or plan.bootstrap is not None
-        rules = Rules(design, str(plan.primary), plan.seed, plan.impute, copies, not plan.as_format_1)
+        rules = Rules(design, str(plan.primary), plan.seed, plan.impute, copies)
         design.notes += dict.fromkeys(note for each in candidates for note in each.learner.check(rules))
         names = [each.name if each.method == "estimator" else each.method for each in named]
         plan = replace(plan, model=names, tune=written_grids(tune))
