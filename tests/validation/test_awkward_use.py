@@ -77,7 +77,7 @@ def test_a_number_measured_at_one_site_plays_no_part_when_that_site_is_held_out(
 
 def test_an_unseen_category_is_named_before_any_fit():
     frame = clinics(sites=3)
-    frame.loc[(frame["site"] == "S1").idxmax(), "stage"] = "IV"
+    frame.loc[frame.index[frame["site"] == "S1"][:5], "stage"] = "IV"
     assert "stage = IV (fold S1)" in " ".join(sf.split(by_site(frame), "stage").audit.notes)
 
 
@@ -239,7 +239,9 @@ def test_follow_up_counted_from_entry_at_later_visits_is_refused():
 
 
 def test_local_patients_with_short_follow_up_do_not_stop_the_run():
-    study = sf.Study(clinics(), outcome="Surv(day, y)", site="site", horizon=300)
+    frame = clinics()
+    frame.loc[frame["site"] == "S5", ["day", "y"]] = 10, 0
+    study = sf.Study(frame, outcome="Surv(day, y)", site="site", horizon=300)
     result = sf.validate(study, "age", local_patients=2)
     assert "follow-up was too short" in result.notes["design"][-1]
     assert set(result.tables["local_updates"]["method"]) == {"none", "intercept", "slope"}

@@ -59,10 +59,10 @@ def test_awkward_sites_stay_in_the_table_with_reasons():
 
 def test_an_unseen_level_is_named_and_taken_as_the_most_common():
     frame = clinics().assign(stage=lambda f: f["stage"].replace({"I": "v", "II": "u", "III": "v"}))
-    rows = frame.index[frame["site"] == "S1"][:4]
+    rows = frame.index[frame["site"] == "S1"][:5]
     frame.loc[rows, "stage"] = "w"
     result = sf.validate(by_site(frame), FORMULA)
-    assert any("'stage' is 'w' in 4 test rows" in note and "site S1" in note for note in result.notes["fits"])
+    assert any("'stage' is 'w' in 5 test rows" in note and "site S1" in note for note in result.notes["fits"])
     as_common = sf.validate(by_site(frame.assign(stage=frame["stage"].replace("w", "v"))), FORMULA)
     np.testing.assert_allclose(*(r.predictions["prediction"][rows] for r in (result, as_common)), atol=1e-8)
 
