@@ -61,7 +61,7 @@ class ImputerRecord(Record):
     indicators: tuple[tuple[str, str], ...]
     starts: Vector = ()
     steps: tuple[ImputationStepRecord, ...] = ()
-    fills_categories: bool = False
+    coded: tuple[str, ...] = ()
 
     def fits(self, encoding: EncodingRecord) -> bool:
         width = len(self.numbers) + len(self.indicators)
