@@ -47,8 +47,8 @@ def run_score(cell, frame, effects):
         model=cell.given(frame["x1"], frame["x2"]), rival=cell.given(frame["x1"], frame["x3"])
     )
     known = cell.target == "new-patient"
-    result = sf.score(make_study(cell, frame), "model", target="new-patient" if known else None)
-    own = cell.given_truth(cell.population(effects)) if cell.has_sites else None
+    result = sf.score(study := make_study(cell, frame), "model", target="new-patient" if known else None)
+    own = cell.given_truth(cell.population(effects), study.outcome.baseline()) if cell.has_sites else None
     yield from check(result, own if known else cell.new_given_truth)
     yield from check_comparison(cell, frame, frame["model"], frame["rival"], fitted=False)
     if own is not None:

@@ -90,9 +90,10 @@ class Cell:
     def new_given_truth(self):
         return self.given_truth(self.new_population)
 
-    def given_truth(self, population):
+    def given_truth(self, population, baseline=None):
         x1, x2, mean, weight, noise = population
-        return Truth(self.given(x1, x2), float((mean @ weight).mean()), mean, weight, noise)
+        baseline = float((mean @ weight).mean()) if baseline is None else baseline
+        return Truth(self.given(x1, x2), baseline, mean, weight, noise)
 
     def population(self, effects):
         """A grid of x1 and x2 in each site: x1, x2, the true mean, the weights, and the outcome's SD about it."""

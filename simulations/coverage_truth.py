@@ -12,13 +12,13 @@ def regress(terms, mean, weight, binary, offset=0.0):
     terms = np.stack(np.broadcast_arrays(*terms, mean)[:-1], axis=1)
     coef = np.zeros(terms.shape[:2])
     coef[:, 1:2] = 1
-    for _ in range(30 if binary else 1):
+    for _ in range(60 if binary else 1):
         fitted = (coef[:, None] @ terms)[:, 0] + offset
         fitted = expit(fitted) if binary else fitted
         curvature = weight * (fitted * (1 - fitted) if binary else np.ones_like(fitted))
         inverse = np.linalg.inv((terms * curvature[:, None]) @ terms.transpose(0, 2, 1))
         step = (inverse @ (terms @ (weight * (mean - fitted))[..., None]))[..., 0]
-        coef += step / np.maximum(np.abs(step).max(axis=1, keepdims=True), 1) if binary else step
+        coef += step / np.maximum(np.abs(step[:, None] @ terms).max(axis=2) / 4, 1) if binary else step
         if np.abs(step).max() < 1e-3:
             break
     return coef

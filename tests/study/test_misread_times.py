@@ -30,7 +30,7 @@ def training_sizes(name, **options):
     return sf.validate(found, "x", target="future").folds["n_train"].tolist()
 
 
-@pytest.mark.parametrize("name", ["compact_dates.csv", "formatted_dates.dta"])
+@pytest.mark.parametrize("name", ["compact_dates.csv", "compact_dates_with_clock.csv", "formatted_dates.dta"])
 def test_only_known_labels_train_however_the_dates_are_stored(name):
     assert training_sizes(name) == [623, 745, 878, 999, 1128]
 

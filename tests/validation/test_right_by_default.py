@@ -291,3 +291,15 @@ def test_the_bootstrap_does_not_flatter_a_forest():
     truth = sf.auc(new.y, model.predict(new.clip(frame.x.min(), frame.x.max())).prediction)
     assert row.apparent > 0.85
     assert row.estimate == pytest.approx(truth, abs=0.06)
+
+
+@pytest.mark.parametrize("target", ["new-site", "new-patient"])
+def test_a_live_extract_is_not_taken_at_its_early_events_under_any_target(target):
+    frame = sites([4000] * 3).assign(day=lambda f: f.index % 120)
+    frame["known"] = frame["day"] + np.where(frame["y"] == 1, 2, 30)
+    extract = frame.assign(
+        y=frame["y"].mask(frame["known"] > 120), known=frame["known"].mask(frame["known"] > 120)
+    )
+    result = sf.validate(study(extract, time="day", label_time="known", horizon=30), "x", target=target)
+    assert extract["y"].mean() > 1.2 * frame["y"].mean()
+    assert result.model.predict(frame)["prediction"].mean() == pytest.approx(frame["y"].mean(), rel=0.04)

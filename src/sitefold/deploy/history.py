@@ -31,7 +31,8 @@ def knowing_patients(
     places, count = pd.Index(patients).get_indexer(pd.Index(now)), len(patients)
     notes = [*history.counts, *history.surprises]
     if (time := roles.time) and time in table and time in history.table:
-        times, then = (read_times(each, time).values for each in (table, history.table))
+        past = read_times(history.table, time)
+        times, then = read_times(table, time, past.zone).values, past.values
         horizon = Duration.parse(roles.horizon) if roles.horizon else None
         known = history.outcome.known_from(then, history.known, horizon)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from sitefold.arrays import Bools, Floats
 from sitefold.columns.durations import Duration
-from sitefold.columns.times import read_times
+from sitefold.columns.times import Times, read_times
 from sitefold.deploy.disclosure import largest
 from sitefold.designs.maturity import extract_wait, span
 from sitefold.errors import InputError, counted, listed
@@ -61,7 +61,7 @@ def ripeness(table: Table, roles: Roles, outcome: Outcome, delay: float) -> Ripe
 
     times, horizon = read_times(table, roles.time), Duration.parse(roles.horizon) if roles.horizon else None
     time = times.values
-    label_time = _label_times(table, column, time, dated=times.dated, delays=column != label)
+    label_time = _label_times(table, column, times, delays=column != label)
     wait, notes = extract_wait(
         outcome.take(has_outcome),
         time[has_outcome],
@@ -75,8 +75,8 @@ def ripeness(table: Table, roles: Roles, outcome: Outcome, delay: float) -> Ripe
     )
 
 
-def _label_times(table: Table, column: str, time: Floats, *, dated: bool, delays: bool) -> Floats:
-    found = read_times(table, column)
+def _label_times(table: Table, column: str, times: Times, *, delays: bool) -> Floats:
+    found, time, dated = read_times(table, column, times.zone), times.values, times.dated
     given = found.values[~np.isnan(found.values)]
     if not len(given):
         return found.values

@@ -86,7 +86,7 @@ class Timeline:
         """The first cut has as many rows to train on as follow it; the others share those equally."""
         testable = np.sort(time[(time < self.end) & ~self.wait.too_recent(time)])
         candidates = np.unique(np.floor(testable))
-        if len(candidates) < 20 * count:
+        if len(candidates) < 20 * count or np.ptp(testable % 1) < 1e-6:
             candidates = np.unique(testable)
         past_gap = np.nextafter(time if self.gap is None else self.gap.after(time), np.inf)
         n_training = np.searchsorted(np.sort(np.maximum(past_gap, known)), candidates, side="right")

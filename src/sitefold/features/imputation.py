@@ -8,8 +8,8 @@ import numpy as np
 
 from sitefold.arrays import Bools, Floats, Ints, row_products
 from sitefold.columns.numbers import as_number
-from sitefold.headcount import NO_MINIMUM, Headcount
 from sitefold.features.levels import CountedColumn, is_level
+from sitefold.headcount import NO_MINIMUM, Headcount
 from sitefold.study.rows import Predictors
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from sitefold.deploy.codebook import Codebook
 from sitefold.designs.audit.audit import Audit, audit
-from sitefold.designs.design import make_design
+from sitefold.designs.design import default_target, make_design
 from sitefold.designs.folds import Design
 from sitefold.designs.maturity import extract_wait, span
 from sitefold.designs.order import RowOrder
@@ -104,10 +104,7 @@ def prepare(
 ) -> Analysis:
     """Make every check that needs no fit, and settle every default of a draft plan."""
     study = study.for_one_run()
-    if (
-        study.label_time is not None
-        and not _design(study, plan, Formula(()), RowOrder.as_given(study.n)).temporal
-    ):
+    if not is_temporal(plan.target or ("new-patient" if plan.fold_column else default_target(study)[0])):
         # A design in time waits for labels by itself.
         study = ripe(study)
     formula = study_formula(study, predictors, plan.fold_column)

@@ -209,8 +209,10 @@ class _Clock:
         assert study.time is not None
         self._study, self._time = study, study.time
         self._known = study.outcome.known_from(study.time, study.label_time, study.horizon)
-        if own_folds and study.outcome.censored_at_cuts:
+        self._censored = own_folds and study.outcome.censored_at_cuts
+        if self._censored:
             self._known = None
+        self._events: Bools | None = None
         self._cut = np.nan
         self._too_late: dict[str, Bools] = {}
 
@@ -222,7 +224,11 @@ class _Clock:
             self._cut, self._too_late = cut, {"future_rows": self._time >= cut}
             if self._known is not None:
                 self._too_late["labels_not_known"] = self._known > cut
+            if self._censored:
+                self._events = self._study.outcome.known_at(cut, self._time).events()
         counts = {name: int(np.count_nonzero(rows & fold.train)) for name, rows in self._too_late.items()}
+        if self._events is not None:
+            counts["events_train"] = int(np.count_nonzero(self._events & fold.train))
         return {"cut": "" if np.isnan(cut) else self._study.format_time(cut)} | counts
 
 

@@ -13,6 +13,8 @@ from sitefold.measures.metric import Estimates, Metric
 from sitefold.measures.scored import Scored
 
 _COLUMNS = ["model", "reference", "metric", "scope", "difference", "lower", "upper", "p_value", "note"]
+# Paired differences vary little between sites, so a guard on the weights would only cost power.
+_NO_GUARD = 0.0
 Difference = tuple[float, Uncertainty | None]
 
 
@@ -56,15 +58,14 @@ def _paired(estimates: Estimates, reference: Estimates) -> Estimates:
 def _overall(metric: Metric, scored: Scored, paired: Estimates, noise: float) -> Difference:
     if np.isnan(paired.value[0]) or not paired.influence.any():
         return float(paired.value[0]), None
-    uncertainty = overall_uncertainty(scored, paired.influence, paired.leverage)
+    uncertainty = overall_uncertainty(scored, paired.influence, paired.leverage, _NO_GUARD)
     if metric.ideal is not None:
         uncertainty = uncertainty.with_training(scored.training_noise)
     return float(paired.value[0]), _as_test(uncertainty).plus(noise)
 
 
 def _within(scored: Scored, paired: Estimates, noise: float) -> Difference:
-    # Paired differences vary little between sites, so the guard would cost power and buy nothing.
-    if (effects := average_sites(scored, paired, guard=0)) is None:
+    if (effects := average_sites(scored, paired, _NO_GUARD)) is None:
         return np.nan, None
     if not (paired.influence.any() or effects.value.any()):
         return 0.0, None

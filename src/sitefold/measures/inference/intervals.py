@@ -12,7 +12,7 @@ from scipy.special import stdtr, stdtrit
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.measures.groups import Groups
-from sitefold.measures.inference.spread import Spread
+from sitefold.measures.inference.spread import GUARD, Spread
 from sitefold.measures.scored import Scored
 
 # A unit that held all the information would have an infinite jackknife correction.
@@ -101,17 +101,23 @@ def by_sites(value: Floats, variance: Floats, share: Floats, spread: Spread) -> 
     return Student(of_best + np.vecdot((share - best) ** 2, squares / rest), df)
 
 
-def by_unit(scored: Scored, people: Student, site_totals: Floats, site_size: Floats) -> Uncertainty:
+def by_unit(
+    scored: Scored, people: Student, site_totals: Floats, site_size: Floats, guard: float = GUARD
+) -> Uncertainty:
     """By the unit of `scored`, from each site's total influence and its size."""
     kept = (site_size > 0).reshape(-1, site_size.shape[-1]).any(axis=0)
     if scored.unit != "site" or kept.sum() < 2 or not np.all(people.variance > 0):
         return Uncertainty(people)
     share = np.maximum(site_size[..., kept] / site_size.sum(axis=-1, keepdims=True), 1e-9)
     value, variance = site_totals[..., kept] / share, np.asarray(people.variance)[..., None] / share
-    return Uncertainty(people, by_sites(value, variance, share, Spread.of(value, variance)))
+    return Uncertainty(
+        people, by_sites(value, variance, share, replace(Spread.of(value, variance), guard=guard))
+    )
 
 
-def overall_uncertainty(scored: Scored, influence: Floats, leverage: Floats | None) -> Uncertainty:
+def overall_uncertainty(
+    scored: Scored, influence: Floats, leverage: Floats | None, guard: float = GUARD
+) -> Uncertainty:
     people = by_people(influence, leverage, scored.people)
     if scored.unit != "site":
         return Uncertainty(people)
@@ -120,7 +126,7 @@ def overall_uncertainty(scored: Scored, influence: Floats, leverage: Floats | No
         # Patients seen at several sites tie those sites together.
         ties = max(0.0, people.variance - by_people(influence, leverage, pairs).variance)
     size = sites.sizes if leverage is None else sites.total(leverage)
-    return by_unit(scored, people.plus(-ties), sites.total(influence), size).plus(ties)
+    return by_unit(scored, people.plus(-ties), sites.total(influence), size, guard).plus(ties)
 
 
 def training_noise(folds: Iterable[tuple[Bools, Ints]], final: Bools) -> float:
