@@ -38,10 +38,7 @@ def test_score_leaves_out_and_counts_rows_too_recent_for_slow_labels(tmp_path):
     assert ratio == pytest.approx(old["y"].mean() / old["risk"].mean())
     assert ratio == pytest.approx(1, abs=0.03)
     recent = frame["y"].count() - len(old)
-    assert (
-        pick(result.tables["flow"], step="never tested: too recent for slow labels to be in")["rows"]
-        == recent
-    )
+    assert pick(result.tables["flow"], step="left out: too recent for slow labels to be in")["rows"] == recent
     assert {"rows": recent} in [note.values for note in result.notes["data"] if note.code == "too_recent"]
 
 

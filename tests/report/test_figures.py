@@ -80,14 +80,14 @@ def test_files_for_a_journal(results, tmp_path):
     auc = pick(result.summary, model="risk", metric="auc", scope="overall")
     assert first.loc["AUC", "All rows"] == f"{auc['estimate']:.2f} ({auc['lower']:.2f} to {auc['upper']:.2f})"
     with pytest.raises(sf.InputError, match="not jpg"):
-        journal_files(result, ["jpg"])
+        journal_files(result._results, result._results.shared, ["jpg"])
 
 
 @pytest.mark.parametrize("name", ["many-sites", "estimator"])
 def test_every_file_that_the_page_names_is_saved(name, results, pages):
     named = set(re.findall(r"tables/\w+\.csv", pages(name)))
     assert named
-    assert named <= set(journal_files(results(name), []))
+    assert named <= set(journal_files(results(name)._results, results(name)._results.shared, []))
 
 
 @pytest.mark.skipif(not any("CJK" in font.name for font in fontManager.ttflist), reason="needs a CJK font")

@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import pandas as pd
@@ -61,9 +62,9 @@ def test_the_notebook_styles_only_its_own_box(result):
 @pytest.mark.parametrize("name", ["binary", "survival", "estimator", "score"])
 def test_a_loaded_result_gives_the_same_page(name, results, tmp_path):
     results(name).save(tmp_path)
-    assert report_html(sf.load_result(tmp_path)._results) == (tmp_path / "report.html").read_text(
-        encoding="utf-8"
-    )
+    assert report_html(replace((loaded := sf.load_result(tmp_path)._results).shared, model=loaded.model)) == (
+        tmp_path / "report.html"
+    ).read_text(encoding="utf-8")
 
 
 def test_results_json_alone_gives_a_page(results, tmp_path):

@@ -196,7 +196,7 @@ def test_the_files_that_stay_at_home_give_everything(tmp_path):
     assert_frame_equal(loaded.sites, result.sites, check_dtype=False)
     assert (loaded.notes, loaded.facts, list(loaded.tables)) == (
         result.notes,
-        result.facts,
+        result.facts | {"earlier_primaries": []},
         list(result.tables),
     )
     assert loaded.tables["characteristics"].query("variable == 'age'")["mean"].max() == pytest.approx(

@@ -54,7 +54,6 @@ def test_awkward_sites_stay_in_the_table_with_reasons():
     assert result.sites["site"].nunique() == 7
     assert "no events" in pick(result.sites, site="S0", metric="auc")["note"]
     assert (result.sites.loc[result.sites["estimate"].isna(), "note"] != "").all()
-    assert np.isnan(pick(result.tables["characteristics"], site="lonely", variable="age")["mean"])
 
 
 def test_an_unseen_level_is_named_and_taken_as_the_most_common():

@@ -20,7 +20,7 @@ Table = Mapping[tuple[str, str], Summary]
 
 GOOD_AUC, _VERY_GOOD_AUC = 0.7, 0.8
 # Errors of calibration, as shares of the family's `error_unit`.
-GROSS, _MODERATE, _SLIGHT = 0.25, 0.1, 0.05
+GROSS, _SLIGHT = 0.25, 0.1
 _CLOSE_RATIO, _SLIGHT_TILT = (0.8, 1.25), 0.1
 
 
@@ -78,14 +78,15 @@ def _calibration(scored: Scored, curve: Curve | None, rows: Table, unit: float, 
     parts, tilt = departures(curve, level), slope.estimate - 1
     names = [side, "reversed" if slope.upper < 0 else "too_extreme" if tilt < 0 else "too_narrow"]
     names += ["bent"] * (len(parts.size) - 2)
-    matters = np.array([abs(off) > _SLIGHT, abs(tilt) > _SLIGHT_TILT, *(parts.size[2:] > _SLIGHT * unit)])
+    matters = np.full(len(names), np.linalg.norm(parts.size[2:]) > _SLIGHT * unit)
+    matters[:2] = abs(off) > _SLIGHT, abs(tilt) > _SLIGHT_TILT
     gross = ici.in_hand_lower > GROSS * unit
     if (faults := matters & (parts.clear_in_hand if gross else parts.clear)).any() or gross:
         return Decision("poor", tuple(dict.fromkeys(np.array(names)[faults].tolist())) or ("far",))
-    bent_here = (parts.clear_in_hand & (parts.size > _MODERATE * unit))[2:].any()
+    bent_here = (parts.clear_in_hand & matters)[2:].any()
     close = abs(off) < np.log(_CLOSE_RATIO[1]) and _CLOSE_RATIO[0] < slope.estimate < _CLOSE_RATIO[1]
     if close and not bent_here and ici.in_hand_upper < GROSS * unit:
-        return Decision("good", ("calibrated",))
+        return Decision("good", ("nearly" if parts.clear.any() else "calibrated",))
     off_here = (matters & parts.clear_in_hand).any() or not shift.in_hand_lower < _ideal(
         scored
     ) < shift.in_hand_upper

@@ -28,6 +28,7 @@ _WORDS: dict[Question, dict[str, str]] = {
     },
     "calibration": {
         "calibrated": "Yes, it is calibrated",
+        "nearly": "Nearly: slightly off",
         "too_low": "too low",
         "too_high": "too high",
         "too_extreme": "too extreme",

@@ -14,7 +14,7 @@ from sitefold.notes.note import Note
 from sitefold.outcomes.kinds import KINDS
 from sitefold.outcomes.words import Words
 from sitefold.report.wording import Axis, Estimate, capital, in_sentence, percent, places_for
-from sitefold.results.facts import Counts, StudyFacts
+from sitefold.results.facts import Sizes, StudyFacts
 from sitefold.results.results import Results, Topic
 from sitefold.results.tables import TableName
 
@@ -211,7 +211,7 @@ def horizon_words(horizon: str) -> str:
     return f"time {horizon}" if horizon.replace(".", "").isdigit() else horizon
 
 
-def size_words(counts: Counts, words: Words) -> str:
+def size_words(counts: Sizes, words: Words) -> str:
     """Such as '920 rows at 4 sites, with 509 events (55.3%)'. Where patients repeat, each counts once."""
     patients, sites, events = counts.patients, counts.sites, counts.events
     size = counted(counts.rows, "row")

@@ -31,7 +31,7 @@ class Step(Record):
         return ": ".join(filter(None, [_STAGE_WORDS[self.stage], self.reason]))
 
 
-class Counts(Record):
+class Sizes(Record):
     """`events` counts rows, by the horizon if there is one, and `event_patients` the patients that they belong to."""
 
     rows: int
@@ -41,7 +41,7 @@ class Counts(Record):
     sites: int | None
 
 
-class StudyFacts(Counts):
+class StudyFacts(Sizes):
     data: str
     outcome: str
     outcome_column: str
@@ -85,7 +85,7 @@ class VerdictFacts(Record):
     grounds: tuple[str, ...]
 
 
-class ModelFacts(Counts):
+class ModelFacts(Sizes):
     """The counts are of the rows that were scored.
 
     `method` and `oversamples` are as in `Candidate`. docs/measures.md describes the facts of the measures."""

@@ -84,7 +84,7 @@ def flow(study: Study, untested: Mapping[Unused | Lack, int], final: int | None)
 
 
 def counts(outcome: Outcome, patient: Ints | None) -> dict[str, int | None]:
-    """The fields of `Counts`, but for the sites."""
+    """The fields of `Sizes`, but for the sites."""
     events = outcome.events()
 
     def distinct(codes: Ints) -> int:

@@ -77,12 +77,12 @@ def _within(scored: Scored, paired: Estimates, noise: float) -> Difference:
 def _as_test(uncertainty: Uncertainty) -> Uncertainty:
     """The t test over sites has its level as it stands, and a floor would only cost power.
 
-    Half of the error in hand is kept, against sites that agree by a fluke.
+    Half of the variance in hand is kept, against sites that agree by a fluke.
     """
     if uncertainty.sites is None:
         return uncertainty
     return replace(
-        uncertainty, in_hand=replace(uncertainty.in_hand, variance=uncertainty.in_hand.variance / 4)
+        uncertainty, in_hand=replace(uncertainty.in_hand, variance=uncertainty.in_hand.variance / 2)
     )
 
 

@@ -17,7 +17,7 @@ _FILE = "tables/characteristics.csv"
 
 def blocks(view: View) -> Iterator[Block]:
     times = view.facts.time_span
-    period = f" Their times run from {times[0]} to {times[1]}." if times else ""
+    period = f" Their times run from about {times[0]} to {times[1]}." if times else ""
     yield Paragraph(f"The analysis has {size_words(view.facts, view.words)}.{period}")
     yield _flow(view)
     yield NoteList(view.notes("data"))

@@ -49,6 +49,14 @@ class SmallCells:
             small[code] = True
         return small
 
+    @property
+    def borrowed(self) -> bool:
+        """Whether a site that is not itself small had to join them."""
+        site = self.analysis.job.rows.clusters.get("site")
+        return site is not None and bool(
+            self.small.any() and (self.small & self.enough(site, len(self.small))).any()
+        )
+
     @cached_property
     def small_sites(self) -> frozenset[str]:
         return frozenset(self.analysis.job.rows.site_labels[code] for code in np.flatnonzero(self.small))

@@ -62,6 +62,7 @@ def shareable(
         tables["site_facts"] = tables["site_facts"].loc[:, lambda table: ~table.columns.str.startswith(rare)]
     shared = replace(
         results,
+        summary=_rounded_means(results.summary) if cells.borrowed else results.summary,
         sites=sites,
         folds=folds,
         tables=known_tables({name: _renumbered(table) for name, table in tables.items()}),
@@ -74,6 +75,14 @@ def shareable(
 def _renumbered(table: pd.DataFrame) -> pd.DataFrame:
     """The table itself if nothing was taken out, which is how a saved folder knows to hold it once."""
     return table if table.index.equals(pd.RangeIndex(len(table))) else table.reset_index(drop=True)
+
+
+def _rounded_means(summary: pd.DataFrame) -> pd.DataFrame:
+    """An exact mean over sites could be solved for the site that joined the small ones, and so for them."""
+    of_sites, summary = summary["scope"].isin(["within_site", "two_stage"]), summary.copy()
+    numbers = summary.select_dtypes("float").columns
+    summary.loc[of_sites, numbers] = summary.loc[of_sites, numbers].map(lambda value: float(f"{value:.3g}"))
+    return summary
 
 
 def _sites(sites: pd.DataFrame, cells: SmallCells, held_out: HeldOut) -> pd.DataFrame:
