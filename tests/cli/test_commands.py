@@ -36,7 +36,8 @@ def test_validate_writes_the_documented_files_and_the_numbers_of_the_api():
     assert "in Python" not in output
     assert (
         header("out/summary.csv")
-        == "model, metric, scope, estimate, lower, upper, pi_lower, pi_upper, tau2, i2, k, note, in_hand_lower, in_hand_upper"
+        == "model, metric, scope, estimate, lower, upper, pi_lower, pi_upper, tau2, i2, k, note, "
+        "in_hand_lower, in_hand_upper"
     )
     assert header("out/sites.csv") == "model, site, n, events, metric, estimate, se, lower, upper, note"
     assert header("out/folds.csv").startswith("fold, n_train, n_test, events_train, events_test")

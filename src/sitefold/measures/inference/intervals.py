@@ -13,6 +13,7 @@ from scipy.special import stdtr, stdtrit
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.measures.groups import Groups
 from sitefold.measures.inference.spread import GUARD, Spread
+from sitefold.measures.metric import Metric
 from sitefold.measures.scored import Scored
 
 # A unit that held all the information would have an infinite jackknife correction.
@@ -144,3 +145,23 @@ def training_noise(folds: Iterable[tuple[Bools, Ints]], final: Bools) -> float:
         effect -= train * (len(test) / train.sum())
     effect += tested + final * (tested.sum() / final.sum())
     return max(0.0, float(effect @ effect / (tested @ tested)) - 1)
+
+
+def with_fitting(metric: Metric, uncertainty: Uncertainty, scored: Scored) -> Uncertainty:
+    """Add what cross-validation leaves unknown about the final model. docs/measures.md derives both terms.
+
+    Calibration moves in step with the noise in the coefficients. A loss is at its least, and moves with the square
+    of that noise, which counts when the level is learnt from few sites. Levelled metrics are free of it.
+    """
+    if metric.ideal is not None:
+        return uncertainty.with_training(scored.training_noise)
+    if (
+        (sites := uncertainty.sites) is None
+        or metric.compares_folds
+        or not (scored.fitted and scored.new_sites)
+    ):
+        return uncertainty
+    return replace(
+        uncertainty,
+        sites=sites.plus(2 * max(sites.variance, uncertainty.in_hand.variance) / scored.site_count),
+    )

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sitefold.arrays import Floats
 from sitefold.measures.groups import divide
-from sitefold.measures.inference.intervals import overall_uncertainty
+from sitefold.measures.inference.intervals import overall_uncertainty, with_fitting
 from sitefold.measures.inference.meta import two_stage
 from sitefold.measures.inference.sites import site_errors, site_limits, site_notes
 from sitefold.measures.inference.summary import Summary, interval
@@ -96,9 +96,7 @@ def _over_all_rows(metric: Metric, scored: Scored, overall: Estimates, level: fl
     uncertainty = overall_uncertainty(scored, overall.influence, overall.leverage)
     if np.isnan(uncertainty.in_hand.variance):
         return Summary(value, note=f"an interval needs two {scored.unit}s")
-    return interval(
-        metric, value, uncertainty.with_training(scored.training_noise * (metric.ideal is not None)), level
-    )
+    return interval(metric, value, with_fitting(metric, uncertainty, scored), level)
 
 
 def _concordance(

@@ -6,7 +6,7 @@ import numpy as np
 
 from sitefold.arrays import Bools
 from sitefold.measures.groups import divide
-from sitefold.measures.inference.intervals import Student, Uncertainty, by_sites, t_quantile
+from sitefold.measures.inference.intervals import Student, Uncertainty, by_sites, t_quantile, with_fitting
 from sitefold.measures.inference.meta import i_squared
 from sitefold.measures.inference.sites import pooled_variance, site_errors
 from sitefold.measures.inference.spread import GUARD, Spread
@@ -100,7 +100,7 @@ def summarise(metric: Metric, effects: SiteEffects | None, scored: Scored, level
     allowances = (
         (0.0, 0.0) if metric.ideal is None else (scored.training_noise, _learnt_noise(scored, effects))
     )
-    row = interval(metric, centre, mean_uncertainty(effects).with_training(allowances[0]), level)
+    row = interval(metric, centre, with_fitting(metric, mean_uncertainty(effects), scored), level)
     if np.isnan(row.lower):
         return replace(row, k=k)
     tau2 = float(effects.tau2 * metric.pooling_scale.derivative(centre) ** 2)
