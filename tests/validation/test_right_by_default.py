@@ -303,3 +303,23 @@ def test_a_live_extract_is_not_taken_at_its_early_events_under_any_target(target
     result = sf.validate(study(extract, time="day", label_time="known", horizon=30), "x", target=target)
     assert extract["y"].mean() > 1.2 * frame["y"].mean()
     assert result.model.predict(frame)["prediction"].mean() == pytest.approx(frame["y"].mean(), rel=0.04)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", range(30))
+def test_tiny_and_degenerate_data_give_telling_limits_or_none(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    n, count = rng.choice([4, 6, 10, 40]), rng.choice([2, 3, 6])
+    frame = pd.DataFrame({"site": np.arange(n) % count, "q": rng.random(n)})
+    frame["y"] = [np.arange(n) % 3 == 0, frame["site"] == 0, np.arange(n) == 0][rng.integers(3)] * 1
+    frame["p"] = [
+        rng.random(n),
+        np.full(n, frame["y"].mean()),
+        frame["y"] * 0.98 + 0.01,
+        rng.random(n).round(),
+    ][rng.integers(4)]
+    result = sf.score(study(frame), ["p", "q"], out=tmp_path if n < 10 else None)
+    for table in (result.summary, result.sites, result.tables["comparison"]):
+        width = table["upper"] - table["lower"]
+        assert width.dropna().between(1e-11, 1e6).all()
+        assert (table["note"][width.isna()] != "").all()

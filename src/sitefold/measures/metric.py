@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,6 +85,10 @@ class Metric:
         if self.quick_value is not None:
             return self.quick_value(scored)
         return float(self.estimate(scored, scored.whole).value[0])
+
+    def resolution(self, value: Any) -> Any:
+        """Less than this from `value` is rounding error. A metric with an upper bound is a share of 1."""
+        return 1e-11 * np.maximum(np.abs(value), 1.0 if np.isfinite(self.range[1]) else 1e-30)
 
     def badness(self, value: float) -> float:
         """A number that is lower for a better value. NaN stays NaN."""

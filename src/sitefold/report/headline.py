@@ -74,8 +74,8 @@ def comparison_words(view: View, rivals: list[str]) -> Iterator[str]:
         if row["scope"] == "overall"
     }
     for model in rivals:
-        row = rows[model, primary.name]
-        if not (difference := view.difference(row)).defined:
+        row = rows.get((model, primary.name))
+        if row is None or not (difference := view.difference(row)).defined:
             continue
         reference = row["reference"]
         ahead, behind = sorted(

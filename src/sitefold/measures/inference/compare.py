@@ -10,6 +10,7 @@ from sitefold.measures.inference.intervals import Student, Uncertainty, by_peopl
 from sitefold.measures.inference.scopes import over_all, within_sites
 from sitefold.measures.inference.within import average_sites, linearised, mean_uncertainty
 from sitefold.measures.metric import Estimates, Metric
+from sitefold.measures.scales import TOO_LITTLE, UNITLESS
 from sitefold.measures.scored import Scored
 
 _COLUMNS = ["model", "reference", "metric", "scope", "difference", "lower", "upper", "p_value", "note"]
@@ -36,7 +37,9 @@ def compare(models: Mapping[str, Scored], primary: str, *, level: float = 0.95) 
             scopes = {"overall": _overall(metric, scored, _paired(own, overall), noise)}
             if by_site is not None and own_by_site is not None:
                 scopes["within_site"] = _within(scored, _paired(own_by_site, by_site), noise)
-            rows[name] += [(name, reference, metric.name, s, *_test(*d, level)) for s, d in scopes.items()]
+            rows[name] += [
+                (name, reference, metric.name, s, *_test(metric, *d, level)) for s, d in scopes.items()
+            ]
     return pd.DataFrame([row for model in rows.values() for row in model], columns=_COLUMNS)
 
 
@@ -98,11 +101,15 @@ def _fitting_noise(scored: Scored, reference: Estimates) -> float:
     return float(2 * by_people(reference.influence, reference.leverage, scored.people).variance / people)
 
 
-def _test(difference: float, uncertainty: Uncertainty | None, level: float) -> tuple[object, ...]:
+def _test(
+    metric: Metric, difference: float, uncertainty: Uncertainty | None, level: float
+) -> tuple[object, ...]:
     if np.isnan(difference):
         return np.nan, np.nan, np.nan, np.nan, "undefined for one of the models"
     if uncertainty is None:
         return difference, np.nan, np.nan, np.nan, "no interval, as the models do not differ from row to row"
-    if not (half_width := uncertainty.half_width(level)) > 1e-12 * abs(difference):
+    if not (half_width := uncertainty.half_width(level)) > metric.resolution(difference):
         return difference, np.nan, np.nan, np.nan, "an interval needs two independent units that differ"
+    if metric.ideal is not None and np.isfinite(metric.scale.widest) and half_width > UNITLESS.widest:
+        return difference, np.nan, np.nan, np.nan, f"no interval, as {TOO_LITTLE}"
     return difference, difference - half_width, difference + half_width, uncertainty.p_value(difference), ""

@@ -88,7 +88,7 @@ def two_stage(
         limits[3:], note = np.nan, f"no prediction interval, as {TOO_LITTLE}"
     if half_width > scale.widest:
         limits[1:], note = np.nan, f"no interval, as {TOO_LITTLE}"
-    elif half_width < 1e-9 * np.sqrt(1 / weight.sum()):
+    elif half_width < max(1e-9 * np.sqrt(1 / weight.sum()), 1e-11 * np.isfinite(bounds[1])):
         limits[1:], note = np.nan, f"no interval, as the {studies} all have the same estimate"
     estimate, lower, upper, pi_lower, pi_upper = np.clip(limits, *bounds).tolist()
     return Summary(estimate, lower, upper, pi_lower, pi_upper, tau2, i_squared(tau2, variance), k, note)

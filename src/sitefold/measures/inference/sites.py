@@ -82,7 +82,7 @@ def site_limits(
         if (second := scaled @ scaled) > 0:
             shift = quantile**2 / 2 * divide(float((scaled * scaled) @ scaled / second), estimates.size)
     half_width = np.sqrt(quantile**2 * variance + shift**2)
-    says_something = (half_width > 1e-12 * np.abs(estimates.value)) & (
+    says_something = (half_width > metric.resolution(estimates.value)) & (
         np.isfinite(metric.range).any() | (half_width < metric.scale.widest)
     )
     centre = np.where(says_something, estimates.value + shift, np.nan)

@@ -35,7 +35,7 @@ def interval(metric: Metric, value: float, uncertainty: Uncertainty, level: floa
     (lower, near_lower), (upper, near_upper) = np.array(scale.limits(value, np.array(half_widths))).tolist()
     if value in metric.range:
         return Summary(value, note="no interval, as the estimate is at the edge of its range")
-    if half_widths[1] <= 1e-12 * max(abs(value), 1e-30):
+    if half_widths[1] <= metric.resolution(value):
         return Summary(value, note="no interval, as nothing varies from row to row")
     note = f"no interval, as {TOO_LITTLE}" if np.isnan(lower) else ""
     return Summary(value, lower, upper, note=note, in_hand_lower=near_lower, in_hand_upper=near_upper)
