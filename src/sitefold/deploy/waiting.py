@@ -16,10 +16,8 @@ from sitefold.notes.new_rows import NewRowsNote
 from sitefold.notes.note import Note
 from sitefold.options.data import Roles
 from sitefold.outcomes.outcome import Outcome
+from sitefold.study.clock import is_delay
 from sitefold.study.study import Study
-
-# In days. As in a study, longer delays beside dates are not taken for delays.
-_LONGEST_DELAY = 15_000
 
 
 class Ripeness(NamedTuple):
@@ -61,7 +59,7 @@ def ripeness(table: Table, roles: Roles, outcome: Outcome, delay: float) -> Ripe
 
     times, horizon = read_times(table, roles.time), Duration.parse(roles.horizon) if roles.horizon else None
     time = times.values
-    label_time = _label_times(table, column, times, delays=column != label)
+    label_time = _label_times(table, column, roles.time, times, delays=column != label)
     wait, notes = extract_wait(
         outcome.take(has_outcome),
         time[has_outcome],
@@ -75,16 +73,8 @@ def ripeness(table: Table, roles: Roles, outcome: Outcome, delay: float) -> Ripe
     )
 
 
-def _label_times(table: Table, column: str, times: Times, *, delays: bool) -> Floats:
-    found, time, dated = read_times(table, column, times.zone), times.values, times.dated
-    given = found.values[~np.isnan(found.values)]
-    if not len(given):
+def _label_times(table: Table, column: str, time: str, times: Times, *, delays: bool) -> Floats:
+    found = read_times(table, column, times.zone)
+    if np.isnan(found.values).all() or not is_delay(table, column, found, time, times, delays):
         return found.values
-    if not found.dated and (delays or (dated and np.median(given) < _LONGEST_DELAY)):
-        return time + found.values
-    if delays or found.dated != dated:
-        raise InputError(
-            f"{table.where(column)} holds {'dates' if found.dated else 'numbers'}, which do not go with the times "
-            "beside it. Write both columns as they were in the training data."
-        )
-    return found.values
+    return times.values + found.values

@@ -18,7 +18,6 @@ from sitefold.columns.labels import Categories, Ids, Role, read_ids, read_labels
 from sitefold.columns.numbers import Numbers, read_numbers, try_numbers
 from sitefold.columns.predictor import read_predictor
 from sitefold.columns.times import Times, format_time, parse_time, read_times
-from sitefold.columns.units import why_not_days
 from sitefold.errors import InputError, counted, listed, option
 from sitefold.files.read import read_table
 from sitefold.notes.data import ColumnNote, StudyNote
@@ -28,14 +27,7 @@ from sitefold.options.data import Reading, Roles
 from sitefold.options.option import documented, keywords, stated
 from sitefold.outcomes.outcome import Kind
 from sitefold.outcomes.reading import constant_outcome, outcome_columns, read_outcome
-
-# In days. Anything longer is more likely a date that a spreadsheet has turned into a number.
-_LONGEST_DELAY = 15_000
-# What databases and spreadsheets write for no date, in days since 1970.
-_NO_DATES = [
-    parse_time(day, True)
-    for day in ("0001-01-01", "1753-01-01", "1899-12-30", "1899-12-31", "1900-01-01", "9999-12-31")
-]
+from sitefold.study.clock import check_real_dates, in_units, is_delay
 
 
 class Study:
@@ -98,9 +90,8 @@ class Study:
 
     def without_recent(self, recent: Bools) -> Self:
         """The study without these of its rows, which have an outcome only because it came quickly."""
-        study, in_input = copy(self), np.zeros(len(self.table), bool)
-        in_input[self.rows[recent] - 1] = True
-        study._read(in_input)
+        study = copy(self)
+        study._read(self._in_input(recent))
         return study
 
     @property
@@ -189,37 +180,9 @@ class Study:
 
     def duration(self, value: str | float | timedelta | Duration, name: str) -> Duration:
         """The duration given as the option `name`, checked against the units of the data."""
-        duration = Duration.parse(value)
-        given = f"{option(name)} is {duration}"
-        if self._times.monthly and duration.amount and not duration.unit:
-            raise InputError(
-                f"{given}, but {self.roles.time!r} holds months such as 202103, which are read as dates. Give "
-                f"the unit, as in {duration}mo."
-            )
-        if not (self.dated or duration.unit):
-            return duration
-        # Follow-up is on the scale of the times, and its unit is what a horizon refers to.
-        for column in (*self.outcome_columns[:-1], *([] if self.dated else filter(None, [self.roles.time]))):
-            numbers = read_numbers(self.table, column)
-            if numbers.in_days:
-                continue
-            if self.dated:
-                self._check_days(
-                    column, numbers.values, f"Beside the dates in {self.roles.time!r}, follow-up is in days"
-                )
-            elif duration.unit == "d":
-                self._check_days(
-                    column, numbers.values, given, "Give a plain number in that column's units, or dates"
-                )
-            else:
-                raise InputError(
-                    f"{given}, but {column!r} holds plain numbers, whose unit is not known. Give a plain number "
-                    f"in that column's units: {duration.length:.0f} if they are days."
-                )
-        if self.dated:
-            return Duration(duration.amount, duration.unit or "d")
-        # Without dates there is no calendar for months to follow.
-        return Duration(duration.length, "d") if self.roles.time else duration
+        return in_units(
+            Duration.parse(value), name, self.table, self.roles.time, self._times, self.outcome_columns[:-1]
+        )
 
     def _read_outcome(self, too_recent: Bools) -> None:
         roles, table = self.roles, self.table
@@ -305,7 +268,7 @@ class Study:
             times = read_times(self.table, roles.time)
             self.time = self._kept_times(roles.time, "time", times)
             self.dated, self._times = times.dated, replace(times, values=self.time)
-            self._check_real_dates(roles.time)
+            check_real_dates(self.table, roles.time, self._times, self.rows)
         elif roles.label_time or roles.available:
             needing = option("label_time" if roles.label_time else "available")
             raise InputError(f"{needing} needs {option('time')}, the column of the times of prediction.")
@@ -329,59 +292,15 @@ class Study:
         name = name[1:] if delay else name
         times = read_times(self.table, name, self._times.zone)
         values = self._kept_times(name, role, times)
-        if not times.dated and (delay or (self.dated and np.nanmedian(values) < _LONGEST_DELAY)):
-            self._check_delay(name, times)
-            unit = "days" if self.dated else "time"
-            self.notes.append(ColumnNote.DELAY(column=name, unit=unit, time=self.roles.time))
-            read_as, missing = self._readings[name, role]
-            self._record(name, role, read_as.replace("numbers", "a delay"), missing)
-            return self.time + values
-        if delay:
-            raise InputError(f"{self.table.where(name)} holds dates, not delays. Leave out the '+'.")
-        if times.dated != self.dated:
-            dates, numbers = (name, self.roles.time) if times.dated else (self.roles.time, name)
-            raise InputError(
-                f"In {self.table.name}, {dates!r} holds dates and {numbers!r} holds numbers. "
-                "Write both as dates, or both as numbers."
-            )
-        if times.dated and (times.zone is None) != (self._times.zone is None):
-            bare, zoned = (self.roles.time, name) if times.zone else (name, self.roles.time)
-            if ((self.time if times.zone else values) % 1 > 0).any():
-                raise InputError(
-                    f"In {self.table.name}, the times in {zoned!r} have a zone and those in {bare!r} do not, so "
-                    "they cannot be compared. Give both their zone, or neither."
-                )
-        return values
-
-    def _check_delay(self, name: str, delays: Times) -> None:
-        """A delay is added to `time`, so where one of them is in days the other must be."""
-        if self.dated or self._times.in_days:
-            if not delays.in_days:
-                self._check_days(name, delays.values, f"A delay after {self.roles.time!r} is in days")
-        elif delays.in_days:
-            self._check_days(str(self.roles.time), self._times.values, f"The delay {name!r} is read in days")
-
-    def _check_days(
-        self, name: str, values: Floats, because: str, remedy: str = "Convert them to days"
-    ) -> None:
-        if reason := why_not_days(self.table.find(name), values):
-            raise InputError(
-                f"{because}, but {name!r} holds plain numbers that {reason}. {remedy}; if they are days, put "
-                "'days' in the column's name."
-            )
-
-    def _check_real_dates(self, name: str) -> None:
-        """A row dated 1900 for want of a date would train in every fold."""
-        days = np.floor(self._times.values)
-        if self.dated and (unreal := np.isin(days, _NO_DATES)).any():
-            real = days[~unreal & ~np.isnan(days)]
-            if len(real) and np.abs(real - days[unreal][0]).min() > 3650:
-                shown = self.format_time(days[unreal][0])
-                raise InputError(
-                    f"{self.table.where(name)} has {shown} in {rows_phrase(self._in_input(unreal))}, which "
-                    f"programs write for no date. Correct it, or declare it with {option('na')}, as in "
-                    f"--na {f'{name}={shown}'!r}."
-                )
+        if not is_delay(
+            self.table, name, replace(times, values=values), str(self.roles.time), self._times, delay
+        ):
+            return values
+        unit = "days" if self.dated else "time"
+        self.notes.append(ColumnNote.DELAY(column=name, unit=unit, time=self.roles.time))
+        read_as, missing = self._readings[name, role]
+        self._record(name, role, read_as.replace("numbers", "a delay"), missing)
+        return self.time + values
 
     def _kept_times(self, name: str, role: str, times: Times) -> Floats:
         values = self._keep(times.values)

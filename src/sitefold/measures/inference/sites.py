@@ -82,11 +82,11 @@ def site_limits(
         if (second := scaled @ scaled) > 0:
             shift = quantile**2 / 2 * divide(float((scaled * scaled) @ scaled / second), estimates.size)
     half_width = np.sqrt(quantile**2 * variance + shift**2)
-    says_something = (half_width > metric.resolution(estimates.value)) & (
-        np.isfinite(metric.range).any() | (half_width < metric.scale.widest)
-    )
+    says_something = np.isfinite(metric.range).any() | (half_width < metric.scale.widest)
     centre = np.where(says_something, estimates.value + shift, np.nan)
-    return np.clip(centre - half_width, *metric.range), np.clip(centre + half_width, *metric.range)
+    limits = np.clip([centre - half_width, centre + half_width], *metric.range)
+    lower, upper = np.where(limits[1] - limits[0] > metric.resolution(estimates.value), limits, np.nan)
+    return lower, upper
 
 
 def _skill_without_variation(metric: Metric, scored: Scored) -> Bools:
