@@ -323,3 +323,12 @@ def test_tiny_and_degenerate_data_give_telling_limits_or_none(seed, tmp_path):
         width = table["upper"] - table["lower"]
         assert width.dropna().between(1e-11, 1e6).all()
         assert (table["note"][width.isna()] != "").all()
+
+
+def test_early_models_are_not_levelled_by_how_they_extrapolate_a_trend():
+    frame = sites([4000]).assign(day=np.arange(4000) // 10)
+    roles = {"site": None, "time": "day", "horizon": 0}
+    result = sf.validate(study(frame, **roles), "x + day", cut=range(20, 400, 20))
+    assert value(result, "slope").estimate == pytest.approx(
+        value(result, "slope", "stacked").estimate, abs=0.05
+    )

@@ -25,10 +25,11 @@ _CLOSE_RATIO, _SLIGHT_TILT = (0.8, 1.25), 0.1
 
 
 class Decision(NamedTuple):
-    """`grounds` are codes for why."""
+    """`grounds` are codes for why. `as_auc` is the ranking on the scale on which it is graded."""
 
     grade: Grade
     grounds: tuple[str, ...]
+    as_auc: float | None = None
 
 
 def decide(
@@ -50,6 +51,10 @@ def _ranking(scored: Scored, rows: Table) -> Decision:
     value, lower, upper = scored.outcome.family.as_auc(
         scored, np.array([row.estimate, row.in_hand_lower, row.in_hand_upper])
     )
+    return _graded(value, lower, upper)._replace(as_auc=float(value))
+
+
+def _graded(value: float, lower: float, upper: float) -> Decision:
     if np.isnan(lower):
         return Decision("uncertain", ("undefined" if np.isnan(value) else "no_interval",))
     if lower > GOOD_AUC:

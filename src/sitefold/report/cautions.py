@@ -5,6 +5,7 @@ from typing import NamedTuple, get_args
 
 from sitefold.errors import counted, listed
 from sitefold.measures.verdicts import Question
+from sitefold.notes.data import StudyNote
 from sitefold.notes.design import AuditNote, Unused
 from sitefold.notes.fits import MeasureNote
 from sitefold.report.sections.data import gaps
@@ -80,7 +81,7 @@ def _on_the_audit(view: View) -> Iterator[Caution]:
     for note in view.notes("audit"):
         if note.code in CHECKS:
             yield Caution(note, "the audit found a leak", _ALL)
-        elif note.code == AuditNote.EXTRAPOLATION.code:
+        elif note.code == AuditNote.EXTRAPOLATION.code and view.new_sites:
             yield Caution(note, "the model extrapolates in some folds", ("next_site",))
         else:
             yield Caution(note)
@@ -107,6 +108,9 @@ def _on_the_rows(view: View) -> Iterator[Caution]:
 def _on_the_data(view: View) -> Iterator[Caution]:
     own = view.own
     yield from _on_the_rows(view)
+    for note in view.notes("data"):
+        if note.code == StudyNote.FOLLOW_UP_FROM_ENTRY.code:
+            yield Caution(note, "follow-up seems to be counted from entry", _ALL)
     if view.new_sites and view.tested_sites < _FEW_SITES:
         sites = f"only {counted(view.tested_sites, 'site')}"
         yield Caution(f"With {sites}, little can be said about other sites.", sites, ("next_site",))

@@ -123,10 +123,9 @@ def _auc_words(view: View, two: str, found: Estimate) -> str:
 
 
 def _slope_words(view: View, two: str, found: Estimate) -> str:
-    return (
-        f"When the predictions for {two} differ by 1, their outcomes differ by {found.point} on average. Chance "
-        "would give 0. The grade is that of their correlation."
-    )
+    text = f"When the predictions for {two} differ by 1, their outcomes differ by {found.point} on average."
+    like = getattr(view.own.verdicts.get("ranking"), "as_auc", None)
+    return text + (f" They correlate as an AUC of {number(like)} would." if like is not None else "")
 
 
 def _ratio_words(shift: Estimate) -> str:

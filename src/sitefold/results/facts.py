@@ -83,6 +83,7 @@ class OptimiserFacts(Record):
 class VerdictFacts(Record):
     grade: Grade
     grounds: tuple[str, ...]
+    as_auc: Number = None
 
 
 class ModelFacts(Sizes):

@@ -55,7 +55,12 @@ class Job:
 
     @cached_property
     def reference(self) -> Ints:
-        return reference_rows(self.rows.predictors)
+        """In time they are from before the first cut, as an early model would have to extrapolate to later rows."""
+        timeline, rows = self.rules.splits.timeline, self.rows
+        if timeline is None or rows.time is None:
+            return reference_rows(rows.predictors)
+        early = np.flatnonzero(rows.time < min(cut for cut in timeline.cuts if (rows.time < cut).any()))
+        return early[reference_rows(rows.predictors.take(early))]
 
     @cached_property
     def arrivals(self) -> Ints:
