@@ -332,3 +332,8 @@ def test_early_models_are_not_levelled_by_how_they_extrapolate_a_trend():
     assert value(result, "slope").estimate == pytest.approx(
         value(result, "slope", "stacked").estimate, abs=0.05
     )
+
+
+def test_the_slope_within_tiny_sites_is_unbiased():
+    result = sf.score(study(sites([6] * 8000, sd=1.0, mean=-0.5)), "risk")
+    assert value(result, "slope", "within_site").estimate == pytest.approx(1, abs=0.04)

@@ -62,7 +62,11 @@ def slope_within(scored: Scored) -> SiteEffects | None:
     rest = x - sites.each_row(divide(sites.total(weight * x), sites.total(weight)))
     slope = float(fit.coef[0])
     by_site = _one_step(scored, np.full(sites.count, slope), risk, rest)
-    return average_sites(scored, by_site)
+    if not (known := by_site.size > 0).any():
+        return None
+    # At the fit the steps would cancel, but for the sites' estimated intercepts, which in tiny sites bias them all.
+    bias = np.average(by_site.value[known], weights=by_site.size[known]) - slope
+    return average_sites(scored, replace(by_site, value=by_site.value - bias))
 
 
 def _thinned(scored: Scored, weight: Floats) -> tuple[Ints, Ints, int]:
