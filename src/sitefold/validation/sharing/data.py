@@ -62,11 +62,9 @@ def shared_readings(readings: pd.DataFrame, cells: SmallCells) -> pd.DataFrame:
 def shared_characteristics(table: pd.DataFrame, cells: SmallCells, scored: "pd.Series[int]") -> pd.DataFrame:
     """`scored` has the scored rows by site, with the small sites together."""
     fewest, outcome = cells.headcount.fewest_rows, table["variable"].iloc[0]
-    named = [
-        level not in cells.rare.get(name, ())
-        for name, level in zip(table["variable"], table["level"], strict=True)
-    ]
-    table = _together(table[named].reset_index(drop=True), cells.small_sites)
+    for name, levels in cells.rare.items():
+        table = table[(table["variable"] != name) | ~table["level"].isin(levels)]
+    table = _together(table.reset_index(drop=True), cells.small_sites)
     seen, by_site = table["n"] - table["missing"], table["site"] != ""
     hidden = (seen > 0) & ((seen < cells.headcount.min_cell) | ((table["missing"] > 0) & (seen < fewest)))
     hidden |= table["variable"].isin(list(cells.rare)) & (by_site | (table["level"] == ""))

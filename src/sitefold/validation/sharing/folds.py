@@ -61,12 +61,9 @@ def _extrapolation(table: pd.DataFrame, cells: SmallCells, small: "pd.Series[str
 def _picture(picture: pd.DataFrame, cells: SmallCells, small: "pd.Series[str]") -> pd.DataFrame:
     picture = picture.assign(fold=picture["fold"].mask(picture["fold"].isin(small), TOGETHER))
     if picture["axis"].iloc[0] == "site":
-        names = cells.small_sites
-
-        def names_one(label: str) -> bool:
-            return label in names or any(end in names for end in label.split(" to ", 1))
-
-        return picture.assign(label=picture["label"].mask(picture["label"].map(names_one).astype(bool), ""))
+        labels = picture["label"]
+        naming = [each for each in labels.unique() if cells.small_sites & {each, *each.split(" to ", 1)}]
+        return picture.assign(label=labels.mask(labels.isin(naming), ""))
     if picture["axis"].iloc[0] != "time" or cells.headcount.min_cell == 1:
         return picture
     # A bin is named by its first time, which may be one patient's.
