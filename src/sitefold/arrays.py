@@ -25,6 +25,11 @@ def row_products(matrix: Floats, coefficients: Floats) -> Floats:
     return total
 
 
+def in_turn(values: Floats) -> Floats:
+    """The sum down each column, to the same last bit however many columns there are."""
+    return np.asarray(values.sum(axis=0) if values.shape[1] > 1 else np.cumsum(values)[-1:])
+
+
 def renumbered(codes: Ints) -> Ints:
     """The same grouping, in the same order, without unused codes."""
     numbers: Ints = np.cumsum(np.bincount(codes) > 0) - 1

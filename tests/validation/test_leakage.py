@@ -23,7 +23,7 @@ from sitefold.designs.folds import Design
 from sitefold.designs.keys import SplitKeys
 from sitefold.designs.rule import is_temporal
 from sitefold.features.encoder import Encoder
-from sitefold.features.imputation import learn_imputer
+from sitefold.features.iterative import learn_imputer
 from sitefold.learners.frame import ModelFrame
 from sitefold.learners.scikit.nesting import ENCODER_TAKES_FOLDS
 from sitefold.learners.training import TrainingSet

@@ -51,6 +51,7 @@ class Categories:
     codes: Ints
     levels: Sequence[str]
     notes: tuple[Note, ...] = ()
+    ordered: bool = False  # declared so, as a factor of R or a categorical of pandas can be
 
     @property
     def missing(self) -> Bools:
@@ -62,8 +63,8 @@ class Categories:
         used = np.bincount(codes + 1, minlength=len(self.levels) + 1)[1:] > 0
         renumbered = np.append(np.cumsum(used) - 1, -1)[codes]
         if isinstance(self.levels, Ids):
-            return Categories(renumbered, Ids(self.levels.texts.filter(used)), self.notes)
-        return Categories(renumbered, tuple(compress(self.levels, used)), self.notes)
+            return replace(self, codes=renumbered, levels=Ids(self.levels.texts.filter(used)))
+        return replace(self, codes=renumbered, levels=tuple(compress(self.levels, used)))
 
 
 def read_labels(
@@ -116,7 +117,8 @@ def read_labels(
         ordered = tuple(spellings.take(order).to_pylist())
     code_of_text = np.full(len(missing), -1, np.intp)
     code_of_text[present] = np.argsort(order)[label]
-    found = Categories(code_of_text[cells.codes], ordered, tuple(notes))
+    graded = isinstance(column.dtype, pd.CategoricalDtype) and bool(column.dtype.ordered)
+    found = Categories(code_of_text[cells.codes], ordered, tuple(notes), graded)
     return _respelt(found, name, role, levels) if levels else found
 
 

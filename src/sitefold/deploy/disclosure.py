@@ -85,7 +85,8 @@ def discreet(
         return predictor, tuple(site if site in large else "" for site in sites)
     if sites and predictor.posterior is not None:
         kept = [place for place, site in enumerate(sites) if site in large]
-        predictor = replace(predictor, posterior=predictor.posterior[kept] if kept else None)
+        known = predictor.posterior, predictor.cluster_gaps
+        predictor = predictor.knowing(*(each[kept] if kept and each is not None else None for each in known))
     if isinstance(response := predictor.response, HazardResponse):
         status, follow_up = rows.outcome.arrays().values()
         predictor = replace(predictor, response=response.coarsened(status, follow_up, people, min_cell))

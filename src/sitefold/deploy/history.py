@@ -1,6 +1,5 @@
 """Patients' earlier outcomes, which make their later predictions conditional."""
 
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -60,8 +59,12 @@ def knowing_patients(
             count += len(served)
     eta = equation.linear_predictor(history.predictors)[rows]
     posterior = history.outcome.take(rows).posterior(equation.response, eta, codes, count)
+    gaps, encoding = equation.gap_model, equation.preparation.encoding
+    facts = (
+        None if gaps is None else gaps.learn_patients(history.predictors.take(rows), encoding, codes, count)
+    )
     return (
-        replace(equation, posterior=posterior),
+        equation.knowing(posterior, facts),
         places,
         [NewRowsNote.IN_HISTORY(note=str(each)) for each in notes],
     )

@@ -13,6 +13,7 @@ from sitefold.deploy.saved import SavedModel
 from sitefold.deploy.waiting import ripeness
 from sitefold.errors import InputError, counted, listed, option
 from sitefold.features.cluster_facts import is_cluster_fact
+from sitefold.features.predictors import add_indicators
 from sitefold.files.read import read_table
 from sitefold.files.table import Table, name_key, split_code
 from sitefold.notes.new_rows import NewRowsNote
@@ -51,16 +52,18 @@ def read_new_rows(data: Any, reading: Reading, model: SavedModel, *, outcomes: b
     new = NewRows(table, predictors, model.predictor.outcome, list(table.notes), [])
     encoding = model.predictor.preparation.encoding
     for name in encoding.medians:
-        predictors.numbers[name] = _numbers(new, model, name)
+        if name not in encoding.parsed.indicators:
+            predictors.numbers[name] = _numbers(new, model, name)
     for name in encoding.levels:
         predictors.categories[name] = _categories(new, model, name)
+    add_indicators(encoding.parsed, predictors, lambda name: read_predictor(table, name))
     return _with_outcomes(new, model) if outcomes else new
 
 
 def _read_table(data: Any, reading: Reading, model: SavedModel, outcomes: bool) -> Table:
     roles = model.study
     needed = [
-        *model.predictor.preparation.encoding.parsed.columns,
+        *model.predictor.preparation.encoding.parsed.sources,
         *(outcome_columns(roles.outcome) if outcomes else ()),
     ]
     inherited = [
@@ -94,7 +97,9 @@ def _numbers(new: NewRows, model: SavedModel, name: str) -> Floats:
     assert isinstance(numbers, Numbers)
     values, gaps = numbers.values, numbers.missing
     new.notes.extend(numbers.notes)
-    if gaps.any() and preparation.imputer:
+    if gaps.any() and model.predictor.averages_over(name):
+        new.notes.append(NewRowsNote.AVERAGED_OVER(column=name, rows=_rows(gaps)))
+    elif gaps.any() and preparation.imputer:
         new.notes.append(NewRowsNote.IMPUTED(column=name, rows=_rows(gaps)))
     elif gaps.any():
         median = preparation.encoding.medians[name]
@@ -116,7 +121,9 @@ def _categories(new: NewRows, model: SavedModel, name: str) -> Categories:
     column = read_predictor(table, name, categorical=True, levels=levels)
     assert isinstance(column, Categories)
     new.notes.extend(column.notes)
-    if column.missing.any() and model.predictor.preparation.imputes(name):
+    if column.missing.any() and model.predictor.averages_over(name):
+        new.notes.append(NewRowsNote.AVERAGED_OVER(column=name, rows=_rows(column.missing)))
+    elif column.missing.any() and model.predictor.preparation.imputes(name):
         new.notes.append(NewRowsNote.IMPUTED(column=name, rows=_rows(column.missing)))
     elif column.missing.any():
         new.notes.append(NewRowsNote.FILLED_IN(column=name, rows=_rows(column.missing), value=repr(common)))

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from sitefold.deploy.codebook import Codebook
 from sitefold.errors import InputError, counted, option
 from sitefold.features.encoding import Encoding
-from sitefold.features.imputation import ImputationStep, Imputer
+from sitefold.features.iterative import ImputationStep, Imputer
 from sitefold.features.preparation import Preparation
 from sitefold.learners.equation import Equation, SiteEffect
 from sitefold.learners.predictor import Change, Predictor, UpdateMethod
@@ -153,7 +153,9 @@ def read_saved(path: Path, trusted: Sequence[str]) -> dict[str, Any]:
         if (prior := record.equation.site_prior) is not None:
             equation["site_prior"] = SitePrior(**dict(prior))
         posterior = np.array(record.site_posteriors) if record.site_posteriors else None
-        predictor = Equation(preparation, outcome, **equation, posterior=posterior)
+        predictor = Equation(
+            preparation, outcome, **equation, gap_model=record.gap_model.built() if record.gap_model else None
+        ).knowing(posterior, np.array(record.site_gaps) if record.site_gaps else None)
     adaptations = (
         Adaptation(each.site, each.method, each.n, _change(each, predictor, outcome))
         for each in record.adaptations

@@ -11,7 +11,7 @@ from sitefold.features.bases import RankedColumn, learn_constants
 from sitefold.features.encoding import Encoding
 from sitefold.features.formula import MAX_COLUMNS, Formula, Term
 from sitefold.features.formula_terms import Column, IsLevel, evaluate, leaves
-from sitefold.features.imputation import Imputed
+from sitefold.features.iterative import Imputed
 from sitefold.features.levels import NO_ROWS, CountedColumn, DiscreteColumn, is_level
 from sitefold.headcount import NO_MINIMUM, Headcount
 from sitefold.study.rows import Predictors

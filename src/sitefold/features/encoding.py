@@ -1,10 +1,10 @@
 """From predictors to the columns of a model."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache, partial, reduce
-from itertools import product
+from functools import cached_property, lru_cache, partial, reduce
+from itertools import accumulate, product
 from typing import TypeVar
 
 import numpy as np
@@ -77,14 +77,33 @@ class Encoding:
 
     def columns(self, term: Term, predictors: Predictors) -> Iterator[Floats]:
         names = list(dict.fromkeys(leaf.name for factor in term for leaf in leaves(factor.expression)))
-        return averaged(partial(self._columns, term), predictors, names, self.few_values, self.medians)
+        for column in averaged(
+            partial(self.unchecked, term), predictors, names, self.few_values, self.medians
+        ):
+            if len(term) > 1 or not self.category(term[0]):
+                _check_finite(":".join(factor.label for factor in term), column, predictors)
+            yield column
 
-    def _columns(self, term: Term, predictors: Predictors) -> Iterator[Floats]:
+    @cached_property
+    def spans(self) -> dict[Term, range]:
+        """Each term's columns in the matrix."""
+        ends = list(accumulate(map(self.width, self.parsed.terms), initial=0))
+        return dict(zip(self.parsed.terms, map(range, ends, ends[1:]), strict=True))
+
+    def product(self, predictors: Predictors, coefficients: Floats, terms: Iterable[Term]) -> Floats:
+        """These terms' part of `matrix @ coefficients`, for predictors of any shapes that broadcast."""
+        total = np.zeros(())
+        with np.errstate(all="ignore"):
+            for term in terms:
+                for j, column in zip(self.spans[term], self.unchecked(term, predictors), strict=True):
+                    total = total + coefficients[j] * column
+        return total
+
+    def unchecked(self, term: Term, predictors: Predictors) -> Iterator[Floats]:
+        """A term's columns, which may be undefined in places."""
         for parts in self._cross(term, lambda factor, _: self._values(factor, term, predictors)):
             with np.errstate(all="ignore"):
                 column = reduce(np.multiply, parts)
-            if len(term) > 1 or term[0].transform not in (None, "C"):
-                _check_finite(":".join(factor.label for factor in term), column, predictors)
             yield column
 
     def typical_row(self) -> Predictors:
@@ -180,7 +199,6 @@ class Encoding:
         values = evaluate(factor.expression, read)
         if any(leaf.name in self.unobserved for leaf in leaves(factor.expression)):
             values = np.zeros(len(predictors))
-        _check_finite(factor.label, values, predictors)
         if factor.transform:
             with np.errstate(all="ignore"):
                 return basis(factor, self.constants[factor.label], values, self._is_anchored(factor))

@@ -1,7 +1,7 @@
 """A model formula as plain data. formulaic expands the terms; none of the text is ever run."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -14,11 +14,13 @@ from sitefold.features.formula_terms import (
     ALLOWED,
     CATEGORY,
     FUNCTIONS,
+    IS_MISSING,
     STRING,
     TRANSFORMS,
     WORD,
     Column,
     Factor,
+    IsMissing,
     leaves,
     parse_factor,
     quoted,
@@ -28,7 +30,14 @@ from sitefold.files.table import Table
 MAX_COLUMNS = 2_000
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 # R's spellings, as Python's parser takes them.
-_RESPELT = {"^": "**", "%%": "%", "%/%": "//", "as.factor": "factor", "Boundary.knots": "boundary"}
+_RESPELT = {
+    "^": "**",
+    "%%": "%",
+    "%/%": "//",
+    "as.factor": "factor",
+    "is.na": IS_MISSING,
+    "Boundary.knots": "boundary",
+}
 _TRUTH = {"TRUE": True, "True": True, "FALSE": False, "False": False}
 _SURV = re.compile(r"\s*Surv\s*\((.+),(.+)\)\s*")
 
@@ -52,6 +61,25 @@ class Formula:
     @property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(leaf.name for f in self.factors for leaf in leaves(f.expression)))
+
+    def terms_of(self, columns: Collection[str]) -> list[Term]:
+        """Those that read any of these columns."""
+        return [term for term, names in self._reads.items() if not names.isdisjoint(columns)]
+
+    @cached_property
+    def _reads(self) -> dict[Term, set[str]]:
+        return {term: set(Formula((term,)).columns) for term in self.terms}
+
+    @cached_property
+    def indicators(self) -> dict[str, str]:
+        """Those of `columns` that say where another has gaps, with the name of that other."""
+        found = (leaf for factor in self.factors for leaf in leaves(factor.expression))
+        return {leaf.name: leaf.source for leaf in found if isinstance(leaf, IsMissing)}
+
+    @property
+    def sources(self) -> list[str]:
+        """The columns that a table must have."""
+        return list(dict.fromkeys(self.indicators.get(name, name) for name in self.columns))
 
     @cached_property
     def transformed(self) -> frozenset[str]:
@@ -189,7 +217,7 @@ def _stand_ins(text: str, table: Table | None, spare: Sequence[str]) -> tuple[st
 
 def _needing_quotes(columns: Sequence[str]) -> list[str]:
     """Longest first, the names that are not one word and could not be read as a formula of other columns."""
-    words = {*columns, *CATEGORY, *FUNCTIONS, *TRANSFORMS}
+    words = {*columns, *CATEGORY, *FUNCTIONS, IS_MISSING, *TRANSFORMS}
 
     def is_formula(name: str) -> bool:
         plain = re.fullmatch(r"[\w.\s+\-*/:()^,]*", name) and not re.search(r"\w\s+\w|\b\d+[^\W\d]", name)

@@ -25,7 +25,7 @@ def swept_in(formula: Formula, predictors: str | Sequence[str]) -> list[str]:
     written = name_key(predictors)
     return [
         name
-        for name in formula.columns
+        for name in formula.sources
         if not re.search(rf"(?<!\w){re.escape(name_key(name))}(?!\w)", written)
     ]
 
@@ -48,7 +48,7 @@ def study_formula(study: Study, predictors: str | Sequence[str], fold_column: st
     # In a file sorted by outcome, its row numbers would give the outcome away.
     spare = [name for name in table.columns if name not in used and not ROW_NUMBERS.fullmatch(name)]
     formula = parse_formula(right, table, spare)
-    if times[1] and times[1] in table and times[1] != roles.time and table.find(times[1]) in formula.columns:
+    if times[1] and times[1] in table and times[1] != roles.time and table.find(times[1]) in formula.sources:
         raise InputError(
             f"{times[1]!r} says when the outcome became known, so it cannot be a predictor. Leave it out."
         )

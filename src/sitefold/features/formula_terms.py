@@ -60,16 +60,24 @@ TRANSFORMS: dict[str, tuple[str, ...]] = {
 }
 _BY_NAME_ONLY = {"ns": ("boundary",), "poly": ("raw",)}
 CATEGORY = ("C", "factor")
+IS_MISSING = "isna"
 _NAMES_A_REFERENCE = {"base", "contr", "contrast", "contrasts", "ref", "reference"}
 ALLOWED = (
     "A formula may use column names, numbers, arithmetic, comparisons and the functions "
-    f"{listed(sorted([*CATEGORY, *FUNCTIONS, *TRANSFORMS], key=str.lower), most=99)}."
+    f"{listed(sorted([*CATEGORY, *FUNCTIONS, IS_MISSING, *TRANSFORMS], key=str.lower), most=99)}."
 )
 
 
 @dataclass(frozen=True)
 class Column:
     name: str
+
+
+@dataclass(frozen=True)
+class IsMissing(Column):
+    """1 where the column `source` has no value. It is read once, as a predictor of its own, so no filling alters it."""
+
+    source: str
 
 
 @dataclass(frozen=True)
@@ -129,7 +137,7 @@ def parse_factor(code: str, names: Mapping[str, str], saved: bool = False) -> Fa
         expression = _expression(node, names)
         while isinstance(node, ast.Call) and _called(node) == "I":
             node = node.args[0]
-        is_comparison = isinstance(node, ast.Compare)
+        is_comparison = isinstance(node, ast.Compare) or isinstance(expression, IsMissing)
         return Factor(label, expression, spelt(ast.unparse(node)), is_comparison=is_comparison)
     except InputError:
         raise
@@ -218,6 +226,8 @@ def _expression(node: ast.expr, names: Mapping[str, str]) -> Expression:
             return is_level if isinstance(test, ast.Eq) else Apply(np.subtract, (1.0, is_level))
         case ast.Compare(left, [test], [right]) if type(test) in COMPARISONS:
             return apply(COMPARISONS[type(test)], left, right)
+        case ast.Call(ast.Name(id=function), [ast.Name(id=name)], []) if function == IS_MISSING:
+            return IsMissing(f"{IS_MISSING}({quoted(names[name])})", names[name])
         case ast.Call(ast.Name(id="I"), [argument], []):
             return _expression(argument, names)
         case ast.Call(args=arguments, keywords=[]) if _called(node) in FUNCTIONS:

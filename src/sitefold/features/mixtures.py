@@ -12,7 +12,7 @@ import numpy as np
 
 from sitefold.arrays import Floats, Ints
 from sitefold.columns.labels import Categories
-from sitefold.features.imputation import Imputed
+from sitefold.features.iterative import Imputed
 from sitefold.study.rows import Predictors
 
 _MOST_MIXED = 8

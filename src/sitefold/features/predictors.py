@@ -18,6 +18,8 @@ def read_predictors(formula: Formula, read: Read, rows: Ints) -> Predictors:
     predictors = Predictors({}, {}, rows)
     for factor in formula.factors:
         for leaf in leaves(factor.expression):
+            if leaf.name in formula.indicators:
+                continue
             if factor.transform == "C" or isinstance(leaf, IsLevel):
                 column = read(leaf.name, True)
             else:
@@ -29,10 +31,20 @@ def read_predictors(formula: Formula, read: Read, rows: Ints) -> Predictors:
             _check_levels(leaf.name, column, leaf.level if isinstance(leaf, IsLevel) else None)
             _check_levels(leaf.name, column, dict(factor.settings).get("reference"))
             predictors.categories[leaf.name] = column
+    add_indicators(formula, predictors, lambda name: read(name, None))
     for name in formula.columns:
         if predictors.missing(name).all():
             raise InputError(f"Predictor {name!r} has no values. Remove it from the formula.")
     return predictors
+
+
+def add_indicators(
+    formula: Formula, predictors: Predictors, read: Callable[[str], Numbers | Categories]
+) -> None:
+    """The values of `isna`. `read` serves for a column that is no predictor itself."""
+    for name, source in formula.indicators.items():
+        missing = predictors.missing(source) if source in formula.columns else read(source).missing
+        predictors.numbers[name] = missing.astype(float)
 
 
 def _check_levels(name: str, column: Categories, named: str | None) -> None:

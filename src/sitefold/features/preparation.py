@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sitefold.arrays import Floats
 from sitefold.features.encoding import Encoding
-from sitefold.features.imputation import Imputer
+from sitefold.features.iterative import Imputer
 from sitefold.study.rows import Predictors
 
 

@@ -3,13 +3,19 @@
 Nothing here decides what a model may learn. A fit to all rows is only where a fold's fit starts.
 """
 
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from sitefold.arrays import Ints
 from sitefold.features.encoder import Encoder
 from sitefold.features.formula import Formula
 from sitefold.headcount import Headcount
+from sitefold.imputation.imputations import Imputations
 from sitefold.models.fit import Fit
 from sitefold.models.sample import Sample
 from sitefold.outcomes.methods import Fitter
@@ -27,11 +33,26 @@ class Specification:
 
 @dataclass
 class WholeFits:
-    """All the rows under one specification: their matrix, and the fits to them."""
+    """All the rows under one specification: their matrix, their gaps, and the fits to them."""
 
     rows: Rows
     specification: Specification
     fits: dict[Fitter, Fit] = field(default_factory=dict)
+    _batches: dict[int, Imputations] = field(default_factory=dict)
+    _locks: "dict[int, threading.Lock]" = field(default_factory=dict)
+
+    def imputations(self, batch: int, make: Callable[[], Imputations]) -> Imputations:
+        """Made once for all the folds of a batch."""
+        with self._locks.setdefault(batch, threading.Lock()):
+            if batch not in self._batches:
+                self._batches[batch] = make()
+        return self._batches[batch]
+
+    @cached_property
+    def gaps(self) -> dict[str, Ints]:
+        """The rows without a value, for each column that has any."""
+        found = {name: self.rows.predictors.missing(name) for name in self.specification.formula.columns}
+        return {name: np.flatnonzero(missing) for name, missing in found.items() if missing.any()}
 
     @cached_property
     def headcount(self) -> Headcount:

@@ -1,11 +1,14 @@
 """A fitted regression as plain numbers, and the predictions that it makes."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
-from sitefold.arrays import Floats, Ints, row_products
+from sitefold.arrays import Floats, Ints, in_turn, row_products
 from sitefold.features.preparation import Preparation
+from sitefold.imputation.gap_model import Cases, GapModel, Known
 from sitefold.learners.predictor import Change, Predictor, PredictorRecord, UpdateMethod
 from sitefold.models.new_site import SitePrior
 from sitefold.models.prediction import EffectRule, Effects, Predicted, Response
@@ -16,7 +19,11 @@ from sitefold.study.rows import Predictors
 
 @dataclass(frozen=True)
 class Equation(Predictor):
-    """`posterior` has a row for each cluster that it knows. `site_prior` is where an update starts from."""
+    """`posterior` has a row for each cluster that it knows. `site_prior` is where an update starts from.
+
+    With a `gap_model`, a row with gaps gets the mean prediction over what they could hold, and `cluster_gaps` has what
+    each known cluster tells of that.
+    """
 
     preparation: Preparation = field(repr=False)
     outcome: Outcome = field(repr=False, compare=False)
@@ -26,6 +33,8 @@ class Equation(Predictor):
     rule: EffectRule = "marginal"
     posterior: Floats | None = field(default=None, repr=False, compare=False)
     site_prior: SitePrior | None = field(default=None, repr=False)
+    gap_model: GapModel | None = field(default=None, repr=False)
+    cluster_gaps: Floats | None = field(default=None, repr=False, compare=False)
 
     @property
     def effects(self) -> Effects:
@@ -40,11 +49,36 @@ class Equation(Predictor):
     def uses_clusters(self) -> bool:
         return self.effects.uses_clusters
 
+    def averages_over(self, column: str) -> bool:
+        return self.gap_model is not None and self.gap_model.covers(column)
+
     def linear_predictor(self, predictors: Predictors) -> Floats:
-        return self.intercept + row_products(self.preparation.matrix(predictors), np.array(self.coefficients))
+        return self.effects.linear_predictor(self.predict(predictors))
 
     def predict(self, predictors: Predictors, cluster: Ints | None = None) -> Predicted:
-        return self.effects.predict(self.linear_predictor(predictors), self.posterior, cluster)
+        gaps, known = self.gap_model, None
+        if gaps is not None and cluster is not None and self.cluster_gaps is not None:
+            known = Known(self.cluster_gaps, cluster)
+            predictors = gaps.recalled(predictors, known)
+        return _predicted([self], predictors, cluster, known)[0]
+
+    def mean_over(self, cases: Cases, cluster: Ints | None) -> Floats:
+        """A case in which a term is undefined has no chance. NaN if that leaves none."""
+        encoding, posterior = self.preparation.encoding, self.posterior
+        eta = self.intercept + encoding.product(
+            cases.predictors, np.array(self.coefficients), encoding.parsed.terms
+        )
+        eta = np.broadcast_to(eta, cases.chances.shape)
+        chances = np.where(np.isfinite(eta), cases.chances, 0)
+        if cluster is not None and posterior is not None:
+            posterior = posterior[cluster]
+            cluster = np.tile(np.where(cluster < 0, -1, np.arange(len(cluster))), len(eta))
+        values = self.effects.predict(np.where(chances > 0, eta, 0).ravel(), posterior, cluster).values
+        with np.errstate(invalid="ignore"):
+            return np.asarray(in_turn(values.reshape(eta.shape) * chances) / in_turn(chances))
+
+    def knowing(self, posterior: Floats | None, cluster_gaps: Floats | None) -> Self:
+        return replace(self, posterior=posterior, cluster_gaps=cluster_gaps)
 
     def update_methods(self, level: str | None) -> tuple[UpdateMethod, ...]:
         others = super().update_methods(level)
@@ -53,16 +87,38 @@ class Equation(Predictor):
     def update(self, method: UpdateMethod, unadapted: Predicted, outcome: Outcome) -> Change:
         if method != "site-effect":
             return outcome.recalibration(unadapted.values, method == "slope", self.response)
-        assert unadapted.eta is not None
         effects = self.new_site_effects
-        posterior = outcome.posterior(effects.response, unadapted.eta, np.zeros(len(outcome), np.intp), 1)
+        eta = effects.linear_predictor(unadapted)
+        posterior = outcome.posterior(effects.response, eta, np.zeros(len(outcome), np.intp), 1)
         return SiteEffect(effects, tuple(posterior[0].tolist()))
 
     def to_record(self) -> PredictorRecord:
         posteriors = () if self.posterior is None else self.posterior.tolist()
-        return PredictorRecord(
-            {"equation": EquationRecord.model_validate(self), "site_posteriors": posteriors}
-        )
+        gaps = () if self.cluster_gaps is None else self.cluster_gaps.tolist()
+        fields = {"site_posteriors": posteriors, "gap_model": self.gap_model, "site_gaps": gaps}
+        return PredictorRecord({"equation": EquationRecord.model_validate(self), **fields})
+
+
+def predict_each(equations: Sequence[Equation], predictors: Predictors) -> list[Floats]:
+    """For an unknown cluster, by equations that differ only in their fits."""
+    return [each.values for each in _predicted(equations, predictors, None, None)]
+
+
+def _predicted(
+    equations: Sequence[Equation], predictors: Predictors, cluster: Ints | None, known: Known | None
+) -> list[Predicted]:
+    preparation, gaps = equations[0].preparation, equations[0].gap_model
+    matrix = preparation.matrix(predictors)
+    etas = [each.intercept + row_products(matrix, np.array(each.coefficients)) for each in equations]
+    found = [
+        each.effects.predict(eta, each.posterior, cluster) for each, eta in zip(equations, etas, strict=True)
+    ]
+    for cases in () if gaps is None else gaps.cases(predictors, preparation.encoding, known):
+        for equation, eta, predicted in zip(equations, etas, found, strict=True):
+            mean = equation.mean_over(cases, None if cluster is None else cluster[cases.rows])
+            rows = cases.rows[~np.isnan(mean)]
+            predicted.values[rows], eta[rows] = mean[~np.isnan(mean)], np.nan
+    return found
 
 
 @dataclass(frozen=True)
@@ -71,10 +127,8 @@ class SiteEffect:
     posterior: tuple[float, ...]
 
     def apply(self, unadapted: Predicted) -> Predicted:
-        assert unadapted.eta is not None
-        return self.effects.predict(
-            unadapted.eta, np.array([self.posterior]), np.zeros(len(unadapted.eta), np.intp)
-        )
+        eta = self.effects.linear_predictor(unadapted)
+        return self.effects.predict(eta, np.array([self.posterior]), np.zeros(len(eta), np.intp))
 
     def to_record(self) -> dict[str, object]:
         return {"posterior": self.posterior}

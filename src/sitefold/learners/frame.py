@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
-from sitefold.arrays import Bools, Floats, Ints
+import numpy as np
+
+from sitefold.arrays import Bools, Floats, Ints, places_among
 from sitefold.features.encoder import Encoder
-from sitefold.features.imputation import Imputer, learn_imputer
+from sitefold.features.iterative import Imputer, learn_imputer
+from sitefold.features.levels import NO_ROWS
 from sitefold.features.preparation import Preparation
+from sitefold.imputation.imputations import Imputations, Request, impute
 from sitefold.learners.cache import Cache, Specification
 from sitefold.learners.training import TrainingSet, learnt
 from sitefold.models.fit import Fit
@@ -18,18 +22,26 @@ from sitefold.outcomes.methods import Fitter
 from sitefold.study.rows import Encoded, Predictors
 
 
+class Batch(NamedTuple):
+    """Folds that share their imputations, which are learnt from the rows that none of them tests."""
+
+    number: int
+    untested: Bools
+
+
 @dataclass(frozen=True, eq=False)
 class ModelFrame:
     training: TrainingSet
     specification: Specification
     cache: Cache
-    _fits: dict[Fitter, Fit] = field(default_factory=dict, init=False)
+    batch: Batch | None = None
+    _fits: dict[Fitter, tuple[Fit, ...]] = field(default_factory=dict, init=False)
 
     def under(self, specification: Specification) -> Self:
         return self if specification is self.specification else replace(self, specification=specification)
 
     def inner(self) -> Iterator[tuple[Self, Ints]]:
-        return ((replace(self, training=inner), test) for inner, test in self.training.inner())
+        return ((replace(self, training=inner, batch=None), test) for inner, test in self.training.inner())
 
     @learnt
     def imputer(self) -> Imputer | None:
@@ -37,6 +49,40 @@ class ModelFrame:
             return None
         rows, headcount = self.training.positions, self.cache[self.specification].headcount
         return learn_imputer(self._own_columns.take(rows), headcount.take(rows))
+
+    @learnt
+    def imputations(self) -> Imputations | None:
+        """Only regressions ask for them."""
+        training, whole = self.training, self.cache[self.specification]
+        rules, final = training.rules, training.mask is None and self.cache.inference
+        wanted = self.specification.formula.columns if final else list(whole.gaps)
+        if rules.impute != "multiple" or not wanted:
+            return None
+        cluster, rows = self.specification.cluster, replace(training.rows, predictors=self._own_columns)
+        request = Request(rules.seed, self.specification.min_cell, rules.imputations, final, wanted, cluster)
+        if (batch := self.batch) is not None and self._keeps_enough(batch.untested):
+            everyone, teach = replace(training, mask=None), batch.untested
+            return whole.imputations(
+                batch.number,
+                lambda: impute(rows, everyone.ordered_positions, teach, whole.encoder.learn(teach), request),
+            )
+        rows = replace(rows, outcome=training.outcome)
+        return impute(rows, training.ordered_positions, None, self.preparation.encoding, request)
+
+    def _keeps_enough(self, rows: Bools) -> bool:
+        """Whether these of the training rows have at least half of their values in every column."""
+        mask, gaps = self.training.mask, [NO_ROWS, *self.cache[self.specification].gaps.values()]
+        assert mask is not None
+        kept, trained = np.count_nonzero(rows), np.count_nonzero(mask)
+        return all(2 * (kept - rows[each].sum()) >= trained - mask[each].sum() for each in gaps)
+
+    def completed(self) -> Iterator["ModelFrame"]:
+        """This frame under each imputation in turn; or itself, if there are none."""
+        if self.imputations is None or not self.imputations.count:
+            yield self
+            return
+        for index in range(self.imputations.count):
+            yield CompletedFrame(self.training, self.specification, self.cache, source=self, index=index)
 
     @learnt
     def preparation(self) -> Preparation:
@@ -91,20 +137,31 @@ class ModelFrame:
         rows = self.training.fitted_positions
         return self.training.outcome.take(rows).sample(self.matrix(rows), self.clusters(rows)), None
 
-    def fit(self, fitter: Fitter) -> Fit:
-        """Fit once for all the models that share `fitter`, starting from the fit to all the rows."""
+    def fits(self, fitter: Fitter) -> tuple[Fit, ...]:
+        """One for each of `completed`, and once for all the models that share `fitter`. Each starts from the last."""
+        if fitter not in self._fits:
+            fits: list[Fit] = []
+            for frame in self.completed():
+                fits.append(frame.fit(fitter, fits[-1] if fits else None))
+            self._fits[fitter] = tuple(fits)
+        return self._fits[fitter]
+
+    def fit(self, fitter: Fitter, start: Fit | None = None) -> Fit:
+        """To the rows as they stand. A fold starts from the fit to all the rows, unless it has a better start."""
         (sample, mask), training = self.arranged, self.training
-        whole = self._masked_sample is not None and mask is None
-        fits = self.cache[self.specification].fits if whole else self._fits
-        if fitter not in fits:
-            start = (
-                None
-                if mask is None
-                else replace(self, training=replace(training, mask=None, cut=None)).fit(fitter)
-            )
+        whole = self.cache[self.specification]
+        shared = whole.fits if mask is None and self._is_plain else {}
+        if fitter not in shared:
+            if start is None and mask is not None:
+                everyone = ModelFrame(replace(training, mask=None, cut=None), self.specification, self.cache)
+                start = whole.fits.get(fitter) or everyone.fit(fitter)
             inference = training.mask is None and self.cache.inference
-            fits[fitter] = training.outcome.fit(fitter, sample, rows=mask, start=start, inference=inference)
-        return fits[fitter]
+            shared[fitter] = training.outcome.fit(fitter, sample, rows=mask, start=start, inference=inference)
+        return shared[fitter]
+
+    @property
+    def _is_plain(self) -> bool:
+        return self._masked_sample is not None
 
     @property
     def _own_columns(self) -> Predictors:
@@ -132,3 +189,46 @@ class ModelFrame:
             if self._changes is None
             else self.cache[self.specification].sample.with_columns(self._changes)
         )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CompletedFrame(ModelFrame):
+    """Its `source`, with the gaps as one imputation fills them. It is for fitting: no test row may be read from it."""
+
+    source: ModelFrame
+    index: int
+
+    @learnt
+    def preparation(self) -> Preparation:
+        return self.source.preparation
+
+    def matrix(self, rows: Ints) -> Floats:
+        matrix, (incomplete, columns) = self.source.matrix(rows), self._filled
+        place = places_among(rows, incomplete, len(self.training.rows))
+        for j, values in columns.items():
+            matrix[place >= 0, j] = values[place[place >= 0]]
+        return matrix
+
+    @property
+    def _is_plain(self) -> bool:
+        return False
+
+    @learnt
+    def _filled(self) -> tuple[Ints, dict[int, Floats]]:
+        """The incomplete rows, and their values in the columns that a gap reaches."""
+        imputations, encoding = self.source.imputations, self.preparation.encoding
+        assert imputations is not None
+        completed, columns = imputations.completed(self.index), dict[int, Floats]()
+        for term in encoding.parsed.terms_of(imputations.gaps):
+            columns.update(zip(encoding.spans[term], encoding.columns(term, completed), strict=True))
+        return imputations.rows, columns
+
+    @learnt
+    def _changes(self) -> dict[int, Floats] | None:
+        if self.source._changes is None:
+            return None
+        changes, (incomplete, columns) = dict(self.source._changes), self._filled
+        for j, values in columns.items():
+            changes[j] = changes.get(j, self._encoder.matrix[:, j]).copy()
+            changes[j][incomplete] = values
+        return changes

@@ -40,6 +40,10 @@ class Predictor(Protocol):
     def predict(self, predictors: Predictors, cluster: Ints | None = None) -> Predicted:
         """`cluster` is each row's code among the clusters that it knows, or -1."""
 
+    def averages_over(self, column: str) -> bool:
+        """Whether a gap in this column gives the mean prediction over what it could hold, where others fill it in."""
+        return False
+
     def update_methods(self, level: str | None) -> tuple[UpdateMethod, ...]:
         """The ways to adapt it to a site, if its clusters are of this level. The first is the default."""
         return "intercept", "slope"

@@ -9,7 +9,8 @@ import pandas as pd
 
 from sitefold.arrays import Floats, Ints, places_among
 from sitefold.errors import listed
-from sitefold.learners.equation import Equation
+from sitefold.imputation.summary import describe_imputations
+from sitefold.learners.equation import Equation, predict_each
 from sitefold.learners.frame import ModelFrame
 from sitefold.learners.learner import Learner, Trained
 from sitefold.learners.predictor import Predictor
@@ -20,6 +21,7 @@ from sitefold.models.fit import Fit
 from sitefold.models.glm.penalised import fit_penalised, penalty_grid
 from sitefold.models.prediction import EffectRule, Predicted
 from sitefold.models.robust import robust
+from sitefold.models.rubin import pool_fits, rubin
 from sitefold.notes.fits import FitNote
 from sitefold.notes.note import Note
 from sitefold.outcomes.methods import Penalised, Unpenalised
@@ -28,13 +30,19 @@ from sitefold.study.rows import Predictors
 
 @dataclass(frozen=True, kw_only=True)
 class TrainedRegression(Trained):
+    """`fits` has one for each of the frame's completions, and `fit` pools them."""
+
     predictor: Equation
     fit: Fit
+    fits: Sequence[Fit]
     method: Unpenalised | None = None
 
     @classmethod
-    def of(cls, frame: ModelFrame, fit: Fit, rule: EffectRule = "marginal", **settings: str) -> Self:
-        notes, outcome = list(fit.notes), frame.training.outcome
+    def of(
+        cls, frame: ModelFrame, fits: Sequence[Fit], rule: EffectRule = "marginal", **settings: str
+    ) -> Self:
+        fit = pool_fits(fits)
+        notes = list(fit.notes)
         for columns, note in (
             (fit.separating, FitNote.SEPARATING_COLUMNS),
             (fit.aliased, FitNote.ALIASED_COLUMNS),
@@ -42,9 +50,8 @@ class TrainedRegression(Trained):
             if len(columns):
                 names = frame.preparation.encoding.names()
                 notes.append(note(columns=listed(names[j] for j in columns)))
-        coefficients = float(fit.intercept), tuple(fit.coef.tolist())
-        equation = Equation(frame.preparation, outcome.without_rows(), *coefficients, fit.response, rule)
-        return cls(frame=frame, predictor=equation, fit=fit, settings=settings, notes=tuple(notes))
+        equation = _equation(frame, fit, rule)
+        return cls(frame=frame, predictor=equation, fit=fit, fits=fits, settings=settings, notes=tuple(notes))
 
     def predict_others(self, predictors: Predictors, cluster: Ints | None) -> Predicted:
         if cluster is None or not self.predictor.uses_clusters or (cluster < 0).all():
@@ -67,21 +74,33 @@ class TrainedRegression(Trained):
         return self._knowing(seen), tuple(labels[code] for code in seen)
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        fit, encoding = self._robust_fit(), self.frame.preparation.encoding
+        frame, encoding = self.frame, self.frame.preparation.encoding
+        fit = pool_fits([self._robust(*each) for each in zip(frame.completed(), self.fits, strict=True)])
         coefficients = fit.table(encoding.names()).assign(
             definition=["1", *encoding.definitions()], model_se=self.fit.table(encoding.names())["se"]
         )
         tables = {"coefficients": coefficients, "parameters": fit.parameters()}
         if self.predictor.uses_clusters:
-            tables |= self.predictor.outcome.mixed_model_tables(self.frame.arranged[0], fit, encoding.names())
+            first = next(frame.completed())
+            everyone = np.arange(len(self._cluster_sizes))
+            whole = replace(fit, posterior=self._posterior(everyone)) if len(self.fits) > 1 else fit
+            tables |= self.predictor.outcome.mixed_model_tables(first.arranged[0], whole, encoding.names())
         if sites := self.at_sites()[1]:
-            effect, sd = fit.response.effects(self._posterior(np.flatnonzero(self._cluster_sizes)))
-            tables["site_effects"] = pd.DataFrame({"site": sites, "effect": effect, "sd": sd})
+            seen = np.flatnonzero(self._cluster_sizes)
+            effects, sds = np.transpose(
+                [fit.response.effects(each) for each in self._posteriors(seen)], (1, 0, 2)
+            )
+            sd = np.sqrt(rubin(effects, sds**2).variance) if len(effects) > 1 else sds[0]
+            tables["site_effects"] = pd.DataFrame({"site": sites, "effect": effects.mean(axis=0), "sd": sd})
+        if frame.imputations is not None and frame.imputations.count:
+            tables |= describe_imputations(
+                frame.imputations, encoding, frame.cache[frame.specification].headcount
+            )
         return tables
 
-    def _robust_fit(self) -> Fit:
+    def _robust(self, frame: ModelFrame, fit: Fit) -> Fit:
         """With intervals that respect each declared level of clusters which the model does not."""
-        frame, fit, rows = self.frame, self.fit, self.frame.training.fitted_positions
+        rows = frame.training.fitted_positions
         own = frame.specification.cluster if self.method and self.method.needs_clusters else None
         levels = {name: codes[rows] for name, codes in frame.training.rows.clusters.items() if name != own}
         levels = {name: codes for name, codes in levels.items() if 1 < np.bincount(codes).max() < len(rows)}
@@ -94,31 +113,54 @@ class TrainedRegression(Trained):
         everyone = np.arange(len(self._cluster_sizes)) if own and fit.response.clustered else None
         sample, mask = frame.arranged
         X = sample.X if mask is None else sample.X[mask]
-        posterior = None if everyone is None else self._posterior(everyone)
+        posterior = None if everyone is None else _posterior(frame, fit, everyone)
         working = frame.training.outcome.take(rows).working(fit, X, modelled, posterior)
         return robust(fit, X, working, modelled, list(levels.values()))
 
     def facts(self) -> dict[str, Any]:
-        return {"loglik": self.fit.loglik, "optimiser": asdict(self.fit.optimiser)}
+        imputations = self.frame.imputations.count if self.frame.imputations else 0
+        return {
+            "loglik": self.fit.loglik,
+            "optimiser": asdict(self.fit.optimiser),
+            "imputations": imputations,
+        }
 
     @property
     def _cluster_sizes(self) -> Ints:
         return self.frame.training.rows.cluster_sizes[str(self.frame.specification.cluster)]
 
     def _knowing(self, clusters: Ints) -> Equation:
-        return replace(self.predictor, posterior=self._posterior(clusters))
+        gaps = None if self.frame.imputations is None else self.frame.imputations.known
+        return self.predictor.knowing(self._posterior(clusters), None if gaps is None else gaps[clusters])
 
     def _posterior(self, clusters: Ints) -> Floats:
-        """What the training rows say of these clusters' effects."""
-        if self.fit.posterior is not None:
-            return self.fit.posterior[clusters]
-        training = self.frame.training
-        codes = self.frame.clusters(training.fitted_positions)
-        assert codes is not None
-        place = places_among(codes, clusters, len(self._cluster_sizes))
-        rows = training.fitted_positions[place >= 0]
-        eta = self.fit.intercept + self.frame.product(self.fit.coef, rows)
-        return training.outcome.take(rows).posterior(self.fit.response, eta, place[place >= 0], len(clusters))
+        posteriors = self._posteriors(clusters)
+        return posteriors[0] if len(posteriors) == 1 else np.asarray(self.fit.response.merged(posteriors))
+
+    def _posteriors(self, clusters: Ints) -> list[Floats]:
+        return [_posterior(frame, self.fit, clusters) for frame in self.frame.completed()]
+
+
+def _equation(frame: ModelFrame, fit: Fit, rule: EffectRule = "marginal") -> Equation:
+    coefficients = float(fit.intercept), tuple(fit.coef.tolist())
+    outcome, gaps = (
+        frame.training.outcome.without_rows(),
+        frame.imputations.model if frame.imputations else None,
+    )
+    return Equation(frame.preparation, outcome, *coefficients, fit.response, rule, gap_model=gaps)
+
+
+def _posterior(frame: ModelFrame, fit: Fit, clusters: Ints) -> Floats:
+    """What the training rows say of these clusters' effects."""
+    if fit.posterior is not None:
+        return fit.posterior[clusters]
+    training = frame.training
+    codes = frame.clusters(training.fitted_positions)
+    assert codes is not None
+    place = places_among(codes, clusters, len(training.rows.cluster_sizes[str(frame.specification.cluster)]))
+    rows = training.fitted_positions[place >= 0]
+    eta = fit.intercept + frame.product(fit.coef, rows)
+    return training.outcome.take(rows).posterior(fit.response, eta, place[place >= 0], len(clusters))
 
 
 @dataclass(frozen=True)
@@ -126,7 +168,7 @@ class Regression(Learner):
     method: Unpenalised
 
     def train(self, frame: ModelFrame) -> Trained:
-        trained = TrainedRegression.of(frame, frame.fit(self.method.fitter), self.method.rule)
+        trained = TrainedRegression.of(frame, frame.fits(self.method.fitter), self.method.rule)
         return replace(trained, method=self.method)
 
 
@@ -141,18 +183,21 @@ class PenalisedRegression(Learner):
         return []
 
     def train(self, frame: ModelFrame) -> Trained:
-        penalties = list(penalty_grid(self.method.loss(*frame.arranged), self.method.lasso))
+        penalties = list(penalty_grid(self.method.loss(*next(frame.completed()).arranged), self.method.lasso))
 
         def predictions(inner: ModelFrame, test: Ints) -> list[Floats]:
-            matrix = inner.matrix(test)
-            return [
-                fit.response.marginal(fit.linear_predictor(matrix)) for fit in self._path(inner, penalties)
-            ]
+            fits = [pool_fits(each) for each in self._path(inner, penalties)]
+            return predict_each([_equation(inner, fit) for fit in fits], inner.predictors(test))
 
         best = choose(frame, predictions)
         return TrainedRegression.of(
             frame, self._path(frame, penalties[: best + 1])[-1], penalty=f"{penalties[best]:.4g}"
         )
 
-    def _path(self, frame: ModelFrame, penalties: Sequence[float]) -> list[Fit]:
-        return fit_penalised(self.method.loss(*frame.arranged), penalties, self.method.lasso)
+    def _path(self, frame: ModelFrame, penalties: Sequence[float]) -> list[tuple[Fit, ...]]:
+        """For each penalty, the fit to each completion."""
+        paths = [
+            fit_penalised(self.method.loss(*each.arranged), penalties, self.method.lasso)
+            for each in frame.completed()
+        ]
+        return list(zip(*paths, strict=True))

@@ -1,5 +1,7 @@
 """What a regression's training sites say of the next site's effect."""
 
+from itertools import islice
+
 import numpy as np
 
 from sitefold.learners.equation import Equation
@@ -7,16 +9,24 @@ from sitefold.learners.frame import ModelFrame
 from sitefold.models.new_site import SitePrior, learn_site_prior, working_response
 
 _ROWS_COMPARED = 20_000
+_MOST_IMPUTATIONS = 5
 
 
 def site_prior(frame: ModelFrame, equation: Equation) -> SitePrior | None:
     """None unless the equation's clusters are sites, and it can predict."""
-    training, rows = frame.training, frame.training.fitted_positions
-    outcome = training.outcome.take(rows)
-    if frame.specification.cluster != "site" or outcome.is_constant:
+    training = frame.training
+    if frame.specification.cluster != "site" or training.outcome.take(training.fitted_positions).is_constant:
         return None
     if getattr(equation.response, "inestimable", None):
         return None
+    parts = [_learn(each, equation) for each in islice(frame.completed(), _MOST_IMPUTATIONS)]
+    weights = (weight / len(parts) for part in parts for weight in part.weights)
+    return SitePrior(tuple(sd for part in parts for sd in part.sds), tuple(weights))
+
+
+def _learn(frame: ModelFrame, equation: Equation) -> SitePrior:
+    training, rows = frame.training, frame.training.fitted_positions
+    outcome = training.outcome.take(rows)
     _, first, site = np.unique(training.rows.clusters["site"][rows], return_index=True, return_inverse=True)
     working = working_response(equation.response)
     eta = equation.intercept + frame.product(np.array(equation.coefficients), rows)

@@ -32,7 +32,8 @@ class Rules:
     design: Design | Unsplit
     primary: str
     seed: int
-    impute: str = "simple"
+    impute: str | None = None
+    imputations: int | None = None
     copies_rows: bool = False  # by oversampling or the bootstrap
 
     @property
@@ -86,6 +87,11 @@ class TrainingSet:
         if not self.rules.splits.rows.order.by_content:
             return self.fitted_positions
         return np.random.default_rng(self.rules.seed).permutation(self._in_order(self.fitted_positions))
+
+    @property
+    def ordered_positions(self) -> Ints:
+        """The training rows in an order that the file's does not affect."""
+        return self._in_order(self.positions)
 
     def _in_order(self, positions: Ints) -> Ints:
         ranks = self.rules.splits.rows.order.ranks[self.rows.origin[positions]]

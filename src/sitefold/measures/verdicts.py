@@ -51,7 +51,7 @@ def _ranking(scored: Scored, rows: Table) -> Decision:
     value, lower, upper = scored.outcome.family.as_auc(
         scored, np.array([row.estimate, row.in_hand_lower, row.in_hand_upper])
     )
-    return _graded(value, lower, upper)._replace(as_auc=float(value))
+    return _graded(value, lower, upper)._replace(as_auc=float(value) if np.isfinite(value) else None)
 
 
 def _graded(value: float, lower: float, upper: float) -> Decision:

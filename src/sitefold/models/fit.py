@@ -57,6 +57,7 @@ class Fit:
     widening: Floats | float = 1.0  # of intervals, for the downward bias of a maximum-likelihood sigma
     posterior: Floats | None = field(default=None, repr=False)  # of the training clusters' effects
     sigma_covariance: Floats | None = field(default=None, repr=False)  # with intercept, coef, and itself
+    missing_information: Floats | None = None  # the fraction for each estimate, if pooled over imputations
     memory: Any = field(default=None, repr=False)  # what a refit on fewer rows can start from
 
     def linear_predictor(self, X: Floats) -> Floats:
@@ -73,6 +74,8 @@ class Fit:
             stdtrit(np.inf if self.degrees is None else self.degrees, (1 + LEVEL) / 2) * self.widening * se
         )
         bounds = {"lower": estimate - half_width, "upper": estimate + half_width}
+        if self.missing_information is not None:
+            bounds["fmi"] = np.where(np.isnan(se), np.nan, self.missing_information)
         return pd.DataFrame({"term": ["Intercept", *names], "estimate": estimate, "se": se, **bounds})
 
     def parameters(self) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """The one place that chooses between marginal and conditional predictions, and names their kind."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
@@ -13,6 +13,7 @@ from sitefold.arrays import Floats, Ints
 KINDS_OF_PREDICTION = ("marginal", "conditional", "zero", "zeger", "recalibrated", "given")
 Kinds = NDArray[np.int8]  # places in KINDS_OF_PREDICTION
 EffectRule = Literal["marginal", "zero", "zeger"]
+_FARTHEST_ETA, _HALVINGS = 750, 60
 _CONDITIONAL = KINDS_OF_PREDICTION.index("conditional")
 
 
@@ -32,9 +33,11 @@ class Response(Protocol):
 
     def effects(self, posterior: Floats) -> tuple[Floats, Floats]: ...
 
+    def merged(self, posteriors: Sequence[Floats]) -> Floats: ...
+
 
 class Predicted(NamedTuple):
-    """Each row's prediction and its kind; from a regression, also its linear predictor."""
+    """Each row's prediction and its kind; from a regression, also its linear predictor, or NaN if it has many."""
 
     values: Floats
     kinds: Kinds
@@ -93,3 +96,16 @@ class Effects:
         ):
             values[known] = response.conditional(eta[known], posterior, cluster[known])
         return Predicted(values, kinds, eta)
+
+    def linear_predictor(self, predicted: Predicted) -> Floats:
+        """Of predictions for an unknown cluster. A mean over gaps gets the one value that would give it."""
+        assert predicted.eta is not None
+        eta = predicted.eta.copy()
+        if len(rows := np.flatnonzero(np.isnan(eta))):
+            wanted = predicted.values[rows]
+            found, reach = np.zeros(len(rows)), np.abs(wanted) + _FARTHEST_ETA
+            for _ in range(_HALVINGS):
+                reach /= 2
+                found += np.where(self.predict(found).values < wanted, reach, -reach)
+            eta[rows] = found
+        return eta

@@ -1,7 +1,7 @@
 """From a linear predictor to a prediction: for a new cluster, for a known one, and the two shortcuts."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -78,6 +78,12 @@ class LogisticResponse:
         mean = weights @ places
         return first + spacing * mean, spacing * np.sqrt(np.maximum(weights @ places**2 - mean**2, 0))
 
+    def merged(self, posteriors: Sequence[Floats]) -> Floats:
+        """One from those of several imputations. Their grids differ, so the first is moved to their mean."""
+        means, merged = [self.effects(each)[0] for each in posteriors], posteriors[0].copy()
+        merged[:, 0] += np.mean(means, axis=0) - means[0]
+        return merged
+
 
 @dataclass(frozen=True)
 class LinearResponse:
@@ -123,6 +129,9 @@ class LinearResponse:
     def effects(self, posterior: Floats) -> tuple[Floats, Floats]:
         mean, sd = np.asarray(posterior, np.float64).T
         return mean, sd
+
+    def merged(self, posteriors: Sequence[Floats]) -> Floats:
+        return np.asarray(np.mean(posteriors, axis=0))
 
 
 def _inside(risks: Floats) -> Floats:

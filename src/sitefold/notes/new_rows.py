@@ -9,6 +9,7 @@ from sitefold.notes.note import Wording
 class NewRowsNote(Wording):
     FILLED_IN = "{column!r} is missing in {rows}, and taken as {value}."
     IMPUTED = "{column!r} is missing in {rows}, and estimated from the other predictors."
+    AVERAGED_OVER = "{column!r} is missing in {rows}, so the prediction is the mean over what it could be."
     OUT_OF_RANGE = "{column!r} is outside the training range, about {low:g} to {high:g}, in {rows}."
     NEW_CATEGORY = (
         "{column!r} is {levels}, which training never saw, in {rows}, and taken as {taken!r}. A value that too "

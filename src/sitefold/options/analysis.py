@@ -6,6 +6,8 @@ from typing import Literal
 from sitefold.options.data import ColumnName, Length, Moment, column_name, written
 from sitefold.options.option import Flag, Many, One, Option
 
+Filling = Literal["multiple", "simple", "iterative", "none"]
+
 
 @dataclass(kw_only=True)
 class Seed:
@@ -46,8 +48,11 @@ class Learning:
     cluster: One[Literal["site", "patient"] | None] = Option(
         "ROLE", "site or patient: whose effects the model fits."
     )
-    impute: One[Literal["simple", "iterative"]] = Option(
-        "HOW", "simple (median or most common) or iterative.", "simple"
+    impute: One[Filling | None] = Option(
+        "HOW", "For gaps: multiple, simple (median), iterative or none.  [default: multiple, for regressions]"
+    )
+    imputations: One[int | None] = Option(
+        "M", "How many imputations.  [default: by the missing information]", ge=2, le=1_000
     )
     oversample: Flag = Option("", "Copy the rarer outcome in each training set, and show what that does.")
     add_size: Flag = Option("", "Add each cluster's size as a predictor.")

@@ -28,6 +28,7 @@ from sitefold.models.mixed.marginal import marginal_coefficients
 from sitefold.models.mixed.random_intercept import fit_random_intercept
 from sitefold.models.prediction import Effects
 from sitefold.models.response import ZEGER, LogisticResponse
+from sitefold.models.row_likelihood import BernoulliRows
 from sitefold.models.sample import Sample
 from sitefold.outcomes.methods import Unpenalised, ensembles, gee, penalised, with_effects
 from sitefold.outcomes.outcome import Outcome
@@ -97,6 +98,9 @@ class Binary(Risk):
 
     def size_inputs(self) -> dict[str, float | None]:
         return {"prevalence": self.baseline()}
+
+    def row_likelihood(self, teach: Bools) -> BernoulliRows:
+        return BernoulliRows(self.y)
 
     def mixed_model_tables(self, sample: Sample, fit: Fit, names: Sequence[str]) -> dict[str, pd.DataFrame]:
         # Every so many rows describe the spread of the predictors as well as all of them would.

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from sitefold.arrays import Floats, Ints
+from sitefold.arrays import Bools, Floats, Ints
 from sitefold.measures.families import Gaussian
 from sitefold.measures.metric import by_name
 from sitefold.measures.metrics import losses
@@ -21,6 +21,7 @@ from sitefold.models.glm.penalised import SquaredError
 from sitefold.models.mixed.assumptions import check_assumptions
 from sitefold.models.mixed.linear_mixed import fit_linear_mixed
 from sitefold.models.prediction import Effects
+from sitefold.models.row_likelihood import NormalRows
 from sitefold.models.sample import Sample
 from sitefold.outcomes.methods import Unpenalised, ensembles, gee, penalised, with_effects
 from sitefold.outcomes.outcome import Outcome
@@ -73,6 +74,9 @@ class Continuous(Outcome):
 
     def size_inputs(self) -> dict[str, float | None]:
         return {"sd": float(self.y.std()), "mean": self.baseline() if self.y.min() > 0 else None}
+
+    def row_likelihood(self, teach: Bools) -> NormalRows:
+        return NormalRows(self.y, teach)
 
     def mixed_model_tables(self, sample: Sample, fit: Fit, names: Sequence[str]) -> dict[str, pd.DataFrame]:
         return {"assumptions": check_assumptions(sample, fit)}

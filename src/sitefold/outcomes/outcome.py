@@ -16,6 +16,7 @@ from sitefold.measures.scored import Scored
 from sitefold.models.fit import Fit
 from sitefold.models.prediction import Effects
 from sitefold.models.robust import Working, glm_working
+from sitefold.models.row_likelihood import RowLikelihood
 from sitefold.models.sample import Sample
 from sitefold.notes.design import Lack
 from sitefold.outcomes.methods import Fitter, Method
@@ -145,6 +146,10 @@ class Outcome(ABC):
         """The estimating equations of a fit to these rows. `cluster` is given if the model knows of clusters."""
         mean = Effects(fit.response).predict(fit.linear_predictor(X), posterior, cluster).values
         return glm_working(fit, self.y, mean, self.family.variance(mean), cluster)
+
+    @abstractmethod
+    def row_likelihood(self, teach: Bools) -> RowLikelihood:
+        """For imputing predictors. Only the rows that `teach` inform what all rows share."""
 
     def mixed_model_tables(self, sample: Sample, fit: Fit, names: Sequence[str]) -> dict[str, pd.DataFrame]:
         """What else there is to say of a final model with cluster effects."""

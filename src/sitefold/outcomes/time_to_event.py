@@ -17,6 +17,7 @@ from sitefold.measures.scored import Scored
 from sitefold.models.fit import Fit
 from sitefold.models.prediction import Effects
 from sitefold.models.robust import Working
+from sitefold.models.row_likelihood import HazardRows
 from sitefold.models.sample import Sample
 from sitefold.models.survival.cox import fit_cox
 from sitefold.models.survival.frailty import fit_frailty
@@ -157,6 +158,9 @@ class TimeToEvent(Risk):
         frailty = (1 + variance * events) / (1 + variance * expected)
         working = hazard_working(X, self.y, self.follow_up, relative * frailty[cluster])
         return working.with_effects(cluster, variance)
+
+    def row_likelihood(self, teach: Bools) -> HazardRows:
+        return HazardRows(self.y, self.follow_up, teach)
 
     def estimator_target(self) -> Any:
         """As scikit-survival takes it."""

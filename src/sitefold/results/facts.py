@@ -97,6 +97,7 @@ class ModelFacts(Sizes):
     settings: dict[str, str] = Field(default_factory=dict)
     loglik: Number = None
     optimiser: OptimiserFacts | None = None
+    imputations: int = 0
 
     level: float
     unit: Literal["site", "patient", "row"]

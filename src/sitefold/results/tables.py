@@ -17,6 +17,7 @@ Backing = Literal[
     "readings",
     "correct_marginal",
     "concordance",
+    "imputed_bands",
 ]
 TableName = Literal[
     Backing,
@@ -24,6 +25,8 @@ TableName = Literal[
     "decision_curve",
     "comparison",
     "characteristics",
+    "imputed",
+    "completeness",
     "extrapolation",
     "coefficients",
     "marginal_coefficients",

@@ -42,7 +42,7 @@ def _notes_from_1(sentences: list[str]) -> list[Content]:
 
 
 def _plan_from_1(plan: Content) -> Content:
-    return plan | {"as_format_1": True}
+    return {"impute": "simple"} | plan | {"as_format_1": True}
 
 
 def _model_from_1(model: Content) -> Content:

@@ -6,27 +6,23 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from sitefold.storage.gap_record import GapModelRecord
 from sitefold.storage.migrations import FORMAT
-from sitefold.storage.values import Frame, Record, StoredNote
+from sitefold.storage.values import (
+    Count,
+    Frame,
+    Positive,
+    Real,
+    Record,
+    Size,
+    StoredNote,
+    Vector,
+    are_probabilities,
+    need,
+)
 
-# No fit gives a number beyond this, and the product of two is still finite.
-LARGEST = 1e150
-Real = Annotated[float, Field(ge=-LARGEST, le=LARGEST, allow_inf_nan=False)]
-Size = Annotated[float, Field(ge=0, le=LARGEST, allow_inf_nan=False)]
-Positive = Annotated[float, Field(ge=1 / LARGEST, le=LARGEST, allow_inf_nan=False)]
-Count = Annotated[int, Field(ge=1, lt=2**63)]
-Vector = tuple[Real, ...]
 _LARGEST_SD = 200  # of a cluster's effect on the scale of log odds or log hazards
 _FAMILIES = {"binary": "logistic", "continuous": "linear", "time-to-event": "hazard"}
-
-
-def _need(holds: object, fault: str) -> None:
-    if not holds:
-        raise ValueError(fault)
-
-
-def _are_probabilities(values: Vector) -> bool:
-    return min(values, default=-1) >= 0 and math.isclose(sum(values), 1, abs_tol=1e-6)
 
 
 class EncodingRecord(Record):
@@ -80,7 +76,7 @@ class LogisticRecord(Record):
 
     def allows(self, posterior: Vector) -> bool:
         reach = abs(posterior[0]) + abs(posterior[1]) * len(posterior) if len(posterior) > 2 else math.inf
-        return reach < 1e5 and posterior[1] >= 0 and _are_probabilities(posterior[2:])
+        return reach < 1e5 and posterior[1] >= 0 and are_probabilities(posterior[2:])
 
 
 class LinearRecord(Record):
@@ -104,9 +100,9 @@ class HazardRecord(Record):
     @model_validator(mode="after")
     def _has_a_baseline(self) -> Self:
         whole = len(self.times) == len(self.baseline) == len(self.baseline_at_event)
-        _need(whole and (self.times or self.inestimable), "Its baseline hazard is incomplete.")
+        need(whole and (self.times or self.inestimable), "Its baseline hazard is incomplete.")
         rising = all(a <= b * (1 + 1e-9) for each in (self.times, self.baseline) for a, b in pairwise(each))
-        _need(rising, "Its baseline hazard is out of order.")
+        need(rising, "Its baseline hazard is out of order.")
         return self
 
     def allows(self, posterior: Vector) -> bool:
@@ -119,7 +115,7 @@ class SitePriorRecord(Record):
 
     @model_validator(mode="after")
     def _is_a_mixture(self) -> Self:
-        _need(len(self.sds) == len(self.weights) and _are_probabilities(self.weights), "It is incomplete.")
+        need(len(self.sds) == len(self.weights) and are_probabilities(self.weights), "It is incomplete.")
         return self
 
 
@@ -160,6 +156,8 @@ class ModelRecord(Record):
     estimator_sha256: str | None = None
     sites: tuple[str, ...] = ()
     site_posteriors: tuple[Vector, ...] = ()
+    gap_model: GapModelRecord | None = None
+    site_gaps: tuple[Vector, ...] = ()
     adaptations: tuple[AdaptationRecord, ...] = ()
     settings: dict[str, str] = Field(default_factory=dict)
     notes: tuple[StoredNote, ...] = ()
@@ -169,29 +167,44 @@ class ModelRecord(Record):
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         encoding, family, named = self.encoding, _FAMILIES[self.outcome_kind], list(filter(None, self.sites))
-        _need(set(encoding.levels) == set(encoding.most_common), "Its encoding is incomplete.")
-        _need(self.imputer is None or self.imputer.fits(encoding), "Its imputer does not fit its encoding.")
-        _need(len(set(named)) == len(named), "It has a site twice.")
-        _need(all(low <= high for low, high in self.ranges.values()), "A range ends before it starts.")
+        need(set(encoding.levels) == set(encoding.most_common), "Its encoding is incomplete.")
+        need(self.imputer is None or self.imputer.fits(encoding), "Its imputer does not fit its encoding.")
+        need(len(set(named)) == len(named), "It has a site twice.")
+        need(all(low <= high for low, high in self.ranges.values()), "A range ends before it starts.")
         timed = family == "hazard"
-        _need((self.horizon is not None) == timed, "Its horizon does not fit its outcome.")
-        _need(
+        need((self.horizon is not None) == timed, "Its horizon does not fit its outcome.")
+        need(
             timed or not any(each.hazard_ratio for each in self.adaptations),
             "An update does not fit its outcome.",
         )
         learnt = [each.posterior for each in self.adaptations if each.method == "site-effect"]
         if self.equation is None:
-            _need(self.estimator_sha256, "It has neither an equation nor an estimator.")
-            _need(not learnt, "It has a site's effect, but no equation.")
+            need(self.estimator_sha256, "It has neither an equation nor an estimator.")
+            need(not learnt, "It has a site's effect, but no equation.")
             return self
         response = self.equation.response
-        _need(response.family == family, "Its equation does not fit its outcome.")
-        _need(self.equation.rule != "zeger" or family == "logistic", "Its rule does not fit its outcome.")
-        _need(getattr(response, "horizon", None) == self.horizon, "It has two horizons.")
-        _need(len(self.sites) == len(self.site_posteriors), "Its sites and their effects differ in number.")
+        need(response.family == family, "Its equation does not fit its outcome.")
+        need(self.equation.rule != "zeger" or family == "logistic", "Its rule does not fit its outcome.")
+        need(getattr(response, "horizon", None) == self.horizon, "It has two horizons.")
+        need(len(self.sites) == len(self.site_posteriors), "Its sites and their effects differ in number.")
         whole = len(set(map(len, self.site_posteriors))) <= 1
-        _need(
+        need(
             whole and all(map(response.allows, [*self.site_posteriors, *learnt])),
             "A site's effect is incomplete.",
         )
+        return self
+
+    @model_validator(mode="after")
+    def _gaps_agree(self) -> Self:
+        if (gaps := self.gap_model) is None:
+            need(not self.site_gaps, "It knows of sites' gaps, but has no model for them.")
+            return self
+        levels, medians = self.encoding.levels, self.encoding.medians
+        for bands in (column.bands for column in gaps.columns):
+            named = sorted(bands.labels) == sorted(levels.get(bands.name, ()))
+            need(
+                named and bool(bands.values) == (bands.name in medians), "Its bands do not fit its encoding."
+            )
+        whole = len(self.site_gaps) in (0, len(self.sites)) and all(map(gaps.allows, self.site_gaps))
+        need(whole, "What it knows of a site's gaps is incomplete.")
         return self

@@ -5,7 +5,15 @@ from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
-from pydantic import AfterValidator, BaseModel, ConfigDict, PlainSerializer, PlainValidator, SerializationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    SerializationInfo,
+)
 
 from sitefold.files.text import as_text
 from sitefold.notes.note import Note, Value
@@ -13,6 +21,22 @@ from sitefold.notes.note import Note, Value
 SENTENCES = "sentences"
 """The context in which a record's notes are dumped as plain sentences."""
 _COLUMN_TYPES = {"number": "float64", "integer": "int64", "boolean": "bool"}
+# No fit gives a number beyond this, and the product of two is still finite.
+_LARGEST = 1e150
+Real = Annotated[float, Field(ge=-_LARGEST, le=_LARGEST, allow_inf_nan=False)]
+Size = Annotated[float, Field(ge=0, le=_LARGEST, allow_inf_nan=False)]
+Positive = Annotated[float, Field(ge=1 / _LARGEST, le=_LARGEST, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=1, lt=2**63)]
+Vector = tuple[Real, ...]
+
+
+def need(holds: object, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
+
+
+def are_probabilities(values: Vector) -> bool:
+    return min(values, default=-1) >= 0 and math.isclose(sum(values), 1, abs_tol=1e-6)
 
 
 def _plain_column(column: pd.Series) -> dict[str, Any]:

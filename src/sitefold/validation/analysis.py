@@ -32,6 +32,7 @@ from sitefold.results.plan import Plan, written_grids
 from sitefold.storage.reading import versions
 from sitefold.study.rows import Predictors, Rows
 from sitefold.study.study import Study
+from sitefold.validation import gaps
 from sitefold.validation.clusters import cluster_role
 from sitefold.validation.job import Job
 
@@ -108,7 +109,7 @@ def prepare(
         # A design in time waits for labels by itself.
         study = ripe(study)
     formula = study_formula(study, predictors, plan.fold_column)
-    study.check_available(formula.columns)
+    study.check_available(formula.sources)
     order = RowOrder.as_given(study.n) if plan.as_format_1 else RowOrder.of(study)
     design = _design(study, plan, formula, order)
     level, no_clusters = cluster_role(study, plan, design)
@@ -134,7 +135,8 @@ def prepare(
         named = make_candidates(models, tune, study.outcome, specification, no_clusters, plan.seed, dtypes)
         candidates = wrapped(named, plan, study.outcome)[: 1 if first_only else None]
         copies = plan.oversample or plan.bootstrap is not None
-        rules = Rules(design, str(plan.primary), plan.seed, plan.impute, copies)
+        plan = replace(plan, impute=gaps.method(plan, named, columns))
+        rules = Rules(design, str(plan.primary), plan.seed, plan.impute, plan.imputations, copies)
         design.notes += dict.fromkeys(note for each in candidates for note in each.learner.check(rules))
         names = [each.name if each.method == "estimator" else each.method for each in named]
         plan = replace(plan, model=names, tune=written_grids(tune))

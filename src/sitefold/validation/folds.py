@@ -35,7 +35,7 @@ class FoldResult:
 
 def run_fold(job: Job, index: int) -> FoldResult:
     fold = job.rules.design[index]
-    frame = job.frame(fold.train, fold.cut)
+    frame = job.fold_frame(index, fold)
     unseen = _unseen(frame, fold)
     trained = {candidate.name: candidate.train(frame) for candidate in job.candidates}
     predicted = {name: each.predict(fold.test) for name, each in trained.items()}

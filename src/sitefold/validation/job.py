@@ -1,18 +1,20 @@
 """What is sent to the workers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.deploy.codebook import Codebook
+from sitefold.designs.folds import Fold
 from sitefold.learners.cache import Cache
-from sitefold.learners.frame import ModelFrame
+from sitefold.learners.frame import Batch, ModelFrame
 from sitefold.learners.learner import Candidate
 from sitefold.learners.training import Rules, TrainingSet
 from sitefold.results.plan import Plan
 from sitefold.study.rows import Rows
+from sitefold.validation.batches import batches
 from sitefold.validation.levels import reference_rows
 
 
@@ -46,6 +48,14 @@ class Job:
         return ModelFrame(
             TrainingSet(cache.rows, self.rules, mask, cut), self.candidates[0].specification, cache
         )
+
+    def fold_frame(self, index: int, fold: Fold) -> ModelFrame:
+        frame = self.frame(fold.train, fold.cut)
+        return replace(frame, batch=self._batches.get(index)) if self.rules.impute == "multiple" else frame
+
+    @cached_property
+    def _batches(self) -> dict[int, Batch]:
+        return batches(self.rules.splits, len(self.rows))
 
     @property
     def people(self) -> Ints:

@@ -1,6 +1,7 @@
 """Running an analysis: folds, final models, measures, and whatever else the plan asks for."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from sitefold.validation.analysis import Analysis
 from sitefold.validation.describe import characteristics, counts, flow, size_facts, study_facts
 from sitefold.validation.final import FinalFit, fit_final
 from sitefold.validation.folds import run_fold
+from sitefold.validation.gaps import completeness, incomplete_rows
 from sitefold.validation.held_out import HeldOut
 from sitefold.validation.job import Job
 from sitefold.validation.optimism import optimism
@@ -63,6 +65,12 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
         }
         tables |= {"extrapolation": audit.extrapolation, "picture": audit.picture}
         tables |= {"settings": held_out.settings(), "fit_notes": held_out.fit_notes()}
+        incomplete = incomplete_rows(analysis.predictors)[held_out.rows]
+        if 0 < incomplete.sum() < len(incomplete):
+            measure = partial(_summary, job)
+            tables["completeness"] = by_model(
+                {name: completeness(scored, incomplete, measure) for name, scored in held_out.scored.items()}
+            )
     if analysis.others:
         first = {
             job.rules.design.target: by_model(

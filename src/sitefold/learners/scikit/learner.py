@@ -127,6 +127,8 @@ class EstimatorLearner(Learner):
         )
         for variant in variants:
             inputs = Inputs.suiting(variant, self.dtypes)
+            if training.rules.impute == "none":
+                inputs = replace(inputs, keeps_gaps=True)
             estimator = with_inner_folds(
                 variant, training.rules.splits, training.rows.origin[rows], training.cut
             )

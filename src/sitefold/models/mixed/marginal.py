@@ -54,5 +54,6 @@ def marginal_coefficients(fit: Fit, X: Floats) -> Fit:
         extras=(),
         posterior=None,
         sigma_covariance=None,
+        missing_information=None,
         memory=None,
     )

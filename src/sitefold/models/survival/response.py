@@ -1,6 +1,6 @@
 """From the linear predictor of a proportional hazards model to the risk by the horizon."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -73,6 +73,9 @@ class HazardResponse:
             return np.zeros(len(posterior)), np.zeros(len(posterior))
         mean, spread = self._frailties(posterior)
         return np.log(mean * spread) + digamma(1 / spread), np.sqrt(polygamma(1, 1 / spread))
+
+    def merged(self, posteriors: Sequence[Floats]) -> Floats:
+        return np.asarray(np.mean(posteriors, axis=0))
 
     def coarsened(self, status: Floats, follow_up: Floats, people: Ints, least: int) -> "HazardResponse":
         """With events of at least `least` patients in each rise of the baseline. No risk by the horizon changes.

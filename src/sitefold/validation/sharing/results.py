@@ -11,6 +11,7 @@ from sitefold.results.facts import Facts
 from sitefold.results.results import Results
 from sitefold.results.tables import by_model, known_tables, stacked_tables
 from sitefold.validation.analysis import Analysis
+from sitefold.validation.gaps import incomplete_rows
 from sitefold.validation.held_out import HeldOut
 from sitefold.validation.sharing.cells import TOGETHER, SmallCells
 from sitefold.validation.sharing.data import (
@@ -51,6 +52,10 @@ def shareable(
             for name in ("settings", "fit_notes")
             if (table := tables.get(name)) is not None
         }
+    if "completeness" in tables:
+        incomplete = incomplete_rows(analysis.predictors)
+        if cells.are_few(incomplete & cells.tested) or cells.are_few(~incomplete & cells.tested):
+            del tables["completeness"]
     if cells.small_sites:
         for name in {"site_calibration_curves", "site_effects", "site_facts"} & set(tables):
             tables[name] = tables[name][~tables[name]["site"].isin(cells.small_sites)]

@@ -1,0 +1,166 @@
+"""Several completions of some rows, and what they teach about the gaps of new ones."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sitefold.arrays import Bools, Floats, Ints
+from sitefold.features.encoding import Encoding
+from sitefold.imputation.chain import Chain
+from sitefold.imputation.column import ChainedColumn
+from sitefold.imputation.gap_model import BandEquation, GapColumn, GapModel
+from sitefold.models.rubin import rubin
+from sitefold.study.rows import Predictors, Rows
+
+_FEWEST, _MOST = 20, 100
+_MOST_ROWS_IMPUTED, _FEWEST_OF_MANY_ROWS = 5_000_000, 5
+_FOLD_SHARE = 1 / 4
+
+
+@dataclass(frozen=True)
+class Request:
+    """`count` is the number of imputations, if the user has set it. New rows may lack any of the `wanted` columns.
+
+    `inference` says whether intervals rest on the imputations. `cluster` is the kind that a model can know again.
+    """
+
+    seed: int
+    min_cell: int
+    count: int | None
+    inference: bool
+    wanted: Collection[str]
+    cluster: str | None
+
+
+class Gaps(NamedTuple):
+    """One column's: their rows, and in each imputation the rows whose values they take."""
+
+    rows: Ints
+    donors: list[NDArray[np.int32]]
+
+
+@dataclass(frozen=True, eq=False)
+class Imputations:
+    """Rows are places in `source`. `known` has the facts of each cluster, as `Known` describes them."""
+
+    source: Predictors
+    gaps: dict[str, Gaps]
+    count: int
+    model: GapModel
+    known: Floats | None
+
+    @cached_property
+    def rows(self) -> Ints:
+        """Those with a gap."""
+        incomplete = np.zeros(len(self.source), bool)
+        for gaps in self.gaps.values():
+            incomplete[gaps.rows] = True
+        return np.flatnonzero(incomplete)
+
+    def completed(self, index: int) -> Predictors:
+        """`rows` as one imputation has them."""
+        some = self._incomplete
+        numbers, categories = dict(some.numbers), dict(some.categories)
+        for name, gaps in self.gaps.items():
+            taken = self.rows.copy()
+            taken[self._places[name]] = gaps.donors[index]
+            column = self.source.only([name]).take(taken)
+            numbers, categories = numbers | column.numbers, categories | column.categories
+        return replace(some, numbers=numbers, categories=categories)
+
+    @cached_property
+    def _incomplete(self) -> Predictors:
+        return self.source.take(self.rows)
+
+    @cached_property
+    def _places(self) -> dict[str, Ints]:
+        place = np.zeros(len(self.source), np.intp)
+        place[self.rows] = np.arange(len(self.rows))
+        return {name: place[gaps.rows] for name, gaps in self.gaps.items()}
+
+
+def impute(rows: Rows, order: Ints, teach: Bools | None, encoding: Encoding, request: Request) -> Imputations:
+    """Of the rows at `order`, which must not depend on the file's. `encoding` is that of those that `teach`."""
+    for level in ("patient", "site"):
+        if level in rows.clusters:
+            order = order[np.argsort(rows.clusters[level][order], kind="stable")]
+    arranged, taught = rows.take(order), np.ones(len(order), bool) if teach is None else teach[order]
+    chain = Chain(arranged, taught, encoding, request.min_cell, request.seed)
+    gaps = {column.bands.name: Gaps(order[column.gaps], []) for column in chain.gappy}
+    estimates, variances = [], []
+    for outcome in chain.imputations() if gaps else ():
+        for column in chain.gappy:
+            gaps[column.bands.name].donors.append(order[column.donors[column.gaps]].astype(np.int32))
+            column.remember()
+        estimates.append(outcome.best.shared)
+        variances.append(outcome.variances.shared)
+        if len(estimates) >= (
+            request.count or _needed(estimates, variances, int(taught.sum()), request.inference)
+        ):
+            break
+    for column in chain.columns:
+        if not len(column.gaps) and column.bands.name in request.wanted:
+            chain.settle(column)
+            column.remember()
+    model = GapModel(tuple(_stored(column, chain) for column in chain.columns))
+    known = None
+    if request.cluster is not None and teach is None:
+        known = _known(chain, model, arranged, request.cluster, len(rows.cluster_sizes[request.cluster]))
+    return Imputations(rows.predictors, gaps, len(estimates), model, known)
+
+
+def _needed(estimates: list[Floats], variances: list[Floats], rows: int, inference: bool) -> int:
+    """100 times the largest fraction of missing information (White, Royston and Wood 2011), within limits.
+
+    A fold needs no intervals, and a quarter of that adds under 4% to the variance of its coefficients.
+    """
+    fraction = 0.0
+    if len(estimates) > 1:
+        pooled = rubin(np.array(estimates), np.array(variances))
+        fraction = float(pooled.missing_information[:-1].max(initial=0))
+    most = min(_MOST, max(_MOST_ROWS_IMPUTED // rows, _FEWEST_OF_MANY_ROWS))
+    return math.ceil(min(max(100 * fraction, _FEWEST), most) * (1 if inference else _FOLD_SHARE))
+
+
+def _stored(column: ChainedColumn, chain: Chain) -> GapColumn:
+    equations = []
+    for equation in column.equations:
+        shared, size = equation.mean.shared.tolist(), equation.size
+        sds = {
+            f"{tier.name}_sd": sd
+            for tier, sd in zip(equation.nesting, equation.mean_sds.tolist(), strict=True)
+        }
+        equations.append(
+            BandEquation(tuple(shared[:size]), tuple(equation.used.tolist()), tuple(shared[size:]), **sds)
+        )
+    return GapColumn(
+        column.bands, tuple(equations), None if column.tier is None else chain.nesting[column.tier].name
+    )
+
+
+def _known(chain: Chain, model: GapModel, rows: Rows, level: str, count: int) -> Floats:
+    facts, size = model.unknown(count), len(model.equations)
+    codes, told = rows.clusters[level], ("site", level)
+    first = np.flatnonzero(np.diff(codes, prepend=-1))
+    for e, equation in enumerate(each for column in chain.columns for each in column.equations):
+        effect, variance = np.zeros(len(first)), np.zeros(len(first))
+        for place, tier in enumerate(equation.nesting):
+            cluster = tier.codes[first]
+            effect += equation.mean.effects[place][cluster] if tier.name in told else 0
+            variance += (
+                equation.variances.effects[place][cluster]
+                if tier.name in told
+                else equation.mean_sds[place] ** 2
+            )
+        facts[codes[first], e], facts[codes[first], size + e] = effect, np.sqrt(variance)
+    for j, (column, stored) in enumerate(zip(chain.columns, model.columns, strict=True), 2 * size):
+        if stored.constant_within in told:
+            band = column.band.copy()
+            band[column.drawn] = -1
+            facts[codes[first], j] = band[first]
+    return facts

@@ -1,0 +1,69 @@
+"""How a run deals with missing predictors, and how it does in rows with and without them."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from sitefold.arrays import Bools
+from sitefold.errors import InputError, listed, option
+from sitefold.learners.learner import Candidate
+from sitefold.learners.regressions import PenalisedRegression, Regression
+from sitefold.measures.scored import Scored
+from sitefold.options.analysis import Filling, Learning
+from sitefold.study.rows import Predictors
+
+MOST_IMPUTED_COLUMNS = 300
+
+
+def method(asked: Learning, candidates: Sequence[Candidate], predictors: Predictors) -> Filling | None:
+    """The choice of `impute`, checked. It stays open where there is nothing to choose for."""
+    gappy = [name for name in predictors.columns() if predictors.missing(name).any()]
+    regressions = [
+        each.name for each in candidates if isinstance(each.learner, Regression | PenalisedRegression)
+    ]
+    chosen = asked.impute
+    if chosen is None and (gappy or asked.imputations):
+        chosen = "multiple" if regressions or asked.imputations else "simple"
+    if asked.imputations and chosen != "multiple":
+        raise InputError(
+            f"{option('imputations')} is for multiple imputation, and {option('impute')} is {chosen}."
+        )
+    if chosen == "multiple" and not regressions:
+        raise InputError(
+            f"Multiple imputation is for sitefold's regressions. For other models, {option('impute')} can be "
+            "simple, iterative or none."
+        )
+    if chosen == "multiple" and len(gappy) > MOST_IMPUTED_COLUMNS:
+        raise InputError(
+            f"{len(gappy):,} predictors have gaps, and multiple imputation takes at most {MOST_IMPUTED_COLUMNS}. "
+            f"Use fewer, or set {option('impute')} to simple."
+        )
+    if chosen == "none" and gappy and regressions:
+        raise InputError(
+            f"{option('impute')} is none, but {listed(regressions)} cannot take the gaps in {listed(gappy)}. "
+            "Leave the option out."
+        )
+    return chosen
+
+
+def incomplete_rows(predictors: Predictors) -> Bools:
+    incomplete = np.zeros(len(predictors), bool)
+    for name in predictors.columns():
+        incomplete |= predictors.missing(name)
+    return incomplete
+
+
+def completeness(
+    scored: Scored, incomplete: Bools, summary: Callable[[Scored], pd.DataFrame]
+) -> pd.DataFrame:
+    """The overall measures in complete and in incomplete rows."""
+    parts = []
+    for name, rows in (("complete", ~incomplete), ("incomplete", incomplete)):
+        some = scored.take(rows)
+        table, events = summary(some), some.once.y.sum() if some.outcome.family.gives_risks else np.nan
+        table = table.loc[table["scope"] == "overall", ["metric", "estimate", "lower", "upper"]]
+        parts.append(table.assign(rows=name, n=len(some.once), events=events))
+    return pd.concat(parts, ignore_index=True)[
+        ["rows", "n", "events", "metric", "estimate", "lower", "upper"]
+    ]
