@@ -26,7 +26,9 @@ def hospitals() -> None:
     frame = pd.read_csv(STROKE)
 
     def validate(model: str) -> sf.Result:
-        return sf.validate(sf.Study(frame, outcome="dead14", site="HOSPNUM"), PREDICTORS, model=model)
+        """Gaps are filled once, as they are for the peer. imputation.py times the default."""
+        study = sf.Study(frame, outcome="dead14", site="HOSPNUM")
+        return sf.validate(study, PREDICTORS, model=model, impute="simple")
 
     validate("random-intercept")
     seconds, result = best_time(lambda: validate("random-intercept"), runs=3, budget=5)
@@ -53,7 +55,7 @@ def hospitals() -> None:
 
 def start() -> None:
     heart = [SHARED_DATA / "heart_uci.csv", "--formula", "disease ~ age + sex + C(cp)", "--site", "site"]
-    stroke = [STROKE, "--formula", f"dead14 ~ {PREDICTORS}", "--site", "HOSPNUM"]
+    stroke = [STROKE, "--formula", f"dead14 ~ {PREDICTORS}", "--site", "HOSPNUM", "--impute", "simple"]
     print_header("command", "seconds", "peak MB")
     with tempfile.TemporaryDirectory() as folder:
         mixed, cache = (

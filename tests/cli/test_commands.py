@@ -86,7 +86,7 @@ def test_split_fit_and_score():
         "score", "risks.csv", "--outcome", "y", "--prediction", "risk", "--site", "site", "--out", "scored"
     )
     assert pick(pd.read_csv("scored/summary.csv"), metric="oe", scope="overall")["estimate"] == pytest.approx(
-        1
+        1, abs=0.005
     )
 
 

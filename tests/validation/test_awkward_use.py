@@ -64,14 +64,14 @@ def test_a_dot_leaves_out_the_fold_column():
     assert sf.validate(sf.Study(frame, outcome="y"), ".", fold_column="mine").plan.formula == "y ~ age"
 
 
-@pytest.mark.parametrize("impute", ["simple", "iterative"])
+@pytest.mark.parametrize("impute", ["simple", "iterative", "multiple"])
 @pytest.mark.parametrize("term", ["log(marker)", "I(age / marker)", "I(age + marker)", "rcs(marker, 3)"])
 def test_a_number_measured_at_one_site_plays_no_part_when_that_site_is_held_out(term, impute):
     frame = clinics(sites=3)
     here = frame["site"] == "S0"
     study = by_site(frame.assign(marker=frame["marker"].where(here)))
-    result = sf.validate(study, f"stage + {term}", impute=impute)
-    np.testing.assert_allclose(result.predictions["prediction"][here], risks(study, "stage")[here], atol=1e-7)
+    result = sf.validate(study, f"age + {term}", impute=impute)
+    np.testing.assert_allclose(result.predictions["prediction"][here], risks(study, "age")[here], atol=1e-7)
     assert "'marker' has no value in the training rows of fold S0" in result.notes["fits"][0]
 
 

@@ -86,7 +86,9 @@ def test_our_own_estimator_gets_its_groups_inside_a_pipeline():
         "named": "random-intercept",
         "object": make_pipeline(StandardScaler(), sf.RandomInterceptLogistic()),
     }
-    rows = sf.validate(study(), COLUMNS, model=models, target="new-patient", folds=3).predictions
+    rows = sf.validate(
+        study(), COLUMNS, model=models, target="new-patient", folds=3, impute="simple"
+    ).predictions
     np.testing.assert_allclose(*(part["prediction"] for _, part in rows.groupby("model")), atol=1e-5)
     assert set(rows["kind"]) == {"conditional"}
 

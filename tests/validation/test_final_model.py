@@ -31,7 +31,7 @@ def model():
     ],
 )
 def test_a_model_saved_from_a_folds_training_rows_gives_that_folds_predictions(outcome, options, tmp_path):
-    frame = clinics(size=100)
+    frame, options = clinics(size=100), options if "impute" in options else options | {"imputations": 3}
     result = sf.validate(study(frame, outcome), FORMULA, **options)
     train, test = next(iter(sf.split(study(frame, outcome), FORMULA, **options)))
     sf.fit(study(frame.iloc[train], outcome), FORMULA, **options).save(tmp_path / "model.json")
@@ -58,7 +58,7 @@ def test_an_unseen_level_and_a_gap_are_reported(model):
     rows = clinics().iloc[:3].assign(age=60, marker=1, stage=["IV", "I", None])
     with pytest.warns(UserWarning, match=r"'stage' is 'IV', which training never saw, in 1 row \(1\)"):
         found = model.predict(rows.drop(columns="site"))
-    assert found["prediction"].nunique() == 1
+    assert found["prediction"][0] == found["prediction"][1] != found["prediction"][2]
     assert any("'stage' is missing in 1 row (3)" in note for note in found.attrs["notes"])
 
 

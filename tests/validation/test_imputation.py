@@ -56,7 +56,7 @@ def test_the_indicators_of_an_imputed_grade_are_shares(terms):
 
 def test_a_median_between_two_codes_is_half_of_each_and_an_observed_value_is_itself(tmp_path):
     frame = pd.DataFrame({"code": [1, 2] * 10 + [None] * 4, "y": [0, 4] * 10 + [2] * 4})
-    sf.fit(sf.Study(frame, outcome="y"), "I(code == 2)").save(tmp_path / "model.json")
+    sf.fit(sf.Study(frame, outcome="y"), "I(code == 2)", impute="simple").save(tmp_path / "model.json")
     predicted = sf.load_model(tmp_path).predict({"code": [1, 2, None, 1.5]})["prediction"]
     np.testing.assert_allclose(predicted, [0, 4, 2, 0], atol=1e-9)
 

@@ -24,10 +24,13 @@ from sitefold.designs.keys import SplitKeys
 from sitefold.designs.rule import is_temporal
 from sitefold.features.encoder import Encoder
 from sitefold.features.iterative import learn_imputer
-from sitefold.learners.frame import ModelFrame
+from sitefold.imputation.imputations import Request, impute
+from sitefold.learners import frame as frame_module
+from sitefold.learners.frame import Batch, ModelFrame
 from sitefold.learners.scikit.nesting import ENCODER_TAKES_FOLDS
 from sitefold.learners.training import TrainingSet
 from sitefold.options.analysis import Choices
+from sitefold.validation import job as job_module
 from sitefold.validation.analysis import draft_plan, prepare
 from sitefold.validation.folds import run_fold
 
@@ -54,6 +57,19 @@ def encoding_ward(encoder):
 
 
 STEPS = {
+    "multiple imputation": ("binary", "x * z + ward + grade + C(band) + isna(x)", {}),
+    "imputed effects": (
+        "binary",
+        PLAIN,
+        {"model": "random-intercept", "cluster": "patient", "imputations": 2},
+    ),
+    "imputed penalties": ("binary", PLAIN, {"model": "ridge", "imputations": 2}),
+    "imputed numbers": (
+        "continuous",
+        "rcs(x, 3) + z + ward",
+        {"model": "random-intercept", "imputations": 2},
+    ),
+    "imputed hazards": ("time-to-event", PLAIN, {"model": "frailty", "imputations": 2}),
     "medians and levels": ("binary", PLAIN, {}),
     "knots and scales": ("binary", "rcs(x, 4) + scale(z) * ward", {}),
     "iterative imputation": ("binary", PLAIN, {"impute": "iterative"}),
@@ -148,6 +164,8 @@ def prepared(study, formula, model=None, tune=None, **choices):
 
 def largest_change(target, step, seed=0):
     kind, formula, options = STEPS[step]
+    if "imput" not in step:
+        options = options | {"impute": "simple"}
 
     def analysis(frame):
         return prepared(study_of(frame, kind), formula, target=target, **TARGETS[target], **options)
@@ -183,6 +201,7 @@ def test_nothing_outside_the_training_rows_moves_a_prediction(target, step):
 def test_the_same_holds_through_validate(target):
     def predictions(frame):
         options = {"model": ["logistic", "random-intercept", "ridge"], "target": target} | TARGETS[target]
+        options |= {"imputations": 2} if target == "new-site" else {"impute": "simple"}
         table = sf.validate(study_of(frame, "binary"), "rcs(x, 3) + z + ward", **options).predictions
         return table.prediction[table.row.isin(fold.test[::2] + 1)].to_numpy()
 
@@ -206,7 +225,22 @@ def stratified_on_all_outcomes(self, positions, subset=SplitKeys.subset):
     return subset(SplitKeys(**vars(self) | {"strata_leak": False}), positions)
 
 
+def imputing_from_all_rows(rows, order, teach, encoding, request, impute=frame_module.impute):
+    return impute(rows, np.arange(len(rows)), None, encoding, request)
+
+
+def predicting_from_completed_rows(self, rows):
+    """Test rows take values that were drawn for them with their own outcomes, from honest equations."""
+    training, request = self.training, Request(0, 5, 2, False, (), None)
+    drawn = impute(training.rows, np.arange(N_ROWS), training.mask, self.preparation.encoding, request)
+    donors = np.arange(N_ROWS)
+    donors[drawn.rows[drawn.gaps["x"].places]] = drawn.gaps["x"].donors[0]
+    return training.rows.predictors.take_each(rows, {"x": donors[rows]})
+
+
 LEAKS = [
+    ("multiple imputation", "new-site", frame_module, "impute", imputing_from_all_rows),
+    ("imputed hazards", "new-patient", ModelFrame, "predictors", predicting_from_completed_rows),
     ("medians and levels", "new-site", Encoder, "learn", lambda self, rows: self.whole),
     ("knots and scales", "future", Encoder, "learn", lambda self, rows: self.whole),
     (
@@ -239,6 +273,31 @@ def test_the_check_fails_when_a_leak_is_put_in(monkeypatch, step, target, owner,
     assert seed is not None
     monkeypatch.undo()
     assert largest_change(target, step, seed) < 1e-6
+
+
+@pytest.mark.parametrize("leak", [False, True])
+@pytest.mark.parametrize("kind", OUTCOMES)
+def test_folds_that_share_imputations_learn_nothing_from_their_own_site(monkeypatch, kind, leak):
+    def frailty_or_effects(frame):
+        model = "frailty" if kind == "time-to-event" else "random-intercept"
+        return prepared(study_of(frame, kind), "rcs(x, 3) + z + ward + grade", model, target="new-site").job
+
+    if leak:
+        everyone = Batch(0, np.ones(N_ROWS, bool))
+        monkeypatch.setattr(
+            job_module, "batches", lambda design, rows: dict.fromkeys(range(len(design)), everyone)
+        )
+    frame = cohort(1).assign(site=lambda rows: rows.patient % 24)
+    frame.loc[frame.site.isin([3, 13, 14]), "grade"] = np.nan
+    before = frailty_or_effects(frame)
+    fold = before.rules.design[3]
+    after = frailty_or_effects(tampered(frame, fold, fold.test[::2], kind, 0))
+    assert (
+        before.fold_frame(3, fold).imputations is before.fold_frame(13, before.rules.design[13]).imputations
+    )
+    (first,), (second,) = (run_fold(job, 3).predicted.values() for job in (before, after))
+    change = np.abs(first.values - second.values)[::2].max()
+    assert change > 1e-4 if leak else change < 1e-6
 
 
 class TestTwelvePatientsWithIdenticalRows:

@@ -98,7 +98,7 @@ def test_the_audit_samples_the_same_rows(predictors, monkeypatch):
 
 def test_a_run_that_draws_nothing_sorts_nothing(monkeypatch):
     monkeypatch.setattr(order, "_ranks", lambda study: pytest.fail("The rows were sorted."))
-    sf.validate(sf.Study(clinics(), outcome="y", site="site"), "age + stage", model=["logistic", "ridge"])
+    sf.validate(sf.Study(clinics(), outcome="y", site="site"), "age + day", model=["logistic", "ridge"])
 
 
 def test_workers_are_sent_no_table():

@@ -94,8 +94,10 @@ def test_the_three_random_intercept_variants_share_one_fit(monkeypatch):
 
     variants = with_effects("counting", "", counting, "zero", "zeger")
     monkeypatch.setattr(Binary, "methods", variants)
-    sf.validate(by_site(), FORMULA, model=list(variants), jobs=1)
+    sf.validate(by_site(), FORMULA, model=list(variants), jobs=1, impute="simple")
     assert len(calls) == 6 + 1
+    sf.validate(by_site(), FORMULA, model=list(variants), jobs=1, imputations=2)
+    assert len(calls) == 7 + 2 * 7 + 1
 
 
 @pytest.mark.parametrize(("kind", "outcome"), [("binary", "y"), ("continuous", "value")])

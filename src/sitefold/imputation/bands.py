@@ -11,6 +11,7 @@ from sitefold.arrays import Bools, Floats, Ints
 from sitefold.columns.labels import Categories
 from sitefold.features.encoding import Encoding
 from sitefold.headcount import Headcount
+from sitefold.imputation.kernels import Codes
 from sitefold.study.rows import Predictors
 
 MOST_BANDS = 32
@@ -45,7 +46,7 @@ class Bands:
         density = np.exp(-(ndtri(np.cumsum(shares)[:-1]) ** 2) / 2) / np.sqrt(2 * np.pi)
         return np.asarray(-np.diff(density, prepend=0, append=0)[None] / shares)
 
-    def of(self, predictors: Predictors, encoding: Encoding) -> Ints:
+    def of(self, predictors: Predictors, encoding: Encoding) -> Codes:
         """Each row's band, or for a number the nearest; -1 in a gap."""
         if self.labels:
             place = np.array([*map(self.labels.index, encoding.levels[self.name])])
@@ -53,7 +54,7 @@ class Bands:
         else:
             values = np.array(self.values)
             found = np.searchsorted(values[1:] / 2 + values[:-1] / 2, predictors.numbers[self.name])
-        return np.where(predictors.missing(self.name), -1, found)
+        return np.where(predictors.missing(self.name), -1, found).astype(np.int16)
 
     def inputs(self, predictors: Predictors, encoding: Encoding) -> Floats:
         """`scores` for these rows, smooth in a number, and 0 in a gap."""
@@ -63,7 +64,7 @@ class Bands:
             [np.nan_to_num(np.interp(predictors.numbers[self.name], self.values, self.scores[0]))]
         )
 
-    def inputs_of(self, band: Ints) -> Floats:
+    def inputs_of(self, band: Codes) -> Floats:
         return np.column_stack([self.scores, np.zeros(len(self.scores))]).take(band, axis=1)
 
     def put(self, predictors: Predictors, band: Ints) -> Predictors:
@@ -89,7 +90,7 @@ class Banded(NamedTuple):
     """`band` has each row's, or -1 in a gap."""
 
     bands: Bands
-    band: Ints
+    band: Codes
 
 
 def learn_bands(
@@ -120,7 +121,8 @@ def learn_bands(
         values = [encoding.medians[name]]
     shares = np.bincount(band[seen]) / np.count_nonzero(seen)
     return Banded(
-        Bands(name, tuple(values), labels, tuple(shares.tolist()), ordered), np.where(missing, -1, band)
+        Bands(name, tuple(values), labels, tuple(shares.tolist()), ordered),
+        np.where(missing, -1, band).astype(np.int16),
     )
 
 

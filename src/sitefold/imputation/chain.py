@@ -23,12 +23,15 @@ _BURN_IN, _THINNING = (0.01, 30), (0.25, 10)
 
 
 class Chain:
-    """`rows` are sorted by site and patient, and their predictors are filled in place.
+    """Its rows are those at `order`, which sorts them by site and patient.
 
     Only the rows that `teach` inform what all rows share, and only they are donors. `encoding` is theirs.
     """
 
-    def __init__(self, rows: Rows, teach: Bools, encoding: Encoding, min_cell: int, seed: int) -> None:
+    def __init__(
+        self, source: Rows, order: Ints, teach: Bools, encoding: Encoding, min_cell: int, seed: int
+    ) -> None:
+        rows = source.take(order)
         self.nesting, self._teach, self._formula = tiers(rows, teach), teach, encoding.parsed
         headcount = Headcount(min_cell, rows.codes("patient")).take(teach)
         found = [
@@ -43,12 +46,18 @@ class Chain:
             rng = np.random.default_rng([seed, place + 1])
             self.columns.append(ChainedColumn(each, rows.predictors, inputs, span, self.nesting, teach, rng))
         self.gappy = [column for column in self.columns if len(column.gaps)]
-        self._rows, self._encoding, self._seed = rows, encoding, seed
+        self._completed = Completed(source.predictors, order, self.gappy)
+        if self.gappy:
+            self._outcome = OutcomeModel(
+                rows, encoding, self.nesting, teach, np.random.default_rng([seed, 0])
+            )
 
-    def imputations(self) -> Iterator[OutcomeModel]:
-        """Stops at each imputation, which is then in the columns. Yields the outcome's model, refitted to it."""
-        rng, completed = np.random.default_rng([self._seed, 0]), Completed(self._rows.predictors)
-        outcome = OutcomeModel(self._rows, self._encoding, self.nesting, self._teach, rng)
+    def imputations(self, inference: bool) -> Iterator[OutcomeModel]:
+        """Stops at each imputation, which is then in the columns. Yields the outcome's model, refitted to it.
+
+        They need to be nearly independent only for `inference`.
+        """
+        outcome, completed = self._outcome, self._completed
         has_sites = bool(self.nesting) and self.nesting[0].name == "site"
         lacking = {
             column: LackingSites(column, self.nesting[0])
@@ -58,13 +67,14 @@ class Chain:
         # The first draws heed only the other predictors, and the equations only the rows that have a value.
         for column in self.gappy:
             if len(copied := np.setdiff1d(column.gaps, column.drawn, assume_unique=True)):
-                column.give(copied, column.donors[copied].astype(np.intp), outcome, completed)
+                column.give(copied, column.donors[copied], outcome, completed)
         for column in self.gappy:
             self.settle(column)
             column.draw(outcome, completed)
         _settle(outcome.refit)
 
         burn_in, thinning = self._sweeps()
+        thinning = thinning if inference else math.ceil(thinning / 3)
         for sweep in itertools.count(1 - burn_in):
             for column in self.gappy:
                 column.refit()
@@ -93,14 +103,14 @@ class Chain:
         return np.array([j for span in spans for j in span], np.intp)
 
     def _sweeps(self) -> tuple[int, int]:
-        """The chain forgets at a rate of the fraction of missing information, which the shares of gaps bound."""
+        """The chain forgets at the rate of the missing information, which can exceed the share of gaps."""
         incomplete, taught = np.zeros(len(self._teach), bool), np.count_nonzero(self._teach)
         for column in self.gappy:
             incomplete[column.drawn] = True
         most = max(np.count_nonzero(self._teach[column.drawn]) for column in self.gappy)
         shares = np.count_nonzero(incomplete & self._teach) / taught, most / taught
         burn_in, thinning = (
-            min(math.ceil(math.log(left) / math.log(min(max(share, 1e-3), 0.999))), sweeps)
+            min(math.ceil(math.log(left) / math.log(min(max(share, 1e-3), 0.999) ** 0.75)), sweeps)
             for share, (left, sweeps) in zip(shares, (_BURN_IN, _THINNING), strict=True)
         )
         return max(burn_in, 3), thinning

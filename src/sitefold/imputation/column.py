@@ -4,16 +4,18 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.features.formula import Formula, Term
 from sitefold.imputation.bands import Banded
-from sitefold.imputation.kernels import Inputs, pick, uniforms
+from sitefold.imputation.kernels import Codes, Inputs, pick, uniforms
 from sitefold.imputation.multilevel import Tier
-from sitefold.imputation.ordinal import Ordinal, chances, splits
+from sitefold.imputation.ordinal import Ordinal, chances, divisions
 from sitefold.imputation.outcome_model import OutcomeModel
 from sitefold.study.rows import Predictors
 
+Places = NDArray[np.int32]
 _CELLS_AT_ONCE = 1 << 16
 _FEWEST_REPEATS = {"site": 1, "patient": 5}
 
@@ -36,24 +38,26 @@ class ChainedColumn:
         rng: np.random.Generator,
     ) -> None:
         self.bands, self.band, self.rng = banded.bands, banded.band, rng
-        self._observed, self._inputs, self._own, self._teach = observed, inputs, own, teach
+        self._inputs, self._own, self._teach = inputs, own, teach
         self.gaps = self.drawn = np.flatnonzero(self.band < 0)
-        self.donors = np.full(len(self.band), -1, np.int32)
-        self.tier = next((place for place, tier in enumerate(nesting) if self._is_constant(tier)), None)
+        self.donors = np.full(len(self.band) if len(self.gaps) else 0, -1, np.int32)
+        self.tier = next(
+            (place for place, tier in enumerate(nesting) if self._is_constant(tier, observed)), None
+        )
         self._nesting = nesting
         self._starts = np.arange(len(self.drawn))
-        if self.tier is not None:
+        if self.tier is not None and len(self.gaps):
             self._copy_within(nesting[self.tier])
-        seen = np.flatnonzero(teach & (banded.band >= 0))
-        self._pool = seen[np.argsort(self.band[seen].astype(np.int16), kind="stable")]
+        seen = np.flatnonzero(teach & (banded.band >= 0))[: len(self.donors)]
+        self._pool = seen[np.argsort(self.band[seen], kind="stable")].astype(np.int32)
         self._pool_ends = np.append(0, np.cumsum(np.bincount(self.band[seen])))
         self.equations: list[Ordinal] = []
 
     def learn_equations(self, allowed: Ints) -> None:
         nesting, band = self._nesting[: self.tier], self._fitted_bands()
         self.equations = [
-            Ordinal(split, band, self._inputs, allowed, nesting, self._teach, self.rng)
-            for split in splits(self.bands)
+            Ordinal(division, band, self._inputs, allowed, nesting, self._teach, self.rng)
+            for division in divisions(self.bands)
         ]
 
     def refit(self) -> float:
@@ -94,15 +98,13 @@ class ChainedColumn:
             first, absorbed = map(np.concatenate, zip(*moves, strict=True))
             outcome.shift(self.tier, self._nesting[self.tier].codes[first], -absorbed)
 
-    def give(self, rows: Ints, donors: Ints, outcome: OutcomeModel, completed: "Completed") -> None:
+    def give(self, rows: Ints, donors: Places, outcome: OutcomeModel, completed: "Completed") -> None:
         """A row keeps its last donor where the new one would leave a term undefined, as in log(a - b)."""
-        name, terms = self.bands.name, outcome.encoding.parsed.terms_of([self.bands.name])
-        completed.fill(name, rows, donors)
+        terms, last = outcome.encoding.parsed.terms_of([self.bands.name]), self.donors[rows]
+        self.donors[rows] = donors
         undefined = outcome.set_terms(terms, rows, completed.at(rows, terms))
-        if (kept := undefined & (self.donors[rows] >= 0)).any():
-            donors = np.where(kept, self.donors[rows], donors)
-            completed.fill(name, rows, donors)
-        self.donors[rows], self.band[rows] = donors, self.band[donors]
+        self.donors[rows] = donors = np.where(undefined & (last >= 0), last, donors)
+        self.band[rows] = self.band[donors]
         self._inputs[self._own.start : self._own.stop, rows] = self.bands.inputs_of(self.band[rows])
 
     def _log_likelihood(
@@ -127,17 +129,17 @@ class ChainedColumn:
         for low, high in pairwise(cuts.tolist()):
             yield self.drawn[bounds[low] : bounds[high]], bounds[low:high] - bounds[low]
 
-    def _fitted_bands(self) -> Ints:
+    def _fitted_bands(self) -> Codes:
         """A cluster with one value counts once."""
         if self.tier is None:
             return self.band
-        band, first = np.full(len(self.band), -1), self._nesting[self.tier].first_rows
+        band, first = np.full_like(self.band, -1), self._nesting[self.tier].first_rows
         band[first] = self.band[first]
         return band
 
-    def _is_constant(self, tier: Tier) -> bool:
+    def _is_constant(self, tier: Tier, observed: Predictors) -> bool:
         rows, name = np.flatnonzero(self._teach & (self.band >= 0)), self.bands.name
-        values = self.band if self.bands.labels else self._observed.numbers[name]
+        values = self.band if self.bands.labels else observed.numbers[name]
         repeats = np.diff(tier.codes[rows]) == 0
         enough = len(np.unique(tier.codes[rows[1:][repeats]][:10_000])) >= _FEWEST_REPEATS[tier.name]
         return enough and len(self.bands) > 1 and not np.diff(values[rows])[repeats].any()
@@ -151,19 +153,17 @@ class ChainedColumn:
 
 
 class Completed:
-    """The predictors as they now stand. It owns them, and fills their gaps in place."""
+    """The predictors as they now stand: each gap has its donor's value. Row i is at `order[i]` in `source`."""
 
-    def __init__(self, predictors: Predictors) -> None:
-        self.predictors = predictors
+    def __init__(self, source: Predictors, order: Ints, gappy: Sequence[ChainedColumn]) -> None:
+        self._source, self._order = source, order
+        self._donors = {column.bands.name: column.donors for column in gappy}
 
     def at(self, rows: Ints, terms: Sequence[Term]) -> Predictors:
-        return self.predictors.only(Formula(tuple(terms)).columns).take(rows)
-
-    def fill(self, name: str, rows: Ints, donors: Ints) -> None:
-        if (numbers := self.predictors.numbers.get(name)) is not None:
-            numbers[rows] = numbers[donors]
-        if (column := self.predictors.categories.get(name)) is not None:
-            column.codes[rows] = column.codes[donors]
+        names = Formula(tuple(terms)).columns
+        donors = {name: self._donors[name][rows] for name in names if name in self._donors}
+        taken = {name: self._order[np.where(each < 0, rows, each)] for name, each in donors.items()}
+        return self._source.only(names).take_each(self._order[rows], taken)
 
 
 def _uniforms(seed: np.uint64, keys: Ints) -> Floats:

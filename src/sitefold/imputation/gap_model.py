@@ -10,8 +10,8 @@ import numpy as np
 from sitefold.arrays import Bools, Floats, Ints, row_products
 from sitefold.features.encoding import Encoding
 from sitefold.imputation.bands import Bands
-from sitefold.imputation.kernels import walk_gaps
-from sitefold.imputation.ordinal import chances, derivatives, limits, splits
+from sitefold.imputation.kernels import Codes, odds_of, walk_gaps
+from sitefold.imputation.ordinal import chances, derivatives, divisions
 from sitefold.models.response import ZEGER
 from sitefold.study.rows import Predictors
 
@@ -124,10 +124,10 @@ class GapModel:
             if column.constant_within:
                 facts[patient[band >= 0], 2 * size + j] = band[band >= 0]
                 continue
-            for e, split in zip(self._equations_of(j), splits(column.bands), strict=False):
+            for e, division in zip(self._equations_of(j), divisions(column.bands), strict=False):
                 if (equation := self.equations[e]).sd:
                     facts[:, [e, size + e]] = _posterior(
-                        equation, split.outcome(band), inputs, patient, count
+                        equation, division.outcome(band), inputs, patient, count
                     )
         return facts
 
@@ -193,11 +193,11 @@ def _parts(rows: Ints, cases: int) -> Iterator[Ints]:
     return (rows[first : first + step] for first in range(0, len(rows), step))
 
 
-def _posterior(equation: BandEquation, outcome: Ints, inputs: Floats, cluster: Ints, count: int) -> Floats:
+def _posterior(equation: BandEquation, outcome: Codes, inputs: Floats, cluster: Ints, count: int) -> Floats:
     """The mode and SD of each cluster's effect."""
     eta, thresholds, effect = equation.eta(inputs), np.array(equation.thresholds), np.zeros(count)
     for _ in range(_NEWTON_STEPS):
-        residual, weight = derivatives(limits(outcome, thresholds, eta + effect[cluster]))
+        residual, weight = derivatives(outcome, thresholds, odds_of(eta + effect[cluster]))
         information = np.bincount(cluster, weight, count) + equation.sd**-2
         effect += np.clip(
             (np.bincount(cluster, residual, count) - effect / equation.sd**2) / information, -2, 2

@@ -1,18 +1,16 @@
 """Several completions of some rows, and what they teach about the gaps of new ones."""
 
 import math
-from collections.abc import Collection
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.features.encoding import Encoding
 from sitefold.imputation.chain import Chain
-from sitefold.imputation.column import ChainedColumn
+from sitefold.imputation.column import ChainedColumn, Places
 from sitefold.imputation.gap_model import BandEquation, GapColumn, GapModel
 from sitefold.models.rubin import rubin
 from sitefold.study.rows import Predictors, Rows
@@ -38,50 +36,33 @@ class Request:
 
 
 class Gaps(NamedTuple):
-    """One column's: their rows, and in each imputation the rows whose values they take."""
+    """One column's: their places among the incomplete rows, and in each imputation the rows that give them values.
 
-    rows: Ints
-    donors: list[NDArray[np.int32]]
+    `counts` are of the imputed values in each band.
+    """
+
+    places: Places
+    donors: list[Places]
+    counts: Ints
 
 
 @dataclass(frozen=True, eq=False)
 class Imputations:
-    """Rows are places in `source`. `known` has the facts of each cluster, as `Known` describes them."""
+    """`rows` are those of `source` that have a gap. `known` has the facts of each cluster, as in `Known`."""
 
     source: Predictors
+    rows: Ints
     gaps: dict[str, Gaps]
     count: int
     model: GapModel
     known: Floats | None
 
-    @cached_property
-    def rows(self) -> Ints:
-        """Those with a gap."""
-        incomplete = np.zeros(len(self.source), bool)
-        for gaps in self.gaps.values():
-            incomplete[gaps.rows] = True
-        return np.flatnonzero(incomplete)
-
-    def completed(self, index: int) -> Predictors:
-        """`rows` as one imputation has them."""
-        some = self._incomplete
-        numbers, categories = dict(some.numbers), dict(some.categories)
-        for name, gaps in self.gaps.items():
-            taken = self.rows.copy()
-            taken[self._places[name]] = gaps.donors[index]
-            column = self.source.only([name]).take(taken)
-            numbers, categories = numbers | column.numbers, categories | column.categories
-        return replace(some, numbers=numbers, categories=categories)
-
-    @cached_property
-    def _incomplete(self) -> Predictors:
-        return self.source.take(self.rows)
-
-    @cached_property
-    def _places(self) -> dict[str, Ints]:
-        place = np.zeros(len(self.source), np.intp)
-        place[self.rows] = np.arange(len(self.rows))
-        return {name: place[gaps.rows] for name, gaps in self.gaps.items()}
+    def completed(self, index: int, columns: Sequence[str]) -> Predictors:
+        """Some columns of `rows`, as one imputation has them."""
+        taken = {name: self.rows.copy() for name in columns if name in self.gaps}
+        for name, rows in taken.items():
+            rows[self.gaps[name].places] = self.gaps[name].donors[index]
+        return self.source.only(columns).take_each(self.rows, taken)
 
 
 def impute(rows: Rows, order: Ints, teach: Bools | None, encoding: Encoding, request: Request) -> Imputations:
@@ -89,13 +70,22 @@ def impute(rows: Rows, order: Ints, teach: Bools | None, encoding: Encoding, req
     for level in ("patient", "site"):
         if level in rows.clusters:
             order = order[np.argsort(rows.clusters[level][order], kind="stable")]
-    arranged, taught = rows.take(order), np.ones(len(order), bool) if teach is None else teach[order]
-    chain = Chain(arranged, taught, encoding, request.min_cell, request.seed)
-    gaps = {column.bands.name: Gaps(order[column.gaps], []) for column in chain.gappy}
+    taught = np.ones(len(order), bool) if teach is None else teach[order]
+    chain = Chain(rows, order, taught, encoding, request.min_cell, request.seed)
+    incomplete = np.zeros(len(rows), bool)
+    for column in chain.gappy:
+        incomplete[order[column.gaps]] = True
+    place = np.cumsum(incomplete, dtype=np.int32) - 1
+    gaps = {
+        column.bands.name: Gaps(place[order[column.gaps]], [], np.zeros(len(column.bands), np.intp))
+        for column in chain.gappy
+    }
     estimates, variances = [], []
-    for outcome in chain.imputations() if gaps else ():
+    for outcome in chain.imputations(request.inference) if gaps else ():
         for column in chain.gappy:
-            gaps[column.bands.name].donors.append(order[column.donors[column.gaps]].astype(np.int32))
+            _, donors, counts = gaps[column.bands.name]
+            donors.append(order[column.donors[column.gaps]].astype(np.int32))
+            counts += np.bincount(column.band[column.gaps], minlength=len(counts))
             column.remember()
         estimates.append(outcome.best.shared)
         variances.append(outcome.variances.shared)
@@ -110,8 +100,9 @@ def impute(rows: Rows, order: Ints, teach: Bools | None, encoding: Encoding, req
     model = GapModel(tuple(_stored(column, chain) for column in chain.columns))
     known = None
     if request.cluster is not None and teach is None:
-        known = _known(chain, model, arranged, request.cluster, len(rows.cluster_sizes[request.cluster]))
-    return Imputations(rows.predictors, gaps, len(estimates), model, known)
+        level = request.cluster
+        known = _known(chain, model, level, rows.clusters[level][order], len(rows.cluster_sizes[level]))
+    return Imputations(rows.predictors, np.flatnonzero(incomplete), gaps, len(estimates), model, known)
 
 
 def _needed(estimates: list[Floats], variances: list[Floats], rows: int, inference: bool) -> int:
@@ -143,9 +134,9 @@ def _stored(column: ChainedColumn, chain: Chain) -> GapColumn:
     )
 
 
-def _known(chain: Chain, model: GapModel, rows: Rows, level: str, count: int) -> Floats:
+def _known(chain: Chain, model: GapModel, level: str, codes: Ints, count: int) -> Floats:
     facts, size = model.unknown(count), len(model.equations)
-    codes, told = rows.clusters[level], ("site", level)
+    told = "site", level
     first = np.flatnonzero(np.diff(codes, prepend=-1))
     for e, equation in enumerate(each for column in chain.columns for each in column.equations):
         effect, variance = np.zeros(len(first)), np.zeros(len(first))

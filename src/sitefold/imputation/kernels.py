@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.compiled import kernel
 
+Codes = NDArray[np.int16]
 Inputs = NDArray[np.float32]
 _BLOCK = 256
 _LARGEST_LOG_ODDS = 300.0
@@ -76,34 +77,40 @@ def add_slope_terms(
 
 
 @kernel
-def band_limits(band: Ints, thresholds: Floats, odds: Floats, limits: Floats) -> None:
-    """The chance of being below each row's band, and of being no higher than it. A band of -1 spans all."""
+def _limits(band: int, inverse: Floats, odds: float) -> tuple[float, float]:
+    """The chance of being below the band, and of being no higher than it. A band of -1 spans all."""
+    lower = 1 / (1 + odds * inverse[band - 1]) if band > 0 else 0.0
+    return lower, 1 / (1 + odds * inverse[band]) if 0 <= band < len(inverse) else 1.0
+
+
+@kernel
+def band_derivatives(band: Codes, thresholds: Floats, odds: Floats, residual: Floats, weight: Floats) -> None:
     inverse = np.exp(-thresholds)
     for i in range(len(band)):
-        g = band[i]
-        limits[0, i] = 1 / (1 + odds[i] * inverse[g - 1]) if g > 0 else 0.0
-        limits[1, i] = 1 / (1 + odds[i] * inverse[g]) if 0 <= g < len(inverse) else 1.0
+        lower, upper = _limits(band[i], inverse, odds[i])
+        residual[i], weight[i] = lower + upper - 1, lower * (1 - lower) + upper * (1 - upper)
 
 
 @kernel
 def add_threshold_terms(
     inputs: Inputs,
     used: Ints,
-    band: Ints,
-    limits: Floats,
+    band: Codes,
+    thresholds: Floats,
+    odds: Floats,
     teach: Bools,
     cluster: Ints,
     total: Floats,
     sums: Floats,
 ) -> None:
     """The thresholds' part, but for the widths of the bands. They are the first parameters."""
-    count = len(total) - len(used)
+    count, inverse = len(thresholds), np.exp(-thresholds)
     cross = np.zeros((count + 2, len(used)))
     for i in range(len(band)):
         g = band[i]
         if g < 0:
             continue
-        lower, upper = limits[0, i], limits[1, i]
+        lower, upper = _limits(g, inverse, odds[i])
         below, above = lower * (1 - lower), upper * (1 - upper)
         if g > 0:
             sums[cluster[i], g - 1] -= below
@@ -179,7 +186,7 @@ def walk_gaps(
     layout: Ints,
     effects: Floats,
     lattice: Floats,
-    out: NDArray[np.int16],
+    out: Codes,
 ) -> None:
     """Gibbs sampling of each row's missing columns, on the same fixed uniforms for every row.
 
@@ -216,4 +223,5 @@ def walk_gaps(
 
 
 def odds_of(eta: Floats) -> Floats:
-    return np.asarray(np.exp(np.clip(eta, -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS)))
+    odds: Floats = np.minimum(eta, _LARGEST_LOG_ODDS)
+    return np.exp(np.maximum(odds, -_LARGEST_LOG_ODDS, out=odds), out=odds)

@@ -9,8 +9,9 @@ import numpy as np
 
 from sitefold.arrays import Floats, Ints, in_turn
 from sitefold.imputation.column import ChainedColumn, Completed
+from sitefold.imputation.kernels import odds_of
 from sitefold.imputation.multilevel import Tier
-from sitefold.imputation.ordinal import Ordinal, derivatives, limits
+from sitefold.imputation.ordinal import Ordinal, derivatives
 from sitefold.imputation.outcome_model import OutcomeModel
 
 _LACKING = 2 / 3  # of a site's rows
@@ -73,8 +74,8 @@ class LackingSites:
     def _observed(self, model: Ordinal | OutcomeModel, rows: Ints) -> tuple[Floats, Floats]:
         if isinstance(model, OutcomeModel):
             return model.likelihood.derivatives(model.now[rows], rows)
-        outcome = model.split.outcome(self._column.band[rows])
-        return derivatives(limits(outcome, model.drawn_thresholds, model.eta(model.drawn, rows)))
+        outcome = model.division.outcome(self._column.band[rows])
+        return derivatives(outcome, model.drawn_thresholds, odds_of(model.eta(model.drawn, rows)))
 
     def _sums(self, rows: Ints, values: Floats) -> Floats:
         return np.bincount(self._codes[rows], values, self._count)[self.sites].astype(np.float64)

@@ -43,17 +43,17 @@ def tiers(rows: Rows, teach: Bools) -> list[Tier]:
     return found
 
 
-class Estimates(NamedTuple):
+class Coefficients(NamedTuple):
     """Parameters that all rows share, the slopes last; and each tier's effects."""
 
     shared: Floats
     effects: list[Floats]
 
-    def plus(self, other: Self) -> "Estimates":
-        return Estimates(self.shared + other.shared, [*map(np.add, self.effects, other.effects)])
+    def plus(self, other: Self) -> "Coefficients":
+        return Coefficients(self.shared + other.shared, [*map(np.add, self.effects, other.effects)])
 
-    def times(self, factor: float) -> "Estimates":
-        return Estimates(self.shared * factor, [each * factor for each in self.effects])
+    def times(self, factor: float) -> "Coefficients":
+        return Coefficients(self.shared * factor, [each * factor for each in self.effects])
 
 
 class _Eliminated(NamedTuple):
@@ -79,16 +79,16 @@ class Multilevel:
         self.inputs, self.used, self.nesting, self.teach, self.rng = inputs, used, nesting, teach, rng
         self.cluster = nesting[-1].codes if nesting else np.zeros(len(teach), np.intp)
         shared = np.append(start, np.zeros(len(used)))
-        self.best = Estimates(shared, [np.zeros(len(tier.teach)) for tier in nesting])
+        self.best = Coefficients(shared, [np.zeros(len(tier.teach)) for tier in nesting])
         self.drawn = self.best.times(1)
         self.sds = np.zeros(len(nesting))
         self.mean, self.mean_sds, self._remembered = self.best.times(0), self.sds.copy(), 0
-        self.variances = Estimates(np.ones(len(shared)), [])
+        self.variances = Coefficients(np.ones(len(shared)), [])
         self._first = len(start)
         self._prior = np.zeros((len(shared), len(shared)))
         self._prior[self._first :, self._first :] = _precision(inputs, used, teach)
 
-    def eta(self, estimates: Estimates, rows: Ints = ALL) -> Floats:
+    def eta(self, estimates: Coefficients, rows: Ints = ALL) -> Floats:
         some = rows if len(rows) else slice(None)
         eta = np.zeros(len(rows) or len(self.teach))
         for tier, effects in zip(self.nesting, estimates.effects, strict=True):
@@ -142,7 +142,7 @@ class Multilevel:
         self.drawn = self.best.plus(
             self._following(self.rng.standard_normal(len(score)) @ root, noise, eliminated, np.inf)
         )
-        self.variances = Estimates((root**2).sum(axis=0), [each.variance for each in eliminated])
+        self.variances = Coefficients((root**2).sum(axis=0), [each.variance for each in eliminated])
         return float(np.sqrt(np.mean(standard**2)))
 
     def _eliminate(self, sums: Floats) -> Iterator[_Eliminated]:
@@ -176,7 +176,7 @@ class Multilevel:
 
     def _following(
         self, move: Floats, own: Sequence[Floats], eliminated: Sequence[_Eliminated], longest: float
-    ) -> Estimates:
+    ) -> Coefficients:
         """A move of the shared parameters, with the moves of the effects that go with it, on top of their `own`."""
         moves: list[Floats] = []
         for place, (sums, variance) in enumerate(eliminated):
@@ -186,7 +186,7 @@ class Multilevel:
                     sums[:, -2] * moves[-1][self.nesting[place - 1].codes[self.nesting[place].first_rows]]
                 )
             moves.append(np.clip(own[place] - variance * taken, -longest, longest))
-        return Estimates(move, moves)
+        return Coefficients(move, moves)
 
 
 def _precision(inputs: Inputs, used: Ints, teach: Bools) -> Floats:

@@ -11,7 +11,14 @@ from scipy.special import logit
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.imputation.bands import MOST_NAMED, Bands
-from sitefold.imputation.kernels import Inputs, add_threshold_terms, band_limits, odds_of, share_out
+from sitefold.imputation.kernels import (
+    Codes,
+    Inputs,
+    add_threshold_terms,
+    band_derivatives,
+    odds_of,
+    share_out,
+)
 from sitefold.imputation.multilevel import Multilevel, Tier
 
 _MOST_INPUTS, _ROWS_PER_INPUT = 30, 8
@@ -19,24 +26,24 @@ _NARROWING = 0.3  # the least that one step leaves of a band's width
 
 
 @dataclass(frozen=True)
-class Split:
+class Division:
     """An equation tells apart the bands from `first` to `last`, which stands for all later ones too."""
 
     first: int
     last: int
     has_inputs: bool = True
 
-    def outcome(self, band: Ints) -> Ints:
+    def outcome(self, band: Codes) -> Codes:
         """-1 for a gap, or a band that an earlier equation took."""
         return np.clip(band - self.first, -1, self.last - self.first)
 
 
-def splits(bands: Bands) -> list[Split]:
+def divisions(bands: Bands) -> list[Division]:
     last = len(bands) - 1
     if bands.ordered:
-        return [Split(0, last)] * (last > 0)
-    named = [Split(band, band + 1) for band in range(min(last, MOST_NAMED))]
-    return named + [Split(MOST_NAMED, last, has_inputs=False)] * (last > MOST_NAMED)
+        return [Division(0, last)] * (last > 0)
+    named = [Division(band, band + 1) for band in range(min(last, MOST_NAMED))]
+    return named + [Division(MOST_NAMED, last, has_inputs=False)] * (last > MOST_NAMED)
 
 
 def chances(thresholds: Sequence[Floats], etas: Floats, scales: Floats | None = None) -> Floats:
@@ -52,16 +59,11 @@ def chances(thresholds: Sequence[Floats], etas: Floats, scales: Floats | None = 
     return found
 
 
-def limits(outcome: Ints, thresholds: Floats, eta: Floats) -> Floats:
-    found = np.empty((2, len(eta)))
-    band_limits(outcome, thresholds, odds_of(eta), found)
-    return found
-
-
-def derivatives(between: Floats) -> tuple[Floats, Floats]:
-    """The slope of each row's log-likelihood in eta, and minus its curvature, from its `limits`."""
-    lower, upper = between
-    return lower + upper - 1, lower * (1 - lower) + upper * (1 - upper)
+def derivatives(outcome: Codes, thresholds: Floats, odds: Floats) -> tuple[Floats, Floats]:
+    """The slope of each row's log-likelihood in eta, and minus its curvature. `odds` are exp(eta)."""
+    residual, weight = np.empty((2, len(odds)))
+    band_derivatives(outcome, thresholds, odds, residual, weight)
+    return residual, weight
 
 
 class Ordinal(Multilevel):
@@ -69,29 +71,31 @@ class Ordinal(Multilevel):
 
     def __init__(
         self,
-        split: Split,
-        band: Ints,
+        division: Division,
+        band: Codes,
         inputs: Inputs,
         allowed: Ints,
         nesting: Sequence[Tier],
         teach: Bools,
         rng: np.random.Generator,
     ) -> None:
-        self.split, self.size = split, split.last - split.first
-        outcome = split.outcome(band)
+        self.division, self.size = division, division.last - division.first
+        outcome = division.outcome(band)
         counts = self._counts(outcome, teach)
-        used = _strongest(inputs, allowed if split.has_inputs else allowed[:0], outcome, teach, counts)
+        used = _strongest(inputs, allowed if division.has_inputs else allowed[:0], outcome, teach, counts)
         super().__init__(inputs, used, logit(np.cumsum(counts)[:-1] / counts.sum()), nesting, teach, rng)
 
     @property
     def drawn_thresholds(self) -> Floats:
         return np.sort(self.drawn.shared[: self.size])
 
-    def refit(self, band: Ints) -> float:
-        outcome, thresholds = self.split.outcome(band), self.best.shared[: self.size]
-        between = limits(outcome, thresholds, self.eta(self.best))
-        total, sums = self.equations(*derivatives(between))
-        add_threshold_terms(self.inputs, self.used, outcome, between, self.teach, self.cluster, total, sums)
+    def refit(self, band: Codes) -> float:
+        outcome, thresholds = self.division.outcome(band), self.best.shared[: self.size]
+        odds = odds_of(self.eta(self.best))
+        total, sums = self.equations(*derivatives(outcome, thresholds, odds))
+        add_threshold_terms(
+            self.inputs, self.used, outcome, thresholds, odds, self.teach, self.cluster, total, sums
+        )
         if self.size == 1:
             return self.step(total, sums)
 
@@ -113,12 +117,12 @@ class Ordinal(Multilevel):
         thresholds += widened - np.average(widened, weights=counts[1:])
         return moved
 
-    def _counts(self, outcome: Ints, teach: Bools) -> Floats:
+    def _counts(self, outcome: Codes, teach: Bools) -> Floats:
         """At least a half, as a band may have no row among those that stand for whole patients."""
         return np.maximum(np.bincount((outcome + 1) * teach, minlength=self.size + 2)[1:], 0.5)
 
 
-def _strongest(inputs: Inputs, allowed: Ints, outcome: Ints, teach: Bools, counts: Floats) -> Ints:
+def _strongest(inputs: Inputs, allowed: Ints, outcome: Codes, teach: Bools, counts: Floats) -> Ints:
     """As many of the allowed inputs as the rows can bear, by their correlation with the outcome."""
     most = min(_MOST_INPUTS, int(counts.sum()) // _ROWS_PER_INPUT)
     if len(allowed) <= most:

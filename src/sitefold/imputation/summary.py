@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from sitefold.arrays import Ints
+from sitefold.arrays import Floats, Ints
 from sitefold.features.encoding import Encoding
 from sitefold.headcount import Headcount
 from sitefold.imputation.imputations import Imputations
@@ -19,16 +19,15 @@ def describe_imputations(
     ):
         name, gaps = bands.name, imputations.gaps[bands.name]
         seen, donors = np.flatnonzero(~source.missing(name)), np.concatenate(gaps.donors, dtype=np.intp)
-        band = bands.of(source, encoding)
         sides: dict[str, Ints] = {"observed": seen, "imputed": donors}
         shown = {
             "observed": len(bands) > 1,
-            "imputed": len(bands) > 1 and len(gaps.rows) >= headcount.fewest_rows,
+            "imputed": len(bands) > 1 and len(gaps.places) >= headcount.fewest_rows,
         }
-        counts = {"variable": name, "observed": len(seen), "missing": len(gaps.rows)}
+        counts = {"variable": name, "observed": len(seen), "missing": len(gaps.places)}
         shares = {
             "observed": np.array(bands.shares),
-            "imputed": np.bincount(band[donors], None, len(bands)) / len(donors),
+            "imputed": gaps.counts / len(donors),
         }
         shares = {side: values if shown[side] else values * np.nan for side, values in shares.items()}
         if bands.labels:
@@ -39,7 +38,7 @@ def describe_imputations(
         moments = {
             f"{side}_{moment}": find(source.numbers[name][rows]) if shown[side] else np.nan
             for side, rows in sides.items()
-            for moment, find in (("mean", np.mean), ("sd", np.std))
+            for moment, find in (("mean", np.mean), ("sd", _sd))
         }
         summaries.append(counts | {"level": ""} | moments)
         distributions.append(pd.DataFrame({"variable": name, "value": bands.values, **shares}))
@@ -55,3 +54,7 @@ def describe_imputations(
     ]
     tables = {"imputed": pd.DataFrame(summaries, columns=columns)}
     return tables | ({"imputed_bands": pd.concat(distributions, ignore_index=True)} if distributions else {})
+
+
+def _sd(values: Floats) -> float:
+    return float(values.std(ddof=1))

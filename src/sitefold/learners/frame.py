@@ -8,6 +8,7 @@ import numpy as np
 
 from sitefold.arrays import Bools, Floats, Ints, places_among
 from sitefold.features.encoder import Encoder
+from sitefold.features.formula import Formula
 from sitefold.features.iterative import Imputer, learn_imputer
 from sitefold.features.levels import NO_ROWS
 from sitefold.features.preparation import Preparation
@@ -203,7 +204,7 @@ class CompletedFrame(ModelFrame):
         return self.source.preparation
 
     def matrix(self, rows: Ints) -> Floats:
-        matrix, (incomplete, columns) = self.source.matrix(rows), self._filled
+        matrix, (incomplete, columns) = self.source.matrix(rows), self._filled()
         place = places_among(rows, incomplete, len(self.training.rows))
         for j, values in columns.items():
             matrix[place >= 0, j] = values[place[place >= 0]]
@@ -213,13 +214,13 @@ class CompletedFrame(ModelFrame):
     def _is_plain(self) -> bool:
         return False
 
-    @learnt
     def _filled(self) -> tuple[Ints, dict[int, Floats]]:
         """The incomplete rows, and their values in the columns that a gap reaches."""
         imputations, encoding = self.source.imputations, self.preparation.encoding
         assert imputations is not None
-        completed, columns = imputations.completed(self.index), dict[int, Floats]()
-        for term in encoding.parsed.terms_of(imputations.gaps):
+        terms, columns = encoding.parsed.terms_of(imputations.gaps), dict[int, Floats]()
+        completed = imputations.completed(self.index, Formula(tuple(terms)).columns)
+        for term in terms:
             columns.update(zip(encoding.spans[term], encoding.columns(term, completed), strict=True))
         return imputations.rows, columns
 
@@ -227,7 +228,7 @@ class CompletedFrame(ModelFrame):
     def _changes(self) -> dict[int, Floats] | None:
         if self.source._changes is None:
             return None
-        changes, (incomplete, columns) = dict(self.source._changes), self._filled
+        changes, (incomplete, columns) = dict(self.source._changes), self._filled()
         for j, values in columns.items():
             changes[j] = changes.get(j, self._encoder.matrix[:, j]).copy()
             changes[j][incomplete] = values

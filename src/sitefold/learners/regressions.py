@@ -27,6 +27,8 @@ from sitefold.notes.note import Note
 from sitefold.outcomes.methods import Penalised, Unpenalised
 from sitefold.study.rows import Predictors
 
+_MOST_TESTED = 9
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainedRegression(Trained):
@@ -81,10 +83,7 @@ class TrainedRegression(Trained):
         )
         tables = {"coefficients": coefficients, "parameters": fit.parameters()}
         if self.predictor.uses_clusters:
-            first = next(frame.completed())
-            everyone = np.arange(len(self._cluster_sizes))
-            whole = replace(fit, posterior=self._posterior(everyone)) if len(self.fits) > 1 else fit
-            tables |= self.predictor.outcome.mixed_model_tables(first.arranged[0], whole, encoding.names())
+            tables |= self._mixed_model_tables(fit)
         if sites := self.at_sites()[1]:
             seen = np.flatnonzero(self._cluster_sizes)
             effects, sds = np.transpose(
@@ -97,6 +96,23 @@ class TrainedRegression(Trained):
                 frame.imputations, encoding, frame.cache[frame.specification].headcount
             )
         return tables
+
+    def _mixed_model_tables(self, fit: Fit) -> dict[str, pd.DataFrame]:
+        """A test gives its median over some imputations (Eekhout, van de Wiel and Heymans 2017)."""
+        outcome, tables, tests = self.predictor.outcome, {}, list[pd.DataFrame]()
+        for frame, own in zip(self.frame.completed(), self.fits[:_MOST_TESTED], strict=False):
+            if not tests and (marginal := outcome.marginal_fit(frame.arranged[0], fit)):
+                tables["marginal_coefficients"] = marginal.table(frame.preparation.encoding.names())
+            if (found := outcome.assumptions(frame.arranged[0], own)) is None:
+                return tables
+            tests.append(found)
+        by_test = pd.concat(tests).sort_values("p_value", kind="stable").groupby("test")
+        return {
+            "assumptions": by_test.head(len(tests) // 2 + 1)
+            .drop_duplicates("test", keep="last")
+            .sort_index(),
+            **tables,
+        }
 
     def _robust(self, frame: ModelFrame, fit: Fit) -> Fit:
         """With intervals that respect each declared level of clusters which the model does not."""

@@ -37,7 +37,9 @@ class BernoulliRows(RowLikelihood):
 
     def derivatives(self, eta: Floats, rows: Some) -> tuple[Floats, Floats]:
         risk = expit(eta)
-        return self._y[rows] - risk, risk * (1 - risk)
+        weight = 1 - risk
+        weight *= risk
+        return np.subtract(self._y[rows], risk, out=risk), weight
 
 
 class NormalRows(RowLikelihood):

@@ -15,7 +15,7 @@ from sitefold.notes.note import Note
 _SHARES = ("icc", "kendall_tau")
 
 
-class Pooled(NamedTuple):
+class Combined(NamedTuple):
     """`missing_information` is the fraction of the information on each estimate that the gaps cost."""
 
     variance: Floats
@@ -23,7 +23,7 @@ class Pooled(NamedTuple):
     missing_information: Floats
 
 
-def rubin(estimates: Floats, variances: Floats, degrees: Floats | float = np.inf) -> Pooled:
+def rubin(estimates: Floats, variances: Floats, degrees: Floats | float = np.inf) -> Combined:
     """The arguments have a row for each imputation. `degrees` are those of complete data (Barnard and Rubin 1999)."""
     count = len(estimates)
     between = (1 + 1 / count) * estimates.var(axis=0, ddof=1)
@@ -32,7 +32,7 @@ def rubin(estimates: Floats, variances: Floats, degrees: Floats | float = np.inf
     with np.errstate(divide="ignore"):
         observed = degrees * (1 - 2 / (degrees + 3)) * np.maximum(1 - share, 1e-12)
         pooled = 1 / (share**2 / (count - 1) + 1 / observed)
-    return Pooled(total, pooled, share + (1 - share) * 2 / (pooled + 3))
+    return Combined(total, pooled, share + (1 - share) * 2 / (pooled + 3))
 
 
 def pool_fits(fits: Sequence[Fit]) -> Fit:

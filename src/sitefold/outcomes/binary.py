@@ -1,7 +1,6 @@
 """An event that did or did not happen."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, cast
 
@@ -102,10 +101,12 @@ class Binary(Risk):
     def row_likelihood(self, teach: Bools) -> BernoulliRows:
         return BernoulliRows(self.y)
 
-    def mixed_model_tables(self, sample: Sample, fit: Fit, names: Sequence[str]) -> dict[str, pd.DataFrame]:
+    def assumptions(self, sample: Sample, fit: Fit) -> pd.DataFrame:
+        return check_assumptions(sample, fit)
+
+    def marginal_fit(self, sample: Sample, fit: Fit) -> Fit:
         # Every so many rows describe the spread of the predictors as well as all of them would.
-        marginal = marginal_coefficients(fit, sample.X[:: sample.n // 200_000 + 1])
-        return {"assumptions": check_assumptions(sample, fit), "marginal_coefficients": marginal.table(names)}
+        return marginal_coefficients(fit, sample.X[:: sample.n // 200_000 + 1])
 
     def estimator_target(self) -> Ints:
         return self.y.astype(np.intp)

@@ -1,6 +1,5 @@
 """A measurement."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -78,8 +77,8 @@ class Continuous(Outcome):
     def row_likelihood(self, teach: Bools) -> NormalRows:
         return NormalRows(self.y, teach)
 
-    def mixed_model_tables(self, sample: Sample, fit: Fit, names: Sequence[str]) -> dict[str, pd.DataFrame]:
-        return {"assumptions": check_assumptions(sample, fit)}
+    def assumptions(self, sample: Sample, fit: Fit) -> pd.DataFrame:
+        return check_assumptions(sample, fit)
 
     def estimator_target(self) -> Floats:
         return self.y

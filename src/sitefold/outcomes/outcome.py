@@ -151,9 +151,13 @@ class Outcome(ABC):
     def row_likelihood(self, teach: Bools) -> RowLikelihood:
         """For imputing predictors. Only the rows that `teach` inform what all rows share."""
 
-    def mixed_model_tables(self, sample: Sample, fit: Fit, names: Sequence[str]) -> dict[str, pd.DataFrame]:
-        """What else there is to say of a final model with cluster effects."""
-        return {}
+    def assumptions(self, sample: Sample, fit: Fit) -> pd.DataFrame | None:
+        """Tests of what a model with cluster effects assumes, if there are any."""
+        return None
+
+    def marginal_fit(self, sample: Sample, fit: Fit) -> Fit | None:
+        """The coefficients of such a model as averages over clusters, where those differ."""
+        return None
 
     @abstractmethod
     def estimator_target(self) -> Any:

@@ -8,8 +8,8 @@ from sitefold.measures.verdicts import Question
 from sitefold.notes.data import StudyNote
 from sitefold.notes.design import AuditNote, Unused
 from sitefold.notes.fits import MeasureNote
-from sitefold.report.sections.data import gaps
 from sitefold.report.sections.design import CHECKS, is_too_small, sample_size_words
+from sitefold.report.sections.missing import gaps, lacking
 from sitefold.report.sections.model import doubtful_assumptions
 from sitefold.report.view import View
 from sitefold.report.wording import in_sentence, percent
@@ -18,6 +18,7 @@ _FEW_EVENTS = 100
 _FEW_SITES = 8
 _TOO_GOOD = 0.98  # an AUC
 _HEAVY_WEIGHT = 10
+_LACKING_ROWS = 20
 _MUCH = 0.1  # of the rows
 
 _ALL: tuple[Question, ...] = get_args(Question)
@@ -133,9 +134,14 @@ def _on_the_data(view: View) -> Iterator[Caution]:
             f"The {counted(own.rows, 'scored row')} hold {few}, so every estimate is rough.", few, _ALL[:2]
         )
     share = (missing := gaps(view))["missing"] / missing["n"]
-    if len(much := share[share > _MUCH]):
-        names = listed((f"{name} ({percent(value)})" for name, value in much.items()), most=4)
-        yield Caution(f"Many values are missing, and were filled in: {names}.")
+    # A site of a few rows can lack a value by chance.
+    lacked = (whole := lacking(view))[whole["n"] >= _LACKING_ROWS]["variable"].value_counts()
+    if len(much := share[(share > _MUCH) | share.index.isin(lacked.index)]):
+        where = {name: f"; lacking at {counted(count, 'site')}" for name, count in lacked.items()}
+        names = listed(
+            (f"{name} ({percent(value)}{where.get(name, '')})" for name, value in much.items()), most=4
+        )
+        yield Caution(f"Many values are missing: {names}.")
     if short := own.short_follow_up_sites:
         rows, sites = counted(own.short_follow_up_rows, "row"), counted(short, "site")
         text = f"Follow-up ends before the horizon at {sites} ({rows}), which cannot be scored there."

@@ -11,7 +11,7 @@ from sitefold.arrays import Floats
 from sitefold.errors import InputError, choices
 from sitefold.measures.metric import Metric
 from sitefold.report.blocks import Chart
-from sitefold.report.plots import curves, folds, intervals, trends
+from sitefold.report.plots import curves, folds, imputed, intervals, trends
 from sitefold.report.plots.canvas import inline_svg, styled
 from sitefold.report.plots.intervals import Panel
 from sitefold.report.view import TARGETS, UPDATES, View, records
@@ -59,7 +59,8 @@ def drawings(view: View) -> dict[str, Drawing]:
     """Every figure that this result has the tables for. Nothing is drawn yet."""
     design = design_drawings(view.whole("picture"), view.whole("extrapolation"), len(view.results.folds))
     return {
-        each.name: each for each in (*_of_curves(view), *_of_sites(view), *_of_comparisons(view), *design)
+        each.name: each
+        for each in (*_of_curves(view), *_of_sites(view), *_of_comparisons(view), *_of_gaps(view), *design)
     }
 
 
@@ -268,6 +269,16 @@ def _updates(view: View, updates: pd.DataFrame) -> Figure:
         (f"SD of {in_sentence(view.metrics['citl'].label)}", 0.0, spread),
     ]
     return trends.lines_plot(shown, "Local patients used for the update")
+
+
+def _of_gaps(view: View) -> Iterator[Drawing]:
+    if len(bands := view.table("imputed_bands").dropna()):
+        caption = (
+            "Where the imputed line lies to the right of the observed one, the imputed values are larger."
+        )
+        if bands["variable"].nunique() > imputed.MOST_PANELS:
+            caption += f" The first {imputed.MOST_PANELS} numbers with gaps are drawn."
+        yield Drawing("imputed", "Imputed and observed numbers", caption, lambda: imputed.imputed_plot(bands))
 
 
 def design_drawings(picture: pd.DataFrame, extrapolation: pd.DataFrame, count: int) -> Iterator[Drawing]:

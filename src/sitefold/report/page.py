@@ -9,7 +9,17 @@ from sitefold.report.cautions import cautions
 from sitefold.report.figures import Drawing, design_drawings, drawings
 from sitefold.report.headline import findings_words
 from sitefold.report.html import page, template
-from sitefold.report.sections import checklist, comparisons, data, design, model, paper, performance, sites
+from sitefold.report.sections import (
+    checklist,
+    comparisons,
+    data,
+    design,
+    missing,
+    model,
+    paper,
+    performance,
+    sites,
+)
 from sitefold.report.verdicts import answers
 from sitefold.report.view import View, data_words
 from sitefold.report.wording import capital
@@ -66,7 +76,7 @@ def sections(view: View, known: Mapping[str, Drawing]) -> Iterator[Section]:
             ],
         )
     yield from section("comparisons", "Comparisons", comparisons.blocks(view, charts))
-    yield from section("data", "Data", data.blocks(view))
+    yield from section("data", "Data", data.blocks(view, missing.blocks(view, charts("imputed"))))
     if view.fitted:
         apart = charts("extrapolation") if len(view.results.folds) > _FEW_FOLDS else []
         yield from section("design", "Design", design.blocks(view, charts("folds"), apart))

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from sitefold.imputation.bands import Bands
 from sitefold.imputation.gap_model import BandEquation, GapColumn, GapModel
-from sitefold.imputation.ordinal import splits
+from sitefold.imputation.ordinal import divisions
 from sitefold.storage.values import Record, Size, Vector, are_probabilities, need
 
 
@@ -62,7 +62,7 @@ class GapModelRecord(Record):
         for column in model.columns:
             sizes = [len(equation.thresholds) for equation in column.equations]
             need(
-                sizes in ([], [each.last - each.first for each in splits(column.bands)]),
+                sizes in ([], [each.last - each.first for each in divisions(column.bands)]),
                 "An equation is missing.",
             )
         for each in model.equations:

@@ -34,9 +34,16 @@ class Predictors:
         return len(self.rows)
 
     def take(self, rows: Ints) -> Self:
+        return self.take_each(rows, {})
+
+    def take_each(self, rows: Ints, instead: Mapping[str, Ints]) -> Self:
+        """As `take`, but some columns have the values of other rows."""
         return type(self)(
-            {name: values[rows] for name, values in self.numbers.items()},
-            {name: replace(column, codes=column.codes[rows]) for name, column in self.categories.items()},
+            {name: values[instead.get(name, rows)] for name, values in self.numbers.items()},
+            {
+                name: replace(each, codes=each.codes[instead.get(name, rows)])
+                for name, each in self.categories.items()
+            },
             self.rows[rows],
         )
 

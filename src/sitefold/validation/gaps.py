@@ -1,6 +1,7 @@
 """How a run deals with missing predictors, and how it does in rows with and without them."""
 
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ from sitefold.learners.learner import Candidate
 from sitefold.learners.regressions import PenalisedRegression, Regression
 from sitefold.measures.scored import Scored
 from sitefold.options.analysis import Filling, Learning
+from sitefold.outcomes.outcome import Outcome
 from sitefold.study.rows import Predictors
+from sitefold.validation.describe import counts
 
 MOST_IMPUTED_COLUMNS = 300
 
@@ -61,9 +64,21 @@ def completeness(
     parts = []
     for name, rows in (("complete", ~incomplete), ("incomplete", incomplete)):
         some = scored.take(rows)
-        table, events = summary(some), some.once.y.sum() if some.outcome.family.gives_risks else np.nan
-        table = table.loc[table["scope"] == "overall", ["metric", "estimate", "lower", "upper"]]
-        parts.append(table.assign(rows=name, n=len(some.once), events=events))
-    return pd.concat(parts, ignore_index=True)[
-        ["rows", "n", "events", "metric", "estimate", "lower", "upper"]
+        table, events = summary(some), counts(cast(Outcome, some.once.outcome), None)["events"]
+        parts.append(
+            table[table["scope"] == "overall"].assign(
+                rows=name, n=len(some.once), events=np.nan if events is None else events
+            )
+        )
+    columns = [
+        "rows",
+        "n",
+        "events",
+        "metric",
+        "estimate",
+        "lower",
+        "upper",
+        "in_hand_lower",
+        "in_hand_upper",
     ]
+    return pd.concat(parts, ignore_index=True).filter(columns)

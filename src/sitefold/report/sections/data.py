@@ -1,32 +1,30 @@
-"""The data: the flow of rows and sites, characteristics, and missing values."""
+"""The data: the flow of rows and sites, and their characteristics."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
-from sitefold.errors import counted
-from sitefold.report.blocks import MOST_ROWS, Block, Cell, NoteList, Paragraph, PrintedTable, Shaded
+from sitefold.report.blocks import MOST_ROWS, Block, Cell, NoteList, Paragraph, PrintedTable
 from sitefold.report.view import View, size_words
 from sitefold.report.wording import UNDEFINED, capital, number, percent, places_for
 
 _MOST_SITE_COLUMNS = 6
-_MOST_GAP_COLUMNS = 10
 _FILE = "tables/characteristics.csv"
 
 
-def blocks(view: View) -> Iterator[Block]:
+def blocks(view: View, missing: Iterable[Block]) -> Iterator[Block]:
     times = view.facts.time_span
     period = f" Their times run from about {times[0]} to {times[1]}." if times else ""
     yield Paragraph(f"The analysis has {size_words(view.facts, view.words)}.{period}")
     yield _flow(view)
     yield NoteList(view.notes("data"))
     yield _characteristics(view)
-    yield from _missing(view)
     yield PrintedTable.of(
         "How each column was read",
         view.whole("readings").rename(columns=lambda name: capital(name.replace("_", " "))),
     )
+    yield from missing
 
 
 def _flow(view: View) -> PrintedTable:
@@ -92,63 +90,3 @@ def _is_indicator(overall: "pd.Series[float]") -> bool:
     """A column of zeros and ones has the variance of a proportion."""
     mean, known = float(overall["mean"]), overall["n"] - overall["missing"]
     return 0 < mean < 1 and math.isclose(overall["sd"] ** 2 * (known - 1), mean * (1 - mean) * known)
-
-
-def gaps(view: View) -> pd.DataFrame:
-    """`missing` and `n` over all sites for each variable that has gaps, most first."""
-    table = view.whole("characteristics")
-    overall = table[(table["site"] == "") & (table["missing"] > 0)].drop_duplicates("variable")
-    return overall.sort_values("missing", ascending=False, kind="stable").set_index("variable")[
-        ["missing", "n"]
-    ]
-
-
-def imputation_words(view: View) -> str:
-    if view.plan.impute == "iterative":
-        how = "a number by chained regressions on the other predictors, and a category by the most common one"
-    else:
-        how = "a number by the median, and a category by the most common one"
-    own = ", unless the pipeline has an imputer of its own" if view.plan.estimators else ""
-    return f"Missing predictor values were filled in from the training rows of each fold: {how}{own}."
-
-
-def _missing(view: View) -> Iterator[Block]:
-    if not len(variables := gaps(view).index):
-        if view.fitted:
-            yield Paragraph("No predictor value is missing.")
-        return
-    table = view.whole("characteristics").drop_duplicates(["site", "variable"])
-    shown = list(variables[:_MOST_GAP_COLUMNS])
-    missing = table.pivot(index="site", columns="variable", values="missing")[shown]
-    sizes = table.drop_duplicates("site").set_index("site")["n"]
-    missing = missing.loc[sizes.index]
-    whole = int((missing.sum(axis=1) == 0).sum()) if len(sizes) > 20 else 0
-    if len(sizes) > 20:
-        totals = missing.sum(axis=1)
-        missing = missing.loc[totals[totals > 0].sort_values(ascending=False, kind="stable").index]
-    rows: list[list[Cell]] = [
-        [
-            site or "All",
-            number(size, 0),
-            *(
-                Shaded(f"{count:,} ({percent(count / size)})", count / size) if count else "0"
-                for count in counts
-            ),
-        ]
-        for site, size, counts in zip(
-            missing.index[:MOST_ROWS], sizes[missing.index], missing.to_numpy().tolist(), strict=False
-        )
-    ]
-    notes = [imputation_words(view)]
-    if whole:
-        notes.append(f"Not listed: {counted(whole, 'site')} with none of these missing.")
-    if len(variables) > len(shown):
-        notes.append(f"{_FILE} has {counted(len(variables) - len(shown), 'more predictor')} with fewer gaps.")
-    yield PrintedTable(
-        "Missing predictor values" + " by site" * (len(sizes) > 1),
-        ["Site" * (len(sizes) > 1), "Rows", *shown],
-        rows,
-        " ".join(notes),
-        file=_FILE,
-        left_off=len(missing) - len(rows),
-    )

@@ -46,16 +46,15 @@ def _example(model: Model, equation: Equation) -> Iterator[Block]:
     shown = words.predicted.format(
         value=prediction, number=significant(prediction, 4), percent=percent(prediction, 1)
     )
-    missing = (
-        "where chained regression does not apply"
-        if equation.preparation.imputer
-        else "when a value is missing"
-    )
+    missing = "The model fills in the same values when a value is missing."
+    if equation.gap_model:
+        missing = "For a patient with gaps, sitefold predict gives the mean over what they could hold."
+    elif equation.preparation.imputer:
+        missing = "The model fills in the same values where chained regression does not apply."
     yield Heading("Worked example")
     yield Paragraph(
         f"Take a made-up patient with each number at its median and each category at its most common: "
-        f"{', '.join(given)}. Then LP = {number(eta[0], 4)}, and the {words.prediction} is {shown}. "
-        f"The model fills in the same values {missing}."
+        f"{', '.join(given)}. Then LP = {number(eta[0], 4)}, and the {words.prediction} is {shown}. {missing}"
     )
     rows = [["Intercept", number(equation.intercept, 4), "1", number(equation.intercept, 4)]] + [
         [name, significant(coefficient, 5), f"{value:.6g}", number(coefficient * value, 4)]

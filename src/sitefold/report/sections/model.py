@@ -8,7 +8,7 @@ from sitefold.errors import counted, listed
 from sitefold.report.blocks import MOST_ROWS, Block, Cell, Code, Heading, NoteList, Paragraph, PrintedTable
 from sitefold.report.sections import equation
 from sitefold.report.view import View, records
-from sitefold.report.wording import Estimate, number, p_value, places_for, significant
+from sitefold.report.wording import Estimate, number, p_value, percent, places_for, significant
 
 _PARAMETERS = {
     "sigma": "SD of the {cluster} effects",
@@ -81,13 +81,18 @@ def _coefficients(view: View) -> PrintedTable:
     if "model_se" in table and not table["se"].equals(table["model_se"]):
         note += " They are cluster-robust, so they allow for rows of one site or patient being alike."
     if view.own.loglik is not None:
-        note += f" Log-likelihood {number(view.own.loglik)}."
+        note += f" {'Mean log' if view.own.imputations else 'Log'}-likelihood {number(view.own.loglik)}."
     header = ["Term", "Coefficient", "Standard error"]
+    if "fmi" in table and table["fmi"].notna().any():
+        header.append("Missing information")
+        for cells, row in zip(rows, records(table), strict=False):
+            cells.append(percent(row["fmi"]))
+        note += f" They pool {view.own.imputations} imputations, by Rubin's rules."
     if len(marginal := view.table("marginal_coefficients")):
         header.append("Marginal coefficient")
         for cells, row in zip(rows, records(marginal), strict=False):
             cells.append(_estimate(row))
-        note += f" The first hold within a {view.plan.cluster}; the marginal ones approximate the average over all."
+        note += f" The plain coefficients hold within a {view.plan.cluster}; the marginal ones approximate the average over all."
     return PrintedTable(
         "Coefficients of the final model",
         header,

@@ -8,12 +8,12 @@ from sitefold.errors import counted, listed
 from sitefold.report.blocks import Block, Code, Heading, Paragraph
 from sitefold.report.headline import further_words, stated
 from sitefold.report.sections.comparisons import oversampling_words
-from sitefold.report.sections.data import gaps, imputation_words
 from sitefold.report.sections.design import sample_size_words
+from sitefold.report.sections.missing import gaps, imputation_words
 from sitefold.report.sections.model import method_words
 from sitefold.report.sections.performance import interval_words
 from sitefold.report.view import TARGETS, UPDATES, View, size_words
-from sitefold.report.wording import in_sentence
+from sitefold.report.wording import in_sentence, percent
 
 _COMPETING = {
     "censor": "treated as censoring, so risks are those that would hold without it",
@@ -68,7 +68,11 @@ def _development(view: View) -> Iterator[str]:
         yield f"On the same folds we compared it with {'; '.join(others)}."
     yield f"We estimated performance {TARGETS[view.target][0]} by {_DESIGNS[view.target]}."
     yield view.design_words
-    yield imputation_words(view) if len(gaps(view)) else "No predictor value was missing."
+    if len(missing := gaps(view)):
+        shares = (f"{name} ({percent(row['missing'] / row['n'], 1)})" for name, row in missing.iterrows())
+        yield f"Values were missing for {listed(shares, most=12)}. {imputation_words(view)}"
+    else:
+        yield "No predictor value was missing."
     yield "Everything learnt from the data, such as category levels and any spline knots, came from the training rows."
     if len(settings := view.whole("settings")):
         yield (

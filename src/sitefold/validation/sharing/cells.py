@@ -34,6 +34,15 @@ class SmallCells:
         """Whether there are such rows, and they belong to too few patients."""
         return bool(rows.any() and not self.enough(rows - 1, 1)[0])
 
+    def sets_few_apart(self, group: Bools) -> bool:
+        """Whether figures for these scored rows and for the rest would show a few, alone or beside the sites' own."""
+        if self.are_few(group & self.tested) or self.are_few(~group & self.tested):
+            return True
+        if (site := self.analysis.job.rows.clusters.get("site")) is None:
+            return False
+        mostly_in = np.bincount(site, np.where(group, 1, -1) * self.tested) > 0
+        return self.are_few((group != mostly_in[site]) & self.tested)
+
     @cached_property
     def small(self) -> Bools:
         """The sites that appear only together. If they are too few even so, the next smallest joins them."""

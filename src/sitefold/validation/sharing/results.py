@@ -52,10 +52,8 @@ def shareable(
             for name in ("settings", "fit_notes")
             if (table := tables.get(name)) is not None
         }
-    if "completeness" in tables:
-        incomplete = incomplete_rows(analysis.predictors)
-        if cells.are_few(incomplete & cells.tested) or cells.are_few(~incomplete & cells.tested):
-            del tables["completeness"]
+    if "completeness" in tables and cells.sets_few_apart(incomplete_rows(analysis.predictors)):
+        del tables["completeness"]
     if cells.small_sites:
         for name in {"site_calibration_curves", "site_effects", "site_facts"} & set(tables):
             tables[name] = tables[name][~tables[name]["site"].isin(cells.small_sites)]
