@@ -224,6 +224,7 @@ def test_ctrl_c_stops_a_long_run_and_leaves_earlier_results(project):
     succeeds(*VALIDATE)
     before = (project / "out/summary.csv").read_bytes()
     command = [sys.executable, "-u", "-m", "sitefold", *VALIDATE, "--model", "ridge", "--bootstrap", "100000"]
+    command += ["--impute", "simple"]
 
     def default_interrupts():
         signal.signal(signal.SIGINT, signal.default_int_handler)

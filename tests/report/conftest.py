@@ -67,6 +67,7 @@ RESULTS = {
         compare_target=["new-patient"],
         local_patients=[10, 20],
         bootstrap=20,
+        imputations=2,
     ),
     "continuous": lambda: _validate(
         clinics(), roles={"outcome": "value"}, model="random-intercept", add_means=True, local_patients=[5]

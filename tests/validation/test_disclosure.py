@@ -113,6 +113,7 @@ OPTIONS = {
         "compare_random": True,
         "compare_target": "new-patient",
         "bootstrap": 20,
+        "impute": "simple",
     },
     "local": {"model": "mixed", "local_patients": 10, "impute": "iterative"},
     "grouped": {"folds": 3, "repeats": 2},

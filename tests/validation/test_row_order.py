@@ -22,7 +22,10 @@ RUNS = {
     "patients of three rows": (PATIENT | {"visits": 3}, {"folds": 3, "bootstrap": 20, "oversample": True}),
     "inner folds": ({}, {"model": "lasso", "folds": 3}),
     "oversampling": (SITE, {"oversample": True, "compare_random": True}),
-    "bootstrap of rows": ({}, {"bootstrap": 20, "folds": 3, "model": "ridge", "oversample": True}),
+    "bootstrap of rows": (
+        {},
+        {"bootstrap": 20, "folds": 3, "model": "ridge", "oversample": True, "impute": "simple"},
+    ),
     "bootstrap of sites": (SITE, {"bootstrap": 20, "oversample": True}),
     "forest": (SITE, {"model": FOREST, "tune": {"max_depth": [2, 3]}, "folds": 2, "oversample": True}),
     "forest on imputed rows": (PATIENT | {"visits": 3}, {"model": FOREST, "folds": 2, "impute": "iterative"}),

@@ -223,7 +223,10 @@ def test_the_bootstrap_removes_the_optimism_of_fitting_noise():
 
 def test_the_bootstrap_draws_whole_sites_and_tunes_inside_each_resample():
     result = sf.validate(
-        by_site(clinics(sites=10, size=30)), FORMULA, model=["random-intercept", "ridge"], bootstrap=20
+        by_site(clinics(sites=10, size=34).dropna()),
+        FORMULA,
+        model=["random-intercept", "ridge"],
+        bootstrap=20,
     )
     table = result.tables["optimism"]
     assert set(table["unit"]) == {"site"}

@@ -20,7 +20,7 @@ def assert_same(first, second):
 
 
 def test_threads_give_the_same_numbers_as_one_core():
-    options = {"model": ["random-intercept", "lasso"], "bootstrap": 20}
+    options = {"model": ["random-intercept", "lasso"], "bootstrap": 20, "impute": "simple"}
     one, three = run(jobs=1, **options), run(jobs=3, **options)
     assert_same(one, three)
     assert one.tables["optimism"].equals(three.tables["optimism"])
@@ -44,7 +44,13 @@ def test_progress_counts_the_folds():
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_numbers():
     from distributed import Client, LocalCluster
 
-    options = {"model": ["random-intercept", "ridge"], "target": "new-patient", "folds": 10, "repeats": 6}
+    options = {
+        "model": ["random-intercept", "ridge"],
+        "target": "new-patient",
+        "folds": 10,
+        "repeats": 6,
+        "impute": "simple",
+    }
     with (
         LocalCluster(
             n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"

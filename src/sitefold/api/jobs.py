@@ -294,7 +294,9 @@ def _check_plan(plan: Plan, path: str | Path, data: Any, options: RerunOptions) 
         raise InputError(f'{path} has no formula. Add a line such as: formula = "outcome ~ age + sex".')
     job, usable = ("fits a model", ValidateOptions) if plan.formula else ("scores predictions", ScoreOptions)
     asked = [*stated(plan, Choices), *stated(options).keys() & {"model", "tune"}]
-    if unused := [name for name in asked if name not in declared(usable)]:
+    # Format 1 wrote its default way to fill gaps into every plan.
+    idle = {"impute"} if plan.impute == "simple" else set()
+    if unused := [name for name in asked if name not in {*declared(usable), *idle}]:
         raise InputError(f"{path} {job}, and so takes no {listed(unused)}. Leave that out.")
 
 

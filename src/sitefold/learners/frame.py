@@ -37,9 +37,13 @@ class ModelFrame:
     cache: Cache
     batch: Batch | None = None
     _fits: dict[Fitter, tuple[Fit, ...]] = field(default_factory=dict, init=False)
+    _others: dict[Specification, Self] = field(default_factory=dict, init=False)
 
     def under(self, specification: Specification) -> Self:
-        return self if specification is self.specification else replace(self, specification=specification)
+        """One frame for each, so that the models of a formula share its imputations and fits."""
+        if specification is self.specification:
+            return self
+        return self._others.setdefault(specification, replace(self, specification=specification))
 
     def inner(self) -> Iterator[tuple[Self, Ints]]:
         return ((replace(self, training=inner, batch=None), test) for inner, test in self.training.inner())

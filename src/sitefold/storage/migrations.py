@@ -42,9 +42,7 @@ def _notes_from_1(sentences: list[str]) -> list[Content]:
 
 
 def _plan_from_1(plan: Content) -> Content:
-    """Its default was the median, and it wrote that even where nothing was fitted."""
-    impute = None if plan.get("prediction") else plan.get("impute", "simple")
-    return plan | {"as_format_1": True, "impute": impute}
+    return {"impute": "simple"} | plan | {"as_format_1": True}
 
 
 def _model_from_1(model: Content) -> Content:

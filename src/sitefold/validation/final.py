@@ -3,12 +3,10 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from sitefold.deploy.disclosure import discreet, inner_range, without_small_sites
 from sitefold.deploy.model import Model
-from sitefold.learners.cache import Cache
 from sitefold.validation.job import Job
 
 
@@ -21,10 +19,8 @@ class FinalFit(NamedTuple):
 
 def fit_final(job: Job, index: int) -> FinalFit:
     """Of the candidate at this index."""
-    candidate, plan, usable = job.candidates[index], job.plan, job.rules.design.final_rows()
-    cache = job.cache if usable.all() else Cache(job.rows.take(np.flatnonzero(usable)))
-    trained = candidate.train(job.frame(cache=cache))
-    rows = cache.rows
+    candidate, plan = job.candidates[index], job.plan
+    trained, rows = candidate.train(job.final_frame), job.final_frame.training.rows
     numbers = rows.predictors.only(trained.frame.specification.formula.columns).numbers
     people = rows.clusters.get("patient", rows.origin)
     inner = {

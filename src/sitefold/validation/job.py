@@ -49,6 +49,19 @@ class Job:
             TrainingSet(cache.rows, self.rules, mask, cut), self.candidates[0].specification, cache
         )
 
+    @cached_property
+    def final_frame(self) -> ModelFrame:
+        usable = self.rules.design.final_rows()
+        return self.frame(cache=None if usable.all() else Cache(self.rows.take(np.flatnonzero(usable))))
+
+    def release(self) -> None:
+        """Free the matrices, which are built again if they are needed."""
+        self.cache.release()
+        vars(self).pop("final_frame", None)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "final_frame"}
+
     def fold_frame(self, index: int, fold: Fold) -> ModelFrame:
         frame = self.frame(fold.train, fold.cut)
         return replace(frame, batch=self._batches.get(index)) if self.rules.impute == "multiple" else frame

@@ -125,7 +125,7 @@ def _train(job: Job, workers: Workers, *, with_finals: bool) -> tuple[dict[str, 
         # The final models come first, each on all cores: the folds start from their solutions.
         done = [run_all(_task, job, [final], workers, stage="Final model")[0] for final in finals]
         done += run_all(_task, job, folds, workers, stage="Folds")
-    job.cache.release()
+    job.release()
     return {final.model.name: final for final in done[: len(finals)]}, HeldOut(job, done[len(finals) :])
 
 

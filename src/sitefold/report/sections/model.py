@@ -92,7 +92,7 @@ def _coefficients(view: View) -> PrintedTable:
         header.append("Marginal coefficient")
         for cells, row in zip(rows, records(marginal), strict=False):
             cells.append(_estimate(row))
-        note += f" The plain coefficients hold within a {view.plan.cluster}; the marginal ones approximate the average over all."
+        note += f" The first hold within a {view.plan.cluster}; the marginal ones approximate the average over all."
     return PrintedTable(
         "Coefficients of the final model",
         header,
