@@ -1,4 +1,5 @@
 from .api.jobs import demo as demo
+from .api.jobs import external_study as external_study
 from .api.jobs import fit as fit
 from .api.jobs import run_plan as run_plan
 from .api.jobs import score as score
@@ -29,6 +30,7 @@ from .models.estimators.regressions import RandomInterceptLinear as RandomInterc
 from .models.estimators.regressions import RandomInterceptLogistic as RandomInterceptLogistic
 from .models.estimators.survival import Cox as Cox
 from .models.estimators.survival import GammaFrailty as GammaFrailty
+from .options.candidate import Candidate as Candidate
 from .outcomes.sample_size import sample_size as sample_size
 from .report.pooling import pool_figure as pool_figure
 from .report.simulation import simulation_figures as simulation_figures

@@ -1,5 +1,7 @@
 """With the folds held fixed, a test row's prediction depends on the training rows and on itself only."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,10 +30,13 @@ from sitefold.imputation.imputations import Request, impute
 from sitefold.learners import frame as frame_module
 from sitefold.learners.frame import Batch, ModelFrame
 from sitefold.learners.scikit.nesting import ENCODER_TAKES_FOLDS
+from sitefold.learners.selection import Selected
+from sitefold.learners.shrinkage import Shrunk
 from sitefold.learners.training import TrainingSet
 from sitefold.options.analysis import Choices
 from sitefold.validation import job as job_module
 from sitefold.validation.analysis import draft_plan, prepare
+from sitefold.validation.external.existing import Recalibrated
 from sitefold.validation.folds import run_fold
 
 N_ROWS, CUT = 480, 120
@@ -75,6 +80,15 @@ STEPS = {
     "iterative imputation": ("binary", PLAIN, {"impute": "iterative"}),
     "oversampling": ("binary", PLAIN, {"oversample": True}),
     "imputed codes": ("binary", "x + z + I(grade == 1) + C(band)", {"impute": "iterative"}),
+    "shrinkage": (
+        "binary",
+        "x + z + ward + part",
+        {"shrink": True, "model": ["logistic", "random-intercept"]},
+    ),
+    "selection": ("binary", "x + z + ward + any_part", {"select": 0.3}),
+    "an existing model": ("binary", PLAIN, {"existing": "old", "recalibrate": True, "choose_best": True}),
+    "shrunken hazards": ("time-to-event", PLAIN, {"model": ["frailty"], "shrink": True, "select": "aic"}),
+    "penalised hazards": ("time-to-event", PLAIN, {"model": "lasso", "existing": "old", "recalibrate": True}),
     "rare levels": ("binary", PLAIN, {"min_cell": 60}),
     "site effects": ("binary", PLAIN, {"model": "random-intercept", "cluster": "site"}),
     "patient effects": ("binary", PLAIN, {"model": "random-intercept", "cluster": "patient"}),
@@ -128,6 +142,7 @@ def cohort(seed):
             "z": z + 0.5 * x,
             "ward": rng.choice(["b", "c", "d", None], N_ROWS),
             "score": score,
+            "old": 1 / (1 + np.exp(1 - x)),
             "event": (score > np.quantile(score, 0.65)).astype(int),
             "days": rng.exponential(40 * np.exp(-0.3 * score)).round(1) + 1,
             "grade": np.where(rng.random(N_ROWS) < 0.15, np.nan, np.digitize(x, [-0.5, 0.5])),
@@ -158,8 +173,8 @@ def tampered(frame, fold, probes, kind, seed):
     return frame
 
 
-def prepared(study, formula, model=None, tune=None, **choices):
-    return prepare(study, formula, draft_plan(study, Choices(**choices)), model, tune)
+def prepared(study, formula, model=None, tune=None, existing=None, **choices):
+    return prepare(study, formula, draft_plan(study, Choices(**choices)), model, tune, existing)
 
 
 def largest_change(target, step, seed=0):
@@ -238,7 +253,18 @@ def predicting_from_completed_rows(self, rows):
     return training.rows.predictors.take_each(rows, {"x": donors[rows]})
 
 
+def with_all_rows(train):
+    return lambda self, frame: train(self, replace(frame, training=replace(frame.training, mask=None)))
+
+
+def selecting_on_all_rows(self, frame, train=Selected.train):
+    return self.regression.train(frame.under(with_all_rows(train)(self, frame).frame.specification))
+
+
 LEAKS = [
+    ("shrinkage", "new-site", Shrunk, "_factor", with_all_rows(Shrunk._factor)),
+    ("selection", "new-site", Selected, "train", selecting_on_all_rows),
+    ("an existing model", "new-site", Recalibrated, "train", with_all_rows(Recalibrated.train)),
     ("multiple imputation", "new-site", frame_module, "impute", imputing_from_all_rows),
     ("imputed hazards", "new-patient", ModelFrame, "predictors", predicting_from_completed_rows),
     ("medians and levels", "new-site", Encoder, "learn", lambda self, rows: self.whole),

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from sitefold.errors import InputError
@@ -23,16 +22,18 @@ RESULT_FILES = (
 
 
 def plan_bytes(plan: Plan, folder: Path) -> bytes:
-    """The data's path is relative to the plan, so that a project can be moved whole."""
-    data = plan.data
-    if data is not None and Path(data).absolute().anchor == folder.absolute().anchor:
-        data = Path(os.path.relpath(Path(data).resolve(), folder.resolve())).as_posix()
-    return replace(plan, data=data).toml()
+    """Paths are relative to the plan, so that a project can be moved whole."""
+
+    def relative(path: str) -> str:
+        if Path(path).absolute().anchor != folder.absolute().anchor:
+            return path
+        return Path(os.path.relpath(Path(path).resolve(), folder.resolve())).as_posix()
+
+    return plan.with_paths(relative).toml()
 
 
 def read_plan(path: str | Path) -> Plan:
-    plan = Plan.read(path)
-    return replace(plan, data=plan.data and os.path.normpath(Path(path).resolve().parent / plan.data))
+    return Plan.read(path).with_paths(lambda each: os.path.normpath(Path(path).resolve().parent / each))
 
 
 def check_output(folder: Path, names: Sequence[str], inputs: Sequence[Path] = ()) -> None:
@@ -54,7 +55,7 @@ def record_plan(
     Returns the recorded digest of the folder's plan.toml, for `saving`.
     """
     inputs = inputs_of(plan, inputs)
-    renewed = ["model.json"] * bool(plan.formula) + ["plan.toml"] * (not holds_plan(folder, inputs))
+    renewed = ["model.json"] * plan.fits + ["plan.toml"] * (not holds_plan(folder, inputs))
     check_output(folder, [*names, *renewed], inputs)
     with locked(folder):
         name = "plan.pending.toml" if (folder / "plan.toml").exists() else "plan.toml"
@@ -74,7 +75,7 @@ def saving(folder: Path, inputs: Sequence[Path], plan_digest: str | None) -> Ite
 
 
 def inputs_of(plan: Plan, others: Iterable[Path] = ()) -> list[Path]:
-    return [*others, *([Path(plan.data)] if plan.data else [])]
+    return [*others, *plan.files]
 
 
 def holds_plan(folder: Path, inputs: Sequence[Path]) -> bool:

@@ -1,6 +1,7 @@
 """The jobs that start from a study."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -28,13 +29,15 @@ from sitefold.results.plan import Plan
 from sitefold.study.demo import DEMO_PATH
 from sitefold.study.study import Study
 from sitefold.validation.analysis import Analysis, draft_plan, prepare
+from sitefold.validation.entries import Asked
+from sitefold.validation.external.roles import study_for
+from sitefold.validation.external.scoring import prepare_scoring
 from sitefold.validation.run import run_analysis, run_fit
-from sitefold.validation.scoring import prepare_scoring
 from sitefold.validation.workers import Workers
 
 
-@keywords(ValidateOptions)
-def validate(study: Study, predictors: str | Sequence[str], options: ValidateOptions) -> Result:
+@keywords(ValidateOptions, predictors=None)
+def validate(study: Study, predictors: Asked, options: ValidateOptions) -> Result:
     """Estimate how a model will perform for the `target`, and fit it to all rows.
 
     The target decides the folds, every inner split, and whether predictions are marginal or conditional. All
@@ -47,10 +50,11 @@ def validate(study: Study, predictors: str | Sequence[str], options: ValidateOpt
     study
         The data, with their roles.
     predictors
-        A formula, with or without its left-hand side, or a list of columns.
+        A formula, with or without its left-hand side, or a list of columns; or a mapping from names to several.
     {options}
 
-    In Python, `model` may also be a scikit-learn estimator or pipeline, or a mapping from names to models.
+    In Python, `model` may also be a scikit-learn estimator or pipeline, or a mapping from names to models, where
+    a `Candidate` has predictors of its own. `existing` may be a `Model`, and a list or a mapping from names.
     `out` gets the plan before any fit, and the results after.
 
     Returns
@@ -74,9 +78,9 @@ def validate(study: Study, predictors: str | Sequence[str], options: ValidateOpt
     return _finish(_previewed(_prepared(study, predictors, options), options), workers, options)
 
 
-@keywords(ScoreOptions)
-def score(study: Study, prediction: str | Sequence[str], options: ScoreOptions) -> Result:
-    """Estimate the performance of predictions made elsewhere, with the measures and intervals of `validate`.
+@keywords(ScoreOptions, prediction=None)
+def score(study: Study, prediction: str | Sequence[str] | None, options: ScoreOptions) -> Result:
+    """Estimate the performance of an `existing` model or of given predictions, with the measures of `validate`.
 
     It assumes that the model behind them was not fitted to these rows. The `target` says only whether sites
     ("new-site") or patients ("new-patient") are the independent units of the intervals.
@@ -106,12 +110,38 @@ def score(study: Study, prediction: str | Sequence[str], options: ScoreOptions) 
     >>> result.facts["models"]["risk"]["unit"]
     'site'
     """
-    analysis = prepare_scoring(study, prediction, _plan(study, options))
+    plan = replace(_plan(study, options), split=str(options.split.absolute()) if options.split else None)
+    analysis = prepare_scoring(study, prediction, plan, options.existing)
     return _finish(analysis, Workers(progress=options.progress), options)
 
 
-@keywords(FitOptions)
-def fit(study: Study, predictors: str | Sequence[str], options: FitOptions) -> Model:
+def external_study(data: Any, existing: Any, **roles: Any) -> Study:
+    """A study of new data, with the roles that an existing model's own data had, but for those given here.
+
+    The site and the patient carry over where `data` has their columns. An equation file supplies only its horizon.
+
+    Parameters
+    ----------
+    data, roles
+        As in `Study`.
+    existing
+        As in `score`. The first is used.
+
+    Returns
+    -------
+    Study
+
+    Examples
+    --------
+    >>> model = sf.fit(sf.Study(sf.demo_data()[:8000], outcome="positive", site="clinic"), "age")
+    >>> sf.external_study(sf.demo_data()[8000:], model).roles.site
+    'clinic'
+    """
+    return study_for(data, existing, roles)
+
+
+@keywords(FitOptions, predictors=None)
+def fit(study: Study, predictors: Asked, options: FitOptions) -> Model:
     """The final model only, as `validate` would fit it.
 
     With `bootstrap`, `tables["optimism"]` has its apparent performance less the optimism: the mean, over refits
@@ -150,7 +180,7 @@ def fit(study: Study, predictors: str | Sequence[str], options: FitOptions) -> M
 
 
 @keywords(SplitOptions, predictors=())
-def split(study: Study, predictors: str | Sequence[str], options: SplitOptions) -> Split:
+def split(study: Study, predictors: Asked, options: SplitOptions) -> Split:
     """The folds that `validate` would use, and their audit, without fitting.
 
     Parameters
@@ -207,12 +237,15 @@ def run_plan(path: str | Path, data: Any, options: RerunOptions) -> Result:
             f"{study.table.name} is not the data that {path} was written for: the hashes differ. Give the "
             "original data, or remove the line data_sha256 from the plan to run it on these."
         )
-    if stored.formula:
-        models = list(stored.model) if options.model is None else options.model
-        analysis = prepare(study, stored.formula, plan, models, options.tune or stored.grids() or None)
+    existing = stored.existing if options.existing is None else options.existing
+    if stored.fits:
+        models = stored.models() if options.model is None else options.model
+        analysis = prepare(
+            study, stored.formula, plan, models, options.tune or stored.grids() or None, existing
+        )
         _previewed(analysis, options)
     else:
-        analysis = prepare_scoring(study, stored.prediction, plan)
+        analysis = prepare_scoring(study, stored.prediction, replace(plan, split=stored.split), existing)
     return _finish(analysis, workers, options, [Path(path)])
 
 
@@ -270,8 +303,9 @@ def _plan(study: Study, options: object) -> Plan:
     return plan
 
 
-def _prepared(study: Study, predictors: str | Sequence[str], options: SplitOptions) -> Analysis:
-    return prepare(study, predictors, _plan(study, options), options.model, options.tune)
+def _prepared(study: Study, predictors: Asked, options: SplitOptions) -> Analysis:
+    existing = getattr(options, "existing", None)
+    return prepare(study, predictors, _plan(study, options), options.model, options.tune, existing)
 
 
 def _previewed(analysis: Analysis, options: Previewing) -> Analysis:
@@ -285,14 +319,14 @@ def _check_plan(plan: Plan, path: str | Path, data: Any, options: RerunOptions) 
         raise InputError(
             f'{path} names no data file. Give the data beside the plan, or add a line: data = "FILE".'
         )
-    if plan.estimators and options.model is None:
+    if plan.estimators and options.model is None and options.existing is None:
         raise InputError(
             f"{path} was made with {listed(plan.estimators)} from Python, and a plan runs no code. "
-            "Rerun it there, with run_plan(path, model=your_estimator, tune=your_settings)."
+            "Rerun it there, with run_plan(path, model=your_estimator, tune=your_settings), or existing=."
         )
-    if not (plan.formula or plan.prediction):
+    if not (plan.fits or plan.prediction or plan.existing or plan.estimators):
         raise InputError(f'{path} has no formula. Add a line such as: formula = "outcome ~ age + sex".')
-    job, usable = ("fits a model", ValidateOptions) if plan.formula else ("scores predictions", ScoreOptions)
+    job, usable = ("fits a model", ValidateOptions) if plan.fits else ("scores predictions", ScoreOptions)
     asked = [*stated(plan, Choices), *stated(options).keys() & {"model", "tune"}]
     # Format 1 wrote its default way to fill gaps into every plan.
     idle = {"impute"} if plan.impute == "simple" else set()

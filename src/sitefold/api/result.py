@@ -99,6 +99,11 @@ class Result:
         """The final model; None for given predictions."""
         return self._results.model
 
+    @property
+    def shareable(self) -> Results:
+        """What results.json holds."""
+        return self._results.shared or self._results
+
     def __repr__(self) -> str:
         from sitefold.report.terminal import summary_text
 
@@ -155,16 +160,16 @@ class Result:
         earlier = earlier_primaries(folder, results)
 
         def as_saved(each: Results) -> Results:
-            # The results are sent around, so they name the data file and not its folder.
+            # The results are sent around, so they name files and not their folders.
             return replace(
                 each,
-                plan=replace(plan, data=plan.data and Path(plan.data).name),
+                plan=plan.with_paths(lambda path: Path(path).name),
                 facts=each.facts.model_copy(update={"earlier_primaries": earlier}),
                 notes=each.notes | ({"fits": [*each.notes["fits"], *unsaved]} if unsaved else {}),
                 model=results.model,
             )
 
-        complete, shown = as_saved(results), as_saved(results.shared or results)
+        complete, shown = as_saved(results), as_saved(self.shareable)
         for name in ("summary", "sites", "folds", "predictions"):
             if len((table := getattr(self, name)).columns):  # results.json alone has no predictions
                 contents[f"{name}.csv"] = csv_writer(table)
@@ -176,7 +181,7 @@ class Result:
             contents |= journal_files(
                 complete, shown, [figures] if isinstance(figures, str) else list(figures)
             )
-        if not holds_plan(folder, inputs):
+        if not (holds_plan(folder, inputs) or results.facts.pooled):
             contents["plan.toml"] = plan_bytes(plan, folder)
         write_folder(folder, contents, inputs=inputs)
 
@@ -214,5 +219,6 @@ def load_result(path: str | Path, *, trusted: Sequence[str] = ()) -> Result:
         rows = sum(max(tested, model.rows) for model in results.facts.models.values())
         beside["predictions"] = saved.read("predictions.csv", _PREDICTION_TYPES, least_rows=rows)
     if (plan := path.with_name("plan.toml")).exists():
-        beside["plan"] = replace(results.plan, data=read_plan(plan).data)
+        paths = read_plan(plan)
+        beside["plan"] = replace(results.plan, data=paths.data, existing=paths.existing, split=paths.split)
     return Result(replace(results, **beside), path)

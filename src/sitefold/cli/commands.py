@@ -35,11 +35,12 @@ _DATA = typer.Argument(
     metavar="DATA", help="A CSV, Excel, Parquet, SPSS, Stata or SAS file.", show_default=False
 )
 _FORMULA = typer.Option(
-    metavar="F", help="Such as 'dead ~ rcs(age, 4) + sex', or 'Surv(time, status) ~ age'."
+    metavar="F",
+    help="Such as 'dead ~ rcs(age, 4) + sex', or 'Surv(time, status) ~ age'. Repeat as 'NAME: dead ~ age' to compare.",
 )
 Data = Annotated[Path, _DATA]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model.json, or its folder.")]
-FormulaText = Annotated[str, _FORMULA]
+FormulaText = Annotated[list[str], _FORMULA]
 _FROM_FORMULA = ("outcome",)
 
 
@@ -76,10 +77,10 @@ def demo(**given: Any) -> None:
 
 
 @app.command()
-@with_options(OutcomeAndIds, Timing, ValidateOptions, Reading, without=_FROM_FORMULA)
+@with_options(OutcomeAndIds, Timing, ValidateOptions, Reading, optional=_FROM_FORMULA)
 def validate(
     data: Annotated[Path | None, _DATA] = None,
-    formula: Annotated[str | None, _FORMULA] = None,
+    formula: Annotated[list[str] | None, _FORMULA] = None,
     plan: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Run a plan.toml in place of options.")
     ] = None,
@@ -102,10 +103,14 @@ def validate(
                     f"A plan fixes the analysis, so {listed(names)} cannot go with --plan. Edit the plan."
                 )
             result = sf.run_plan(plan, data, **options)
-        elif data is None or formula is None:
+        elif data is not None and not formula and given["existing"]:
+            result = sf.validate(
+                sf.external_study(data, given["existing"], **stated(given, Roles)), None, **options
+            )
+        elif data is None or not formula:
             raise sf.InputError("Give a data file and --formula, such as 'dead ~ age + sex'; or give --plan.")
         else:
-            result = sf.validate(_study(data, formula, given), formula, **options)
+            result = sf.validate(_study(data, formula, given), _terms(formula), **options)
     screen.show_result(result, given["out"])
 
 
@@ -116,22 +121,24 @@ def split(data: Data, formula: FormulaText, **given: Any) -> None:
     from sitefold.cli import screen
 
     with screen.working():
-        folds = sf.split(_study(data, formula, given), formula, **stated(given, SplitOptions))
+        folds = sf.split(_study(data, formula, given), _terms(formula), **stated(given, SplitOptions))
     screen.show_split(folds, given["out"])
 
 
 @app.command()
-@with_options(OutcomeAndIds, Timing, ScoreOptions, Reading, without=("available",))
+@with_options(OutcomeAndIds, Timing, ScoreOptions, Reading, without=("available",), optional=_FROM_FORMULA)
 def score(
     data: Data,
-    prediction: Annotated[list[str], typer.Option(metavar="COL", help="The predictions. Repeat to compare.")],
+    prediction: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="The predictions. Repeat to compare.")
+    ] = None,
     **given: Any,
 ) -> None:
-    """Validate predictions made elsewhere."""
+    """Validate an existing model, or predictions made elsewhere."""
     from sitefold.cli import screen
 
     with screen.working() as progress:
-        study = sf.Study(data, **stated(given, Roles))
+        study = sf.external_study(data, given["existing"], **stated(given, Roles))
         result = sf.score(study, prediction, **stated(given, ScoreOptions), progress=progress)
     screen.show_readings(study, result.tables["readings"], result.notes["data"])
     screen.show_result(result, given["out"])
@@ -145,7 +152,7 @@ def fit(data: Data, formula: FormulaText, **given: Any) -> None:
 
     with screen.working() as progress:
         study, options = _study(data, formula, given), stated(given, FitOptions)
-        model = sf.fit(study, formula, **options, progress=progress, preview=screen.show_study)
+        model = sf.fit(study, _terms(formula), **options, progress=progress, preview=screen.show_study)
     screen.show_model(model, study, given["out"])
 
 
@@ -174,11 +181,21 @@ def update(model: ModelFile, data: Data, **given: Any) -> None:
 
 @app.command()
 @with_options(PoolOptions)
-def pool(data: Data, **given: Any) -> None:
-    """Pool published per-study results in a meta-analysis."""
+def pool(
+    data: Annotated[
+        list[Path], typer.Argument(metavar="FILES", help="Sites' results.json, or one table of studies.")
+    ],
+    **given: Any,
+) -> None:
+    """Pool the results that sites scored at home, or published ones."""
     from sitefold.cli import screen
 
-    pooled = sf.pool(data, **given)
+    with screen.working():
+        pooled = sf.pool(data, **given)
+    if isinstance(pooled, sf.Result):
+        screen.show_notes(pooled.notes["data"])
+        screen.show_result(pooled, given["out"])
+        return
     screen.show_table(pooled.summary.drop(columns=["model", "scope", "note"]), "Pooled")
     screen.show_notes([*pooled.notes, *filter(None, pooled.summary["note"])])
     screen.show(f"Report: {given['out'] / 'report.html'}")
@@ -208,5 +225,12 @@ def simulate(**given: Any) -> None:
     screen.show(f"Report: {given['out'] / 'report.html'}")
 
 
-def _study(data: Path, formula: str, given: Given) -> "sf.Study":
-    return sf.Study(data, outcome=sf.outcome_of(formula), **stated(given, Roles))
+def _terms(formulas: list[str]) -> str | list[str]:
+    return formulas[0] if len(formulas) == 1 else formulas
+
+
+def _study(data: Path, formulas: list[str], given: Given) -> "sf.Study":
+    if given.get("outcome") is not None:
+        raise sf.InputError("The formula names the outcome, so leave out --outcome.")
+    first, *_ = map(sf.outcome_of, formulas)
+    return sf.Study(data, outcome=first, **stated(given, Roles))

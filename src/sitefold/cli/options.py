@@ -34,7 +34,10 @@ class Commands(TyperGroup):
 
 
 def with_options(
-    *groups: Any, required: Collection[str] = ("out",), without: Collection[str] = ()
+    *groups: Any,
+    required: Collection[str] = ("out",),
+    without: Collection[str] = (),
+    optional: Collection[str] = (),
 ) -> Callable[[Command], Command]:
     """Declare the groups' options for a command, which receives them in its `**given`."""
 
@@ -42,7 +45,10 @@ def with_options(
         *own, _ = inspect.signature(command).parameters.values()
         options = {name: each for group in groups for name, each in declared(group).items()}
         shown = [each for name, each in options.items() if each.metavar is not None and name not in without]
-        flags = [_flag(each, each.required or each.name in required) for each in shown]
+        flags = [
+            _flag(each, (each.required and each.name not in optional) or each.name in required)
+            for each in shown
+        ]
         own += sorted(flags, key=lambda flag: flag.default is not inspect.Parameter.empty)
         vars(command)["__signature__"] = inspect.Signature(own)
         command.__annotations__ = {parameter.name: parameter.annotation for parameter in own}

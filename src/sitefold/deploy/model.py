@@ -22,9 +22,11 @@ from sitefold.features.encoding import Encoding
 from sitefold.files.table import Table
 from sitefold.files.write import csv_writer, write_file, write_files
 from sitefold.learners.equation import Equation
+from sitefold.models.prediction import Predicted
 from sitefold.notes.new_rows import NewRowsNote
 from sitefold.options.jobs import PredictOptions, UpdateOptions
 from sitefold.options.option import keywords
+from sitefold.study.rows import Predictors
 
 
 class Model(SavedModel):
@@ -100,8 +102,8 @@ class Model(SavedModel):
         ['conditional', 'marginal']
         """
         new, predictor, labels = read_new_rows(data, options, self), self.predictor, self.named_sites
-        sites = self._sites(new.table, options.site) if labels else None
-        cluster, notes = None if sites is None else _places(sites, self.sites), list(new.notes)
+        sites = self.read_sites(new.table, options.site) if labels else None
+        cluster, notes = self.places(sites), list(new.notes)
         if options.history is not None:
             if self.cluster != "patient" or self.equation is None or not self.equation.uses_clusters:
                 raise InputError(
@@ -110,15 +112,7 @@ class Model(SavedModel):
             history = read_new_rows(options.history, options, self, outcomes=True)
             predictor, cluster, on_history = knowing_patients(self.equation, self.study, history, new.table)
             notes += on_history
-        predicted = predictor.predict(new.predictors, cluster)
-
-        if self.adaptations:
-            unadapted = self.predictor.predict(new.predictors)
-            rows = _rows_by_site(None, len(new.table)) | _rows_by_site(sites, len(new.table))
-            for each in self.adaptations:
-                if (here := rows.get(each.site)) is not None:
-                    predicted.values[here], predicted.kinds[here], _ = each.change.apply(unadapted.take(here))
-
+        predicted = self.adapted(predictor.predict(new.predictors, cluster), new.predictors, sites)
         if (undefined := ~np.isfinite(predicted.values)).any():
             raise InputError(
                 f"The prediction is infinite or undefined in {rows_phrase(undefined)}. Check those rows for extreme "
@@ -185,7 +179,7 @@ class Model(SavedModel):
                 f"Every outcome in {new.table.name} is of a row too recent for slow outcomes to be in, and would "
                 "distort the outcome rate. Update the model later."
             )
-        sites, people = self._sites(new.table, options.site), patient_codes(new.table, self.study)
+        sites, people = self.read_sites(new.table, options.site), patient_codes(new.table, self.study)
         if sites is not None and (gaps := np.flatnonzero(sites.missing & has_outcome)).size:
             raise InputError(
                 f"The site is missing in {counted(len(gaps), 'row')}, first in row {gaps[0] + 1}. Fill it in."
@@ -236,7 +230,21 @@ class Model(SavedModel):
     def _inputs(self, *data: Any) -> list[Path]:
         return [*self.source, *(Path(each) for each in data if isinstance(each, str | os.PathLike))]
 
-    def _sites(self, table: Table, column: str | None) -> Categories | None:
+    def places(self, sites: Categories | None) -> Ints | None:
+        """Each row's place among the sites that it knows, or -1."""
+        return None if sites is None else _places(sites, self.sites)
+
+    def adapted(self, predicted: Predicted, predictors: Predictors, sites: Categories | None) -> Predicted:
+        """With what `update` has learnt, in place."""
+        if self.adaptations:
+            unadapted = self.predictor.predict(predictors)
+            rows = _rows_by_site(None, len(predictors)) | _rows_by_site(sites, len(predictors))
+            for each in self.adaptations:
+                if (here := rows.get(each.site)) is not None:
+                    predicted.values[here], predicted.kinds[here], _ = each.change.apply(unadapted.take(here))
+        return predicted
+
+    def read_sites(self, table: Table, column: str | None) -> Categories | None:
         name, labels = self.study.site, self.named_sites
         if column is None and (name is None or name not in table):
             return None

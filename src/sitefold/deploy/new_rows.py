@@ -108,8 +108,8 @@ def _numbers(new: NewRows, model: SavedModel, name: str) -> Floats:
         strange = (values < codes[0]) | (values > codes[1])
         found, known = ([f"{code:g}" for code in each] for each in (np.unique(values[strange]), codes))
         _check_coding(new.table, name, strange, gaps, found, known)
-    (low, high), (below, above) = model.ranges.get(name, (-np.inf, np.inf)), model.margins.get(name, (0, 0))
-    if (outside := (values < low - below) | (values > high + above)).any():
+    if (outside := model.outside(name, values)).any():
+        low, high = model.ranges[name]
         new.surprises.append(NewRowsNote.OUT_OF_RANGE(column=name, low=low, high=high, rows=_rows(outside)))
     return values
 

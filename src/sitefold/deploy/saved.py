@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
+from sitefold.arrays import Bools, Floats
 from sitefold.deploy.codebook import Codebook
 from sitefold.errors import InputError, counted, option
 from sitefold.features.encoding import Encoding
@@ -33,7 +34,7 @@ from sitefold.storage.reading import first_fault, read_stored
 
 _RESPONSES = {"logistic": LogisticResponse, "linear": LinearResponse, "hazard": HazardResponse}
 _AS_THEY_ARE: tuple[str, ...] = ("name", "cluster", "n", "min_cell", "ranges", "margins", "sites")
-_AS_THEY_ARE += ("settings", "notes", "tables", "versions")
+_AS_THEY_ARE += ("settings", "notes", "tables", "versions", "data_sha256")
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,18 @@ class SavedModel:
     notes: tuple[Note, ...] = ()
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
+    data_sha256: str | None = None
     source: tuple[Path, ...] = ()
     """The files that it was loaded from."""
 
     @property
     def named_sites(self) -> list[str]:
         return list(dict.fromkeys(filter(None, [*self.sites, *(each.site for each in self.adaptations)])))
+
+    def outside(self, name: str, values: Floats) -> Bools:
+        """Which values of a number lie further out than training would lead one to expect."""
+        (low, high), (below, above) = self.ranges.get(name, (-np.inf, np.inf)), self.margins.get(name, (0, 0))
+        return np.asarray((values < low - below) | (values > high + above))
 
     def with_own_labels(self) -> Self:
         """With no value label but those of the sites, categories and outcome values that it names anyway."""

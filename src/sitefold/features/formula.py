@@ -119,8 +119,15 @@ def _code(factor: Factor) -> str:
     return quoted(factor.label) if plain else factor.label
 
 
+def formula_name(text: str) -> tuple[str | None, str]:
+    """The name in 'NAME: y ~ x', if there is one, and the rest."""
+    named = re.fullmatch(r"\s*(\w[^:~`(]*?)\s*:([^~]*~.*)", text, flags=re.DOTALL)
+    return (None, text) if named is None else (named[1], named[2])
+
+
 def split_formula(text: str) -> tuple[str | tuple[str, str] | None, str]:
     """The outcome (a column, the two columns of `Surv`, or None) and the right-hand side."""
+    text = formula_name(text)[1]
     sides = re.fullmatch(r"((?:`[^`]*`|[^~`])*)~(.*)", text, flags=re.DOTALL)
     if sides is None:
         return None, text

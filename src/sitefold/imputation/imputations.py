@@ -67,9 +67,7 @@ class Imputations:
 
 def impute(rows: Rows, order: Ints, teach: Bools | None, encoding: Encoding, request: Request) -> Imputations:
     """Of the rows at `order`, which must not depend on the file's. `encoding` is that of those that `teach`."""
-    for level in ("patient", "site"):
-        if level in rows.clusters:
-            order = order[np.argsort(rows.clusters[level][order], kind="stable")]
+    order = _by_cluster(rows, order)
     taught = np.ones(len(order), bool) if teach is None else teach[order]
     chain = Chain(rows, order, taught, encoding, request.min_cell, request.seed)
     incomplete = np.zeros(len(rows), bool)
@@ -103,6 +101,26 @@ def impute(rows: Rows, order: Ints, teach: Bools | None, encoding: Encoding, req
         level = request.cluster
         known = _known(chain, model, level, rows.clusters[level][order], len(rows.cluster_sizes[level]))
     return Imputations(rows.predictors, np.flatnonzero(incomplete), gaps, len(estimates), model, known)
+
+
+def learn_gaps(rows: Rows, encoding: Encoding, min_cell: int) -> GapModel | None:
+    """From the values that are there, and no outcome. None if there are no gaps."""
+    if not any(rows.predictors.missing(name).any() for name in encoding.parsed.columns):
+        return None
+    chain = Chain(
+        rows, _by_cluster(rows, np.arange(len(rows))), np.ones(len(rows), bool), encoding, min_cell, 0
+    )
+    for column in chain.columns:
+        chain.settle(column)
+        column.remember()
+    return GapModel(tuple(_stored(column, chain) for column in chain.columns))
+
+
+def _by_cluster(rows: Rows, order: Ints) -> Ints:
+    for level in ("patient", "site"):
+        if level in rows.clusters:
+            order = order[np.argsort(rows.clusters[level][order], kind="stable")]
+    return order
 
 
 def _needed(estimates: list[Floats], variances: list[Floats], rows: int, inference: bool) -> int:

@@ -19,7 +19,7 @@ from sitefold.imputation.imputations import Imputations
 from sitefold.models.fit import Fit
 from sitefold.models.sample import Sample
 from sitefold.outcomes.methods import Fitter
-from sitefold.study.rows import Rows
+from sitefold.study.rows import Predictors, Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,14 @@ class Specification:
     formula: Formula
     cluster: str | None = None
     min_cell: int = 1
+    other_readings: frozenset[tuple[str, str]] = frozenset()
+    """Columns that only another formula of the run reads as "numbers", or as "categories"."""
+
+    def own(self, predictors: Predictors) -> Predictors:
+        own = predictors.only(self.formula.columns)
+        for name, reading in self.other_readings:
+            getattr(own, reading).pop(name, None)
+        return own
 
 
 @dataclass
@@ -37,7 +45,7 @@ class WholeFits:
 
     rows: Rows
     specification: Specification
-    fits: dict[Fitter, Fit] = field(default_factory=dict)
+    fits: dict[tuple[Fitter, bool], Fit] = field(default_factory=dict)
     _batches: dict[int, Imputations] = field(default_factory=dict)
     _locks: "dict[int, threading.Lock]" = field(default_factory=dict)
 
@@ -60,8 +68,9 @@ class WholeFits:
 
     @cached_property
     def encoder(self) -> Encoder:
-        formula = self.specification.formula
-        return Encoder(formula, self.rows.predictors.only(formula.columns), self.headcount)
+        return Encoder(
+            self.specification.formula, self.specification.own(self.rows.predictors), self.headcount
+        )
 
     @cached_property
     def sample(self) -> Sample:

@@ -6,8 +6,10 @@ from typing import Any
 
 from sitefold.errors import InputError, choices, listed, option
 from sitefold.learners.cache import Specification
-from sitefold.learners.learner import Candidate, Learner
+from sitefold.learners.learner import Contender, Learner
 from sitefold.learners.regressions import PenalisedRegression, Regression
+from sitefold.learners.selection import Selected
+from sitefold.learners.shrinkage import Shrunk
 from sitefold.learners.wrappers import Best, Oversampled
 from sitefold.options.analysis import Learning
 from sitefold.outcomes.kinds import KINDS
@@ -39,7 +41,7 @@ def make_candidates(
     no_clusters: str,
     seed: int,
     dtypes: Mapping[str, str],
-) -> list[Candidate]:
+) -> list[Contender]:
     """`no_clusters` is the remedy, where a model needs clusters and there are none."""
     default = next(iter(outcome.methods))
     models = models or {default: default}
@@ -70,12 +72,38 @@ def make_candidates(
     elif tune:
         raise InputError("tune= applies to scikit-learn estimators, forest and boosting. Leave it out.")
     return [
-        Candidate(name, specification, learners[name], model if isinstance(model, str) else "estimator")
+        Contender(name, specification, learners[name], model if isinstance(model, str) else "estimator")
         for name, model in models.items()
     ]
 
 
-def wrapped(candidates: list[Candidate], learning: Learning, outcome: Outcome) -> list[Candidate]:
+def refined(contenders: list[Contender], learning: Learning, outcome: Outcome) -> list[Contender]:
+    """With the regressions' terms selected and their coefficients shrunk, where that is asked for."""
+    default = next(iter(outcome.methods.values()))
+    assert isinstance(default, Unpenalised)
+
+    def refine(learner: Learner) -> Learner:
+        if not isinstance(learner, Regression | PenalisedRegression):
+            return learner
+        fitter = (learner.method if isinstance(learner, Regression) else default).fitter
+        chosen = (
+            Selected(learner, learning.select)
+            if learning.select and isinstance(learner, Regression)
+            else learner
+        )
+        return Shrunk(chosen, fitter) if learning.shrink else chosen
+
+    learners = [each.learner for each in contenders]
+    if learning.select and not any(isinstance(each, Regression) for each in learners):
+        raise InputError(f"{option('select')} is for regressions without a penalty, and this run has none.")
+    if learning.shrink and not any(isinstance(each, Regression | PenalisedRegression) for each in learners):
+        raise InputError(f"{option('shrink')} is for sitefold's regressions, and this run has none.")
+    return [replace(each, learner=refine(each.learner)) for each in contenders]
+
+
+def wrapped(
+    candidates: list[Contender], existing: list[Contender], learning: Learning, outcome: Outcome
+) -> list[Contender]:
     """With the oversampled ones and the choice among them in front, where those are asked for."""
     asked, others = candidates, []
     if learning.oversample:
@@ -90,13 +118,14 @@ def wrapped(candidates: list[Candidate], learning: Learning, outcome: Outcome) -
             )
             for each in candidates
         ]
+    asked = asked + existing
     if not learning.choose_best:
         return asked + others
     if len(asked) < 2:
         raise InputError(f"{option('choose_best')} needs two or more models to choose from.")
-    if any(each.name == "best" for each in candidates):
+    if any(each.name == "best" for each in asked):
         raise InputError(f"{option('choose_best')} adds a model called 'best'. Give yours another name.")
-    return [Candidate("best", asked[0].specification, Best(asked), "best"), *asked, *others]
+    return [Contender("best", asked[0].specification, Best(asked), "best"), *asked, *others]
 
 
 def _look_up(name: str, outcome: Outcome) -> Method:

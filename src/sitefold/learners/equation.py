@@ -77,6 +77,18 @@ class Equation(Predictor):
         with np.errstate(invalid="ignore"):
             return np.asarray(in_turn(values.reshape(eta.shape) * chances) / in_turn(chances))
 
+    def written(self, cluster: str) -> tuple[str, list[str]]:
+        """How to work it by hand: in words, and as lines of arithmetic."""
+        factors = (
+            each if each.isidentifier() else f"({each})" for each in self.preparation.encoding.definitions()
+        )
+        terms = [
+            f"   {'-' if coefficient < 0 else '+'} {abs(coefficient):.8g} * {factor}"
+            for coefficient, factor in zip(self.coefficients, factors, strict=True)
+        ]
+        words, lines = self.outcome.by_hand(self.effects, cluster)
+        return words, [f"LP = {self.intercept:.8g}", *terms, "", *lines]
+
     def knowing(self, posterior: Floats | None, cluster_gaps: Floats | None) -> Self:
         return replace(self, posterior=posterior, cluster_gaps=cluster_gaps)
 

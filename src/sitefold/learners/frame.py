@@ -36,7 +36,7 @@ class ModelFrame:
     specification: Specification
     cache: Cache
     batch: Batch | None = None
-    _fits: dict[Fitter, tuple[Fit, ...]] = field(default_factory=dict, init=False)
+    _fits: dict[tuple[Fitter, bool], tuple[Fit, ...]] = field(default_factory=dict, init=False)
     _others: dict[Specification, Self] = field(default_factory=dict, init=False)
 
     def under(self, specification: Specification) -> Self:
@@ -59,7 +59,7 @@ class ModelFrame:
     def imputations(self) -> Imputations | None:
         """Only regressions ask for them."""
         training, whole = self.training, self.cache[self.specification]
-        rules, final = training.rules, training.mask is None and self.cache.inference
+        rules, final = training.rules, self.is_final
         wanted = self.specification.formula.columns if final else list(whole.gaps)
         if rules.impute != "multiple" or not wanted:
             return None
@@ -142,27 +142,32 @@ class ModelFrame:
         rows = self.training.fitted_positions
         return self.training.outcome.take(rows).sample(self.matrix(rows), self.clusters(rows)), None
 
-    def fits(self, fitter: Fitter) -> tuple[Fit, ...]:
+    @property
+    def is_final(self) -> bool:
+        """Whether its fits are reported, and so need intervals."""
+        return self.training.mask is None and self.cache.inference
+
+    def fits(self, fitter: Fitter, *, inference: bool = False) -> tuple[Fit, ...]:
         """One for each of `completed`, and once for all the models that share `fitter`. Each starts from the last."""
-        if fitter not in self._fits:
+        key = fitter, inference or self.is_final
+        if key not in self._fits:
             fits: list[Fit] = []
             for frame in self.completed():
-                fits.append(frame.fit(fitter, fits[-1] if fits else None))
-            self._fits[fitter] = tuple(fits)
-        return self._fits[fitter]
+                fits.append(frame.fit(*key, start=fits[-1] if fits else None))
+            self._fits[key] = tuple(fits)
+        return self._fits[key]
 
-    def fit(self, fitter: Fitter, start: Fit | None = None) -> Fit:
+    def fit(self, fitter: Fitter, inference: bool, start: Fit | None = None) -> Fit:
         """To the rows as they stand. A fold starts from the fit to all the rows, unless it has a better start."""
-        (sample, mask), training = self.arranged, self.training
+        (sample, mask), training, key = self.arranged, self.training, (fitter, inference)
         whole = self.cache[self.specification]
         shared = whole.fits if mask is None and self._is_plain else {}
-        if fitter not in shared:
+        if key not in shared:
             if start is None and mask is not None:
                 everyone = ModelFrame(replace(training, mask=None, cut=None), self.specification, self.cache)
-                start = whole.fits.get(fitter) or everyone.fit(fitter)
-            inference = training.mask is None and self.cache.inference
-            shared[fitter] = training.outcome.fit(fitter, sample, rows=mask, start=start, inference=inference)
-        return shared[fitter]
+                start = whole.fits.get((fitter, everyone.is_final)) or everyone.fit(fitter, everyone.is_final)
+            shared[key] = training.outcome.fit(fitter, sample, rows=mask, start=start, inference=inference)
+        return shared[key]
 
     @property
     def _is_plain(self) -> bool:
@@ -170,7 +175,7 @@ class ModelFrame:
 
     @property
     def _own_columns(self) -> Predictors:
-        return self.training.rows.predictors.only(self.specification.formula.columns)
+        return self.specification.own(self.training.rows.predictors)
 
     @learnt
     def _encoder(self) -> Encoder:

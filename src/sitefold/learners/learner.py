@@ -1,4 +1,4 @@
-"""A learner turns a training set into a predictor. A candidate is a learner with its name and its terms."""
+"""A learner turns a training set into a predictor. A contender is a learner with its name and its terms."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -25,6 +25,8 @@ class Trained:
     predictor: Predictor
     settings: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[Note, ...] = ()
+    selected: Mapping[str, bool] = field(default_factory=dict)
+    """Whether each term was kept, where terms were selected."""
 
     def predict(self, test: Ints) -> Predicted:
         """Conditional for a cluster that has training rows, so the split decides the kind of prediction."""
@@ -55,7 +57,7 @@ class Trained:
 
 class Learner(ABC):
     learns = True
-    """Whether it needs training rows, and so leaves a final model."""
+    """Whether its predictions depend on the training rows."""
 
     def check(self, rules: Rules) -> list[Note]:
         """Refuse, before any fit, a design whose inner folds cannot serve. Returns notes on how they will."""
@@ -71,8 +73,8 @@ class Learner(ABC):
 
 
 @dataclass(frozen=True)
-class Candidate:
-    """`method` is a name in the outcome's `methods`, or "estimator", "best" or "given".
+class Contender:
+    """`method` is a name in the outcome's `methods`, or "estimator", "best", "given", "existing" or "recalibrated".
 
     `oversamples` names the candidate that this one is, but for oversampling.
     """

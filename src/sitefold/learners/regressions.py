@@ -18,7 +18,7 @@ from sitefold.learners.site_prior import site_prior
 from sitefold.learners.training import Rules
 from sitefold.learners.tuning import choose
 from sitefold.models.fit import Fit
-from sitefold.models.glm.penalised import fit_penalised, penalty_grid
+from sitefold.models.glm.penalised import Loss, fit_penalised, penalty_grid
 from sitefold.models.prediction import EffectRule, Predicted
 from sitefold.models.robust import robust
 from sitefold.models.rubin import pool_fits, rubin
@@ -199,7 +199,7 @@ class PenalisedRegression(Learner):
         return []
 
     def train(self, frame: ModelFrame) -> Trained:
-        penalties = list(penalty_grid(self.method.loss(*next(frame.completed()).arranged), self.method.lasso))
+        penalties = list(penalty_grid(self._loss(next(frame.completed())), self.method.lasso))
 
         def predictions(inner: ModelFrame, test: Ints) -> list[Floats]:
             fits = [pool_fits(each) for each in self._path(inner, penalties)]
@@ -210,10 +210,11 @@ class PenalisedRegression(Learner):
             frame, self._path(frame, penalties[: best + 1])[-1], penalty=f"{penalties[best]:.4g}"
         )
 
+    def _loss(self, frame: ModelFrame) -> Loss:
+        sample, mask = frame.arranged
+        return frame.training.outcome.fit(self.method.loss, sample, rows=mask)
+
     def _path(self, frame: ModelFrame, penalties: Sequence[float]) -> list[tuple[Fit, ...]]:
         """For each penalty, the fit to each completion."""
-        paths = [
-            fit_penalised(self.method.loss(*each.arranged), penalties, self.method.lasso)
-            for each in frame.completed()
-        ]
+        paths = [fit_penalised(self._loss(each), penalties, self.method.lasso) for each in frame.completed()]
         return list(zip(*paths, strict=True))

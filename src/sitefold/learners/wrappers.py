@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from sitefold.arrays import Floats, Ints
 from sitefold.learners.frame import ModelFrame
-from sitefold.learners.learner import Candidate, Learner, Trained
+from sitefold.learners.learner import Contender, Learner, Trained
 from sitefold.learners.training import Rules
 from sitefold.learners.tuning import choose
 from sitefold.notes.note import Note
@@ -32,7 +32,7 @@ class Oversampled(Learner):
 class Best(Learner):
     """Picks one of several candidates on inner folds, so that the choice itself is validated."""
 
-    candidates: Sequence[Candidate]
+    candidates: Sequence[Contender]
 
     def check(self, rules: Rules) -> list[Note]:
         rules.splits.check_inner()

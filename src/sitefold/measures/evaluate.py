@@ -39,6 +39,8 @@ class Evaluation:
     sites: pd.DataFrame
     tables: Tables
     facts: dict[str, Any]
+    barred: frozenset[str] = frozenset()
+    """The measures that the predictions do not allow, as they are no risks."""
 
 
 class _Core(NamedTuple):

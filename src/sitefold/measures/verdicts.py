@@ -90,8 +90,12 @@ def _calibration(scored: Scored, curve: Curve | None, rows: Table, unit: float, 
         return Decision("poor", tuple(dict.fromkeys(np.array(names)[faults].tolist())) or ("far",))
     bent_here = (parts.clear_in_hand & matters)[2:].any()
     close = abs(off) < np.log(_CLOSE_RATIO[1]) and _CLOSE_RATIO[0] < slope.estimate < _CLOSE_RATIO[1]
+    # The allowance for several parts must not let a model pass whose own interval for the level shows it off.
+    level_off = low > 0 or high < 0
+    if level_off and matters[0]:
+        return Decision("uncertain", (f"maybe_{side}",))
     if close and not bent_here and ici.in_hand_upper < GROSS * unit:
-        return Decision("good", ("nearly" if parts.clear.any() else "calibrated",))
+        return Decision("good", ("nearly" if parts.clear.any() or level_off else "calibrated",))
     off_here = (matters & parts.clear_in_hand).any() or not shift.in_hand_lower < _ideal(
         scored
     ) < shift.in_hand_upper

@@ -1,12 +1,21 @@
 """The options that decide the results, and so stand in the plan. They are grouped by the jobs that take them."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+from sitefold.errors import InputError, option
 from sitefold.options.data import ColumnName, Length, Moment, column_name, written
 from sitefold.options.option import Flag, Many, One, Option
 
 Filling = Literal["multiple", "simple", "iterative", "none"]
+
+
+def _stopping_rule(given: object) -> str:
+    with suppress(ValueError):
+        if (rule := str(given).lower()) in ("aic", "bic") or 0 < float(rule) < 1:
+            return rule
+    raise InputError(f"{option('select')} is {given!r:.40}. Give aic, bic, or a p-value such as 0.05.")
 
 
 @dataclass(kw_only=True)
@@ -57,6 +66,11 @@ class Learning:
     oversample: Flag = Option("", "Copy the rarer outcome in each training set, and show what that does.")
     add_size: Flag = Option("", "Add each cluster's size as a predictor.")
     add_means: Flag = Option("", "Add each cluster's mean of each predictor.")
+    select: Option[str | float | None, str | None] = Option(
+        "RULE", "Drop weak terms, in each training set: aic, bic or a p-value.", read=_stopping_rule
+    )
+    shrink: Flag = Option("", "Shrink a regression by a factor learnt inside the training rows.")
+    recalibrate: Flag = Option("", "Add each existing model with a new intercept, and with a new slope too.")
     choose_best: Flag = Option("", "Add the model 'best', which picks one of the others on inner folds.")
 
 
@@ -84,8 +98,14 @@ class Measuring:
 
 @dataclass(kw_only=True)
 class Baseline:
+    scale: One[Literal["risk", "log-odds", "lp", "points"] | None] = Option(
+        "KIND",
+        "What the columns hold: risk, log-odds, lp (without its intercept) or points.  [default: risk]",
+    )
     baseline: Option[str | float | None, str | None] = Option(
-        "COL|X", "What skill is measured against.  [default: the observed mean]", read=str
+        "COL|X",
+        "What skill is measured against.  [default: the development's mean, or the observed]",
+        read=str,
     )
 
 

@@ -38,6 +38,13 @@ class Models:
 
 
 @dataclass(kw_only=True)
+class Earlier:
+    existing: Anything = Option(
+        "MODEL", "A model.json, an equation in a TOML file, or a column of a model's risks."
+    )
+
+
+@dataclass(kw_only=True)
 class Watching:
     progress: One[Progress | None] = Option(
         None, "Called with the stage, the pieces done and the pieces in all."
@@ -78,13 +85,15 @@ class FitOptions(Previewing, Running, Level, Bootstrap, SplitOptions):
 
 
 @dataclass(kw_only=True)
-class ValidateOptions(Reporting, Measuring, Comparisons, FitOptions):
+class ValidateOptions(Reporting, Measuring, Comparisons, Earlier, FitOptions):
     pass
 
 
 @dataclass(kw_only=True)
-class ScoreOptions(Watching, Reporting, Sharing, Level, Measuring, Aim, Baseline):
-    pass
+class ScoreOptions(Watching, Reporting, Sharing, Level, Measuring, Aim, Baseline, Earlier):
+    split: Place = Option(
+        "DIR", "The folder of `split` whose folds the predictions came from, to check them by."
+    )
 
 
 @dataclass(kw_only=True)
@@ -93,7 +102,7 @@ class DemoOptions(Previewing, Running, Reporting):
 
 
 @dataclass(kw_only=True)
-class RerunOptions(DemoOptions, Models):
+class RerunOptions(DemoOptions, Earlier, Models):
     pass
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sitefold.options.analysis import Level, Seed
 from sitefold.options.data import ColumnName, Reading, column_name
-from sitefold.options.jobs import Running, Saving
+from sitefold.options.jobs import Reporting, Running, Saving
 from sitefold.options.option import Many, One, Option
 
 MOST_SIMULATED_ROWS = 10_000_000
@@ -12,8 +12,8 @@ MOST_SIMULATED_ROWS = 10_000_000
 
 @dataclass(kw_only=True)
 class Published:
-    metric: Option[str, str] = Option("M", "Such as auc, oe, slope or citl.", required=True)
-    estimate: Option[str, str] = Option("COL", "Each study's estimate.", read=column_name, required=True)
+    metric: One[str | None] = Option("M", "For a table of studies: auc, oe, slope, citl or the like.")
+    estimate: ColumnName = Option("COL", "Each study's estimate.", read=column_name)
     se: ColumnName = Option("COL", "Standard errors.", read=column_name)
     lower: ColumnName = Option(
         "COL", "Lower 95% limits, used where there is no standard error.", read=column_name
@@ -25,7 +25,7 @@ class Published:
 
 
 @dataclass(kw_only=True)
-class PoolOptions(Reading, Saving, Level, Published):
+class PoolOptions(Reading, Reporting, Level, Published):
     pass
 
 

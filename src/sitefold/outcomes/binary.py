@@ -59,6 +59,10 @@ class Risk(Outcome):
     def events(self) -> Bools:
         return np.asarray(self.y == 1)
 
+    def risks_about(self, eta: Floats) -> Floats:
+        """From a centred linear predictor of this outcome's regression, risks about as high as those observed."""
+        return expit(eta + self.family.link(np.array(self.baseline())))
+
     def facts(self, scored: Scored) -> dict[str, float]:
         risk = scored.once.prediction
         clipped = np.count_nonzero((risk < RISK_BOUND) | (risk > 1 - RISK_BOUND))

@@ -1,9 +1,9 @@
 """An outcome: its values, and all that depends on what kind of thing they are."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,10 +19,11 @@ from sitefold.models.robust import Working, glm_working
 from sitefold.models.row_likelihood import RowLikelihood
 from sitefold.models.sample import Sample
 from sitefold.notes.design import Lack
-from sitefold.outcomes.methods import Fitter, Method
+from sitefold.outcomes.methods import Method
 from sitefold.outcomes.recalibration import Recalibration
 from sitefold.outcomes.words import KeyMetrics, Words
 
+Made = TypeVar("Made")
 Kind = Literal["binary", "continuous", "time-to-event"]
 
 
@@ -132,10 +133,11 @@ class Outcome(ABC):
 
     # The fits
 
-    def sample(self, X: Floats, cluster: Ints | None) -> Sample:
-        return Sample(X, self.y, cluster)
+    def sample(self, X: Floats, cluster: Ints | None, offset: Floats | None = None) -> Sample:
+        return Sample(X, self.y, cluster, offset)
 
-    def fit(self, fitter: Fitter, sample: Sample, **options: Any) -> Fit:
+    def fit(self, fitter: Callable[..., Made], sample: Sample, **options: Any) -> Made:
+        """Call a fitter, or make a loss, with whatever else those of this outcome take."""
         return fitter(sample, **options)
 
     def posterior(self, response: Any, eta: Floats, cluster: Ints, count: int) -> Floats:
@@ -176,6 +178,10 @@ class Outcome(ABC):
     @property
     def by_horizon(self) -> Floats:
         return self.y
+
+    def known_by_horizon(self, y: Floats) -> Self:
+        """Rows whose `by_horizon` is this, with none censored before it."""
+        return replace(self, y=y)
 
     def baseline(self) -> float:
         return float(self.y.mean())

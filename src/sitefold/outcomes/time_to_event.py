@@ -1,6 +1,6 @@
 """The time to an event, which follow-up may end before. Predictions are risks by a horizon."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, cast
 
@@ -22,11 +22,13 @@ from sitefold.models.sample import Sample
 from sitefold.models.survival.cox import fit_cox
 from sitefold.models.survival.frailty import fit_frailty
 from sitefold.models.survival.horizon import event_by, evidence, without_rounding_errors
+from sitefold.models.survival.penalised_cox import PartialLoss
 from sitefold.models.survival.response import HazardResponse
 from sitefold.models.survival.scores import hazard_working
 from sitefold.notes.design import Lack
 from sitefold.outcomes.binary import Binary, Risk
-from sitefold.outcomes.methods import Fitter, Unpenalised, with_effects
+from sitefold.outcomes.methods import Unpenalised, penalised, with_effects
+from sitefold.outcomes.outcome import Made
 from sitefold.outcomes.recalibration import HazardRatio, Line, Recalibration
 from sitefold.outcomes.words import zero_effect_words
 
@@ -52,6 +54,7 @@ class TimeToEvent(Risk):
     )
     methods: ClassVar = {
         "cox": Unpenalised("Cox regression", fit_cox),
+        **penalised("Cox regression", PartialLoss),
         **with_effects(
             "frailty", "Cox regression with a shared gamma frailty for each {cluster}", fit_frailty, "zero"
         ),
@@ -140,10 +143,10 @@ class TimeToEvent(Risk):
             "horizon": self.horizon,
         }
 
-    def sample(self, X: Floats, cluster: Ints | None) -> Sample:
-        return Sample(X, self.y, cluster, follow_up=self.follow_up)
+    def sample(self, X: Floats, cluster: Ints | None, offset: Floats | None = None) -> Sample:
+        return Sample(X, self.y, cluster, offset, follow_up=self.follow_up)
 
-    def fit(self, fitter: Fitter, sample: Sample, **options: Any) -> Fit:
+    def fit(self, fitter: Callable[..., Made], sample: Sample, **options: Any) -> Made:
         return fitter(sample, horizon=self.horizon, **options)
 
     def posterior(self, response: HazardResponse, eta: Floats, cluster: Ints, count: int) -> Floats:
@@ -201,6 +204,14 @@ class TimeToEvent(Risk):
     @property
     def by_horizon(self) -> Floats:
         return self.events().astype(np.float64)
+
+    def risks_about(self, eta: Floats) -> Floats:
+        return HazardResponse(0.0, self.horizon).marginal(
+            eta + np.log(-np.log1p(-min(self.baseline(), 0.999)))
+        )
+
+    def known_by_horizon(self, y: Floats) -> Self:
+        return replace(self, y=y, follow_up=self.horizon * np.where(y > 0, 0.5, 2.0))
 
     def known_status(self, y: Floats) -> Binary:
         return Binary(y)

@@ -7,10 +7,12 @@ from sitefold.errors import counted, listed
 from sitefold.measures.verdicts import Question
 from sitefold.notes.data import StudyNote
 from sitefold.notes.design import AuditNote, Unused
+from sitefold.notes.existing import ExistingNote
 from sitefold.notes.fits import MeasureNote
 from sitefold.report.sections.design import CHECKS, is_too_small, sample_size_words
 from sitefold.report.sections.missing import gaps, lacking
 from sitefold.report.sections.model import doubtful_assumptions
+from sitefold.report.sections.stability import overfitting_words
 from sitefold.report.view import View
 from sitefold.report.wording import in_sentence, percent
 
@@ -23,6 +25,10 @@ _MUCH = 0.1  # of the rows
 
 _ALL: tuple[Question, ...] = get_args(Question)
 _OF_RISKS: tuple[Question, ...] = ("calibration", "next_site")
+_OF_EXISTING = {
+    ExistingNote.ABSURD.code: "its predictions look absurd",
+    ExistingNote.OWN_DATA.code: "it was fitted to these rows",
+}
 # Rows before the first cut train, which is what they are for.
 _BEFORE_THE_PERIOD = (Unused.BEFORE_FIRST_CUT, Unused.BEFORE_WINDOW, Unused.EARLIER_AT_HELD_OUT_SITE)
 
@@ -112,6 +118,8 @@ def _on_the_data(view: View) -> Iterator[Caution]:
     for note in view.notes("data"):
         if note.code == StudyNote.FOLLOW_UP_FROM_ENTRY.code:
             yield Caution(note, "follow-up seems to be counted from entry", _ALL)
+        elif brief := _OF_EXISTING.get(note.code):
+            yield Caution(note, brief, _ALL if note.values["model"] == view.model else ())
     if view.new_sites and view.tested_sites < _FEW_SITES:
         sites = f"only {counted(view.tested_sites, 'site')}"
         yield Caution(f"With {sites}, little can be said about other sites.", sites, ("next_site",))
@@ -161,6 +169,8 @@ def _on_the_model(view: View) -> Iterator[Caution]:
     if "auc" in view.metrics and view.estimate("auc").value > _TOO_GOOD:
         text = "The ranking is almost perfect, which is rare. Check that no predictor gives the outcome away."
         yield Caution(text, "a predictor may give the outcome away", _ALL[:2])
+    if overfitting := overfitting_words(view):
+        yield Caution(overfitting)
     if is_too_small(view):
         yield Caution(sample_size_words(view))
     for text in doubtful_assumptions(view):

@@ -11,7 +11,7 @@ from sitefold.arrays import Floats
 from sitefold.errors import InputError, choices
 from sitefold.measures.metric import Metric
 from sitefold.report.blocks import Chart
-from sitefold.report.plots import curves, folds, imputed, intervals, trends
+from sitefold.report.plots import curves, folds, imputed, intervals, stability, trends
 from sitefold.report.plots.canvas import inline_svg, styled
 from sitefold.report.plots.intervals import Panel
 from sitefold.report.view import TARGETS, UPDATES, View, records
@@ -60,7 +60,14 @@ def drawings(view: View) -> dict[str, Drawing]:
     design = design_drawings(view.whole("picture"), view.whole("extrapolation"), len(view.results.folds))
     return {
         each.name: each
-        for each in (*_of_curves(view), *_of_sites(view), *_of_comparisons(view), *_of_gaps(view), *design)
+        for each in (
+            *_of_curves(view),
+            *_of_sites(view),
+            *_of_comparisons(view),
+            *_of_gaps(view),
+            *_of_refits(view),
+            *design,
+        )
     }
 
 
@@ -213,13 +220,13 @@ def _of_comparisons(view: View) -> Iterator[Drawing]:
         yield Drawing(
             "comparison", "Differences between the models", caption, lambda: _differences(view, comparison)
         )
-        if len(view.whole("calibration_curve")):
-            yield Drawing(
-                "calibration_by_model",
-                "Calibration of each model",
-                "Smooth curves over all tested rows. Below the dashed line, predictions are too high.",
-                lambda: curves.calibration_of_models(_by_model(view, "calibration_curve"), view.axis),
-            )
+    if len(view.models) > 1 and len(view.whole("calibration_curve")):
+        yield Drawing(
+            "calibration_by_model",
+            "Calibration of each model",
+            "Smooth curves over all tested rows. Below the dashed line, predictions are too high.",
+            lambda: curves.calibration_of_models(_by_model(view, "calibration_curve"), view.axis),
+        )
     if len(targets := view.whole("targets")):
         caption = f"The model {view.models[0]}, over all tested rows, with {view.level} confidence intervals. {_ARROWS}"
         yield Drawing("targets", "The same model under each target", caption, lambda: _targets(view, targets))
@@ -236,7 +243,8 @@ def _of_comparisons(view: View) -> Iterator[Drawing]:
 def _differences(view: View, comparison: pd.DataFrame) -> Figure:
     overall, shown = comparison[comparison["scope"] == "overall"], []
     for metric in view.compared_metrics[:3]:
-        rows = overall[overall["metric"] == metric.name][["difference", "lower", "upper"]].to_numpy(float)
+        own = overall[overall["metric"] == metric.name].set_index("model").reindex(view.models[1:])
+        rows = own[["difference", "lower", "upper"]].to_numpy(float)
         label = "Difference" if metric.direction == "ideal" else f"{metric.direction.capitalize()} is better"
         shown.append(Panel(metric.label, rows, np.empty((0, 3)), 0.0, label=label))
     return intervals.labelled_rows(view.models[1:], [], shown)
@@ -279,6 +287,16 @@ def _of_gaps(view: View) -> Iterator[Drawing]:
         if bands["variable"].nunique() > imputed.MOST_PANELS:
             caption += f" The first {imputed.MOST_PANELS} numbers with gaps are drawn."
         yield Drawing("imputed", "Imputed and observed numbers", caption, lambda: imputed.imputed_plot(bands))
+
+
+def _of_refits(view: View) -> Iterator[Drawing]:
+    if len(table := view.table("instability")):
+        caption = (
+            "The bands hold the middle 50% and 95% of what refitted models predict for patients like these."
+        )
+        yield Drawing(
+            "instability", "Instability", caption, lambda: stability.instability_plot(table, view.axis)
+        )
 
 
 def design_drawings(picture: pd.DataFrame, extrapolation: pd.DataFrame, count: int) -> Iterator[Drawing]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sitefold.errors import listed
+from sitefold.report.sections.external import expected_words
 from sitefold.report.view import UPDATES, View, records
 from sitefold.report.wording import Estimate, in_sentence, number
 
@@ -37,7 +38,9 @@ def primary_words(view: View) -> str:
 
 
 def baseline_words(view: View) -> str:
-    if view.fitted:
+    if view.facts.skill_against == "development":
+        return f"predicting the development data's {view.words.baseline} for everyone"
+    if view.fitted or view.facts.skill_against:
         return f"predicting the training rows' {view.words.baseline} for everyone"
     return "the given baseline" if view.plan.baseline else "predicting the observed mean for everyone"
 
@@ -92,12 +95,29 @@ def comparison_words(view: View, rivals: list[str]) -> Iterator[str]:
             difference = Estimate(-difference.value, -difference.upper, -difference.lower, difference.places)
         scores = (view.estimate(primary.name, model=name).point for name in (ahead, behind))
         words += f": {label} {' against '.join(scores)}, a difference of {stated(view, difference)}."
-        if shift is not primary and (calibrated := better_model(view, rows[model, shift.name])):
+        if shift is not primary and (
+            calibrated := (model, shift.name) in rows and better_model(view, rows[model, shift.name])
+        ):
             other = reference if calibrated == model else model
             good, bad = (view.estimate(shift.name, model=name).point for name in (calibrated, other))
             words += f" On average {calibrated} is the better calibrated: "
             words += f"{in_sentence(shift.label)} {good} against {bad}."
         yield words
+
+
+def keep_or_replace_words(view: View) -> Iterator[str]:
+    """For each existing model that was recalibrated too."""
+    label = in_sentence(view.primary.label)
+    for name, facts in view.facts.models.items():
+        if facts.existing and f"{name}+slope" in view.models:
+            kept, shifted, tilted = (
+                view.estimate(view.primary.name, model=name + how).point
+                for how in ("", "+intercept", "+slope")
+            )
+            yield (
+                f"The model {name} has {label} {kept} as it stands, {shifted} with a new intercept, and {tilted} "
+                "with a new slope too."
+            )
 
 
 def random_split_words(view: View) -> Iterator[str]:
@@ -161,6 +181,8 @@ def further_words(view: View, *, brief: bool = False) -> list[str]:
         )[:1]
     return [
         *comparison_words(view, rivals),
+        *keep_or_replace_words(view),
+        *filter(None, [expected_words(view)]),
         *random_split_words(view),
         *optimism_words(view),
         *updating_words(view),

@@ -36,6 +36,8 @@ _WORDS: dict[Question, dict[str, str]] = {
         "reversed": "reversed",
         "bent": "the curve bends",
         "far": "far from the ideal",
+        "maybe_too_low": "Uncertain: probably too low",
+        "maybe_too_high": "Uncertain: probably too high",
         "off_here": "Uncertain: off here, but sites vary",
         "wide": "Uncertain: wide intervals",
         "no_curve": "Uncertain: there is no curve",

@@ -184,7 +184,8 @@ class View:
     @property
     def title(self) -> str:
         if not self.fitted:
-            return f"Validation of given predictions of {self.outcome}"
+            what = "an existing model" if self.own.existing else "given predictions"
+            return f"{'Pooled validation' if self.facts.pooled else 'Validation'} of {what} of {self.outcome}"
         return f"Predicting {self.outcome} {TARGETS[self.target][0]}"
 
     @property
@@ -194,7 +195,7 @@ class View:
         what = (
             f"Model: {self.model}{others}. Target: {self.target}{how}."
             if self.fitted
-            else f"Predictions: {self.model}{others}."
+            else f"{'Model' if self.own.existing else 'Predictions'}: {self.model}{others}."
         )
         if self.own.rows == self.facts.rows:
             return f"{what} {capital(data_words(self.facts))}."

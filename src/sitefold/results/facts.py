@@ -86,10 +86,21 @@ class VerdictFacts(Record):
     as_auc: Number = None
 
 
+class ExistingFacts(Record):
+    """`sha256` is the same wherever the same model is run. `words` and `equation` say how to work it by hand."""
+
+    source: str
+    sha256: str
+    words: str = ""
+    equation: tuple[str, ...] = ()
+    rows: int | None = None
+    expected_auc: Number = None
+
+
 class ModelFacts(Sizes):
     """The counts are of the rows that were scored.
 
-    `method` and `oversamples` are as in `Candidate`. docs/measures.md describes the facts of the measures."""
+    `method` and `oversamples` are as in `Contender`. docs/measures.md describes the facts of the measures."""
 
     method: str
     oversamples: str | None
@@ -98,6 +109,10 @@ class ModelFacts(Sizes):
     loglik: Number = None
     optimiser: OptimiserFacts | None = None
     imputations: int = 0
+    formula: str | None = None
+    existing: ExistingFacts | None = None
+    expected_auc: Number = None
+    instability: Number = None
 
     level: float
     unit: Literal["site", "patient", "row"]
@@ -129,6 +144,9 @@ class Facts(StudyFacts):
     design: DesignFacts | None = None
     sample_size: SizeFacts | None = None
     earlier_primaries: tuple[str, ...] = ()
+    skill_against: Literal["development", "folds"] | None = None
+    pooled: tuple[str, ...] = ()
+    """The sites whose own results these were pooled from."""
 
     def rows_at(self, stage: Stage) -> int:
         return sum(step.rows for step in self.flow if step.stage == stage)

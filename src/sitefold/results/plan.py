@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ import tomli_w
 
 from sitefold.features.formula import split_formula
 from sitefold.options.analysis import Choices
+from sitefold.options.candidate import Candidate
 from sitefold.options.data import Roles
 from sitefold.options.option import Many, One, Option, from_record, values_of
 from sitefold.storage.migrations import FORMAT
@@ -27,6 +28,13 @@ def written_grids(tune: Any) -> WrittenGrid | list[WrittenGrid]:
         for grid in ([tune or {}] if isinstance(tune or {}, Mapping) else tune)
     ]
     return grids[0] if len(grids) == 1 else grids
+
+
+def _grids(written: Any) -> list[dict[str, list[Any]]]:
+    """As scikit-learn takes them."""
+    return [
+        _each_value(grid, _setting) for grid in (written if isinstance(written, list) else [written]) if grid
+    ]
 
 
 def _each_value(grid: Mapping[str, Any], change: Callable[[Any], Any]) -> dict[str, list[Any]]:
@@ -51,7 +59,16 @@ class Subject:
 
     data: One[str | None] = Option(None, "The data file.")
     data_sha256: One[str | None] = Option(None, "Its digest, or that of a frame.")
-    formula: One[str | None] = Option(None, "The outcome and the predictors.")
+    formula: One[str | tuple[str, ...] | None] = Option(
+        None, "The outcome and the predictors; or several, named."
+    )
+    candidates: One[dict[str, dict[str, str | WrittenGrid | list[WrittenGrid]]]] = Option(
+        None, "For those among `model` that have their own: `formula`, `model` and `tune`."
+    )
+    existing: One[dict[str, str] | tuple[str, ...]] = Option(
+        None, "Existing models' files, perhaps by name.", ()
+    )
+    split: One[str | None] = Option(None, "The folder of the folds that given predictions came from.")
     model: Many[str, str] = Option(None, "The models' names.")
     prediction: Many[str, str] = Option(None, "Columns of predictions made elsewhere.")
     estimators: One[dict[str, str]] = Option(
@@ -75,6 +92,7 @@ class Plan(Choices, Subject):
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
         study, formula = record.get("study", {}), record.get("formula")
+        formula = formula[0] if isinstance(formula, list | tuple) and formula else formula
         if isinstance(study, dict) and isinstance(formula, str) and (outcome := split_formula(formula)[0]):
             study = {"outcome": outcome} | study
         options = {name: value for name, value in record.items() if name not in ("format", "study")}
@@ -84,9 +102,47 @@ class Plan(Choices, Subject):
         return {"format": FORMAT, "study": values_of(self.study)} | values_of(self)
 
     def grids(self) -> list[dict[str, list[Any]]]:
-        """`tune` as scikit-learn takes it."""
-        written = self.tune if isinstance(self.tune, list) else [self.tune]
-        return [_each_value(grid, _setting) for grid in written] if self.tune else []
+        return _grids(self.tune)
+
+    def models(self) -> dict[str, Any]:
+        """As `validate` takes them."""
+        own = {
+            name: Candidate(
+                str(each.get("formula", "")), model=each.get("model"), tune=_grids(each.get("tune")) or None
+            )
+            for name, each in self.candidates.items()
+        }
+        return {name: name for name in self.model} | own
+
+    @property
+    def fits(self) -> bool:
+        """Whether anything is learnt, and not only scored."""
+        return bool(self.formula or self.candidates or self.recalibrate)
+
+    @property
+    def files(self) -> list[Path]:
+        """All that it reads."""
+        existing = self.existing.values() if isinstance(self.existing, dict) else self.existing
+        return [Path(each) for each in (self.data, *existing) if each]
+
+    def with_paths(self, change: Callable[[str], str]) -> Self:
+        """An existing model that is no JSON or TOML file is a column."""
+
+        def moved(each: str) -> str:
+            return (
+                change(each)
+                if each.lower().endswith((".json", ".toml")) or "/" in Path(each).as_posix()
+                else each
+            )
+
+        given = self.existing
+        existing = (
+            {name: moved(each) for name, each in given.items()}
+            if isinstance(given, dict)
+            else tuple(map(moved, given))
+        )
+        data, split = (each and change(each) for each in (self.data, self.split))
+        return replace(self, data=data, split=split, existing=existing)
 
     def toml(self) -> bytes:
         def filled_in(table: dict[str, Any]) -> dict[str, Any]:

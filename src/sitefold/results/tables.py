@@ -18,12 +18,18 @@ Backing = Literal[
     "correct_marginal",
     "concordance",
     "imputed_bands",
+    "instability",
+    "as_one_site",
+    "risk_groups",
 ]
 TableName = Literal[
     Backing,
     "verdicts",
     "decision_curve",
     "comparison",
+    "site_comparison",
+    "case_mix",
+    "selection",
     "characteristics",
     "imputed",
     "completeness",

@@ -163,6 +163,7 @@ class ModelRecord(Record):
     notes: tuple[StoredNote, ...] = ()
     tables: dict[str, Frame] = Field(default_factory=dict)
     versions: dict[str, str] = Field(default_factory=dict)
+    data_sha256: str | None = None
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:

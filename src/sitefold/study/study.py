@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,8 @@ from sitefold.options.option import documented, keywords, stated
 from sitefold.outcomes.outcome import Kind
 from sitefold.outcomes.reading import constant_outcome, outcome_columns, read_outcome
 from sitefold.study.clock import check_real_dates, in_units, is_delay
+
+Read = TypeVar("Read", bound=Numbers | Categories)
 
 
 class Study:
@@ -123,7 +125,11 @@ class Study:
             self._check_predictor(name)
             found = read_predictor(self.table, name, categorical=categorical)
             self._predictors[name, categorical] = found.take(self._kept) if self.excluded else found
-        found = self._predictors[name, categorical]
+        return self.as_predictor(name, self._predictors[name, categorical])
+
+    def as_predictor(self, name: str, found: Read) -> Read:
+        """Put on record a column that was read as a predictor."""
+        self._check_predictor(name)
         self._record(name, "predictor", _described(found), int(found.missing.sum()), found.notes)
         return found
 

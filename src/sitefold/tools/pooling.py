@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sitefold.columns.numbers import read_numbers
+from sitefold.errors import InputError, option
 from sitefold.files.read import read_table
 from sitefold.files.text import as_text
 from sitefold.notes.note import Note
@@ -42,6 +43,10 @@ class Pooled:
 
 def pool_studies(data: Any, options: PoolOptions) -> Pooled:
     estimate, study, level = options.estimate, options.study, options.level
+    if estimate is None or options.metric is None or options.figures:
+        raise InputError(
+            f"A table of studies needs {option('metric')} and {option('estimate')}, and takes no figures."
+        )
     roles = {role: getattr(options, role) for role in ("se", "lower", "upper", "n", "events")}
     names = [estimate, *filter(None, roles.values())]
     table = read_table(data, expected=names, **stated(options, Reading))

@@ -1,13 +1,14 @@
 """From a study and the user's choices to an analysis that is checked and ready to run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from sitefold.arrays import Floats
 from sitefold.deploy.codebook import Codebook
 from sitefold.designs.audit.audit import Audit, audit
 from sitefold.designs.design import default_target, make_design
@@ -17,23 +18,24 @@ from sitefold.designs.order import RowOrder
 from sitefold.designs.rule import TARGETS, is_temporal
 from sitefold.errors import InputError, choices, option
 from sitefold.features.cluster_facts import add_cluster_facts
-from sitefold.features.formula import Formula
-from sitefold.features.formula_roles import outcome_text, study_formula, swept_in
 from sitefold.features.identifiers import check_identifiers
 from sitefold.features.predictors import read_predictors
 from sitefold.headcount import Headcount
 from sitefold.learners.cache import Cache, Specification
-from sitefold.learners.catalogue import make_candidates, named_models, wrapped
+from sitefold.learners.catalogue import make_candidates, refined, wrapped
+from sitefold.learners.learner import Contender
 from sitefold.learners.training import Rules
 from sitefold.notes.new_rows import NewRowsNote
 from sitefold.options.analysis import Choices
 from sitefold.options.option import values_of
-from sitefold.results.plan import Plan, written_grids
+from sitefold.results.plan import Plan
 from sitefold.storage.reading import versions
 from sitefold.study.rows import Predictors, Rows
 from sitefold.study.study import Study
 from sitefold.validation import gaps
 from sitefold.validation.clusters import cluster_role
+from sitefold.validation.entries import Asked, read_entries
+from sitefold.validation.external.existing import Existing, on_record, read_existing
 from sitefold.validation.job import Job
 
 _TEMPORAL = frozenset(filter(is_temporal, TARGETS))
@@ -47,6 +49,10 @@ class Analysis:
     job: Job
     site_facts: pd.DataFrame | None = None
     others: list[Job] = field(default_factory=list)
+    existing: Sequence[Existing] = ()
+    scores: Mapping[str, Floats] = field(default_factory=dict)
+    """Given columns that are no risks, as they were read."""
+    skill_against: Literal["development", "folds"] | None = None
 
     @property
     def plan(self) -> Plan:
@@ -58,7 +64,11 @@ class Analysis:
 
     @property
     def predictors(self) -> Predictors:
-        """Those that some candidate's formula uses."""
+        """Those that some formula uses; or, where nothing is fitted, that an existing model does."""
+        if self.existing and not any(each.specification.formula.terms for each in self.job.candidates):
+            numbers = {name: x for each in self.existing for name, x in each.predictors.numbers.items()}
+            levels = {name: x for each in self.existing for name, x in each.predictors.categories.items()}
+            return Predictors(numbers, levels, self.study.rows)
         names = [
             name for candidate in self.job.candidates for name in candidate.specification.formula.columns
         ]
@@ -101,56 +111,78 @@ def ripe(study: Study) -> Study:
 
 
 def prepare(
-    study: Study, predictors: str | Sequence[str], plan: Plan, model: Any = None, tune: Any = None
+    study: Study, predictors: Asked, plan: Plan, model: Any = None, tune: Any = None, existing: Any = None
 ) -> Analysis:
     """Make every check that needs no fit, and settle every default of a draft plan."""
     study = study.for_one_run()
     if not is_temporal(plan.target or ("new-patient" if plan.fold_column else default_target(study)[0])):
         # A design in time waits for labels by itself.
         study = ripe(study)
-    formula = study_formula(study, predictors, plan.fold_column)
-    study.check_available(formula.sources)
+    entries, names, plan = read_entries(study, predictors, model, tune, plan)
+    if not (entries or (existing and plan.recalibrate)):
+        raise InputError(
+            f"There is nothing to fit. Give a {option('formula')}, or {option('existing')} with "
+            f"{option('recalibrate')}. To validate an existing model as it stands, use score."
+        )
+    if plan.recalibrate and not existing:
+        raise InputError(f"{option('recalibrate')} needs a model to recalibrate. Give {option('existing')}.")
     order = RowOrder.as_given(study.n) if plan.as_format_1 else RowOrder.of(study)
-    design = _design(study, plan, formula, order)
+    used = [name for entry in entries for name in entry.formula.columns]
+    design = _design(study, plan, used, order)
     level, no_clusters = cluster_role(study, plan, design)
-    models = named_models(model)
-    plan = replace(
-        plan,
-        formula=f"{outcome_text(study)} ~ {formula.text}",
-        target=design.target,
-        cluster=level,
-        estimators={
-            name: " ".join(repr(one).split()) for name, one in models.items() if not isinstance(one, str)
-        },
-    )
-
+    earlier = read_existing(study, existing, names, plan.min_cell, new_sites=design.holds_out_sites)
+    plan = on_record(replace(plan, target=design.target, cluster=level), earlier)
     headcount = Headcount(plan.min_cell, None if study.patient is None else study.patient.codes)
 
     def job_for(plan: Plan, design: Design, first_only: bool = False) -> tuple[Job, pd.DataFrame | None]:
-        columns, terms, site_facts = read_predictors(formula, study.predictor, study.rows), formula, None
-        check_identifiers(formula, columns, headcount, swept_in(formula, predictors))
-        if plan.add_size or plan.add_means:
-            terms, site_facts = add_cluster_facts(study, plan, design, formula, columns, level, headcount)
-        specification, dtypes = Specification(terms, level, plan.min_cell), _frame_dtypes(study, columns)
-        named = make_candidates(models, tune, study.outcome, specification, no_clusters, plan.seed, dtypes)
-        candidates = wrapped(named, plan, study.outcome)[: 1 if first_only else None]
-        copies = plan.oversample or plan.bootstrap is not None
+        columns, read, site_facts = Predictors({}, {}, study.rows), [], []
+        for entry in entries:
+            own, terms = read_predictors(entry.formula, study.predictor, study.rows), entry.formula
+            check_identifiers(terms, own, headcount, entry.swept)
+            if plan.add_size or plan.add_means:
+                terms, facts = add_cluster_facts(study, plan, design, terms, own, level, headcount)
+                site_facts += [] if facts is None else [facts]
+            columns.numbers.update(own.numbers)
+            columns.categories.update(own.categories)
+            read.append((terms, own))
+        found, dtypes = dict[str, Contender](), _frame_dtypes(study, columns)
+        for entry, (terms, own) in zip(entries, read, strict=True):
+            specification = Specification(terms, level, plan.min_cell, _other_readings(own, columns))
+            made = make_candidates(
+                entry.models, entry.tune, study.outcome, specification, no_clusters, plan.seed, dtypes
+            )
+            found |= {each.name: each for each in made}
+        named = [found[name] for name in names]
         plan = replace(plan, impute=gaps.method(plan, named, columns))
+        standing = [each for one in earlier for each in one.contenders(plan.recalibrate)]
+        candidates = wrapped(refined(named, plan, study.outcome), standing, plan, study.outcome)
+        candidates = candidates[: 1 if first_only else None]
+        copies = plan.oversample or plan.bootstrap is not None
         rules = Rules(design, str(plan.primary), plan.seed, plan.impute, plan.imputations, copies)
         design.notes += dict.fromkeys(note for each in candidates for note in each.learner.check(rules))
-        names = [each.name if each.method == "estimator" else each.method for each in named]
-        plan = replace(plan, model=names, tune=written_grids(tune))
-        return Job(plan, Cache(Rows.of(study, columns)), rules, candidates), site_facts
+        job = Job(plan, Cache(Rows.of(study, columns)), rules, candidates)
+        return job, pd.concat(site_facts, axis=1).loc[
+            :, lambda each: ~each.columns.duplicated()
+        ] if site_facts else None
 
     job, site_facts = job_for(plan, design)
     job = replace(job, codebook=Codebook.of(study, job.rows.predictors, plan.min_cell))
-    # Building the matrix can refuse the input, which must happen before the plan is put on record.
-    _ = job.cache[job.candidates[0].specification].encoder.matrix
+    # Building a matrix can refuse the input, which must happen before the plan is put on record.
+    for each in job.candidates:
+        _ = job.cache[each.specification].encoder.matrix
     others = [
-        job_for(other, _design(study, other, formula, order), first_only=True)[0]
-        for other in _other_plans(plan)
+        job_for(other, _design(study, other, used, order), first_only=True)[0] for other in _other_plans(plan)
     ]
-    return Analysis(study, job, site_facts, others)
+    return Analysis(study, job, site_facts, others, earlier)
+
+
+def _other_readings(own: Predictors, everyones: Predictors) -> frozenset[tuple[str, str]]:
+    return frozenset(
+        (name, reading)
+        for reading in ("numbers", "categories")
+        for name in getattr(everyones, reading)
+        if (name in own.numbers or name in own.categories) and name not in getattr(own, reading)
+    )
 
 
 def _other_plans(plan: Plan) -> list[Plan]:
@@ -164,11 +196,11 @@ def _other_plans(plan: Plan) -> list[Plan]:
     ]
 
 
-def _design(study: Study, plan: Plan, formula: Formula, order: RowOrder) -> Design:
+def _design(study: Study, plan: Plan, columns: Sequence[str], order: RowOrder) -> Design:
     elsewhere = bool(_TEMPORAL.intersection(plan.compare_target))
     design = make_design(study, plan, plan.target, plan.seed, order=order, times_used_elsewhere=elsewhere)
     site = study.roles.site
-    if site and design.holds_out_sites and study.table.find(site) in formula.columns:
+    if site and design.holds_out_sites and study.table.find(site) in columns:
         raise InputError(
             f"The site {site!r} is a predictor, but a new site has no coefficient. Leave it out of the "
             "formula; the model random-intercept gives each site an effect."

@@ -7,7 +7,15 @@ import pandas as pd
 
 from sitefold.deploy.disclosure import discreet, inner_range, without_small_sites
 from sitefold.deploy.model import Model
+from sitefold.headcount import Headcount
+from sitefold.learners.learner import Trained
+from sitefold.validation.external import case_mix
+from sitefold.validation.external.existing import TrainedExisting
 from sitefold.validation.job import Job
+from sitefold.validation.levels import reference_rows
+from sitefold.validation.stability import Refit
+
+_CASE_MIX_ROWS = 5_000
 
 
 class FinalFit(NamedTuple):
@@ -15,25 +23,38 @@ class FinalFit(NamedTuple):
     facts: dict[str, Any]
     tables: dict[str, pd.DataFrame]
     """Complete, as those of the model are not."""
+    refit: Refit
 
 
 def fit_final(job: Job, index: int) -> FinalFit:
     """Of the candidate at this index."""
-    candidate, plan = job.candidates[index], job.plan
-    trained, rows = candidate.train(job.final_frame), job.final_frame.training.rows
-    numbers = rows.predictors.only(trained.frame.specification.formula.columns).numbers
+    candidate = job.candidates[index]
+    trained = candidate.train(job.final_frame)
+    tables, settings = trained.tables(), dict(trained.settings)
+    if isinstance(trained, TrainedExisting):
+        model = replace(trained.model, name=candidate.name, notes=(), settings=settings, source=())
+    else:
+        model = _model(job, candidate.name, trained, tables, kept=index == 0)
+    facts = trained.facts() | {"settings": settings, "formula": model.encoding.formula}
+    return FinalFit(model, facts, tables, Refit.of(trained, job.reference_predictors))
+
+
+def _model(job: Job, name: str, trained: Trained, tables: dict[str, pd.DataFrame], *, kept: bool) -> Model:
+    """One that is not `kept` goes without what only a saved model needs."""
+    plan, rows = job.plan, trained.frame.training.rows
+    own = trained.frame.specification.own(rows.predictors)
     people = rows.clusters.get("patient", rows.origin)
-    inner = {
-        name: found
-        for name, values in numbers.items()
-        if (found := inner_range(values, people, plan.min_cell))
-    }
+    found = {name: inner_range(values, people, plan.min_cell) for name, values in own.numbers.items() if kept}
+    inner = {name: each for name, each in found.items() if each}
     ranges = {name: each.ends for name, each in inner.items()}
-    predictor, sites = replace(trained, predictor=trained.updatable()).at_sites()
-    predictor, sites = discreet(predictor, sites, rows, ranges, plan.min_cell)
-    tables = trained.tables()
-    model = Model(
-        name=candidate.name,
+    predictor, sites = (replace(trained, predictor=trained.updatable()) if kept else trained).at_sites()
+    if kept:
+        predictor, sites = discreet(predictor, sites, rows, ranges, plan.min_cell)
+        predictions = predictor.predict(own.take(reference_rows(own, _CASE_MIX_ROWS))).values
+        headcount, encoding = Headcount(plan.min_cell, rows.codes("patient")), predictor.preparation.encoding
+        tables = tables | {"patients": case_mix.patients(rows.outcome, own, encoding, predictions, headcount)}
+    return Model(
+        name=name,
         study=plan.study,
         cluster=plan.cluster,
         n=len(rows),
@@ -47,5 +68,5 @@ def fit_final(job: Job, index: int) -> FinalFit:
         notes=trained.notes,
         tables=without_small_sites(tables, rows, plan.min_cell),
         versions=plan.versions,
-    )
-    return FinalFit(model.with_own_labels(), trained.facts() | {"settings": model.settings}, tables)
+        data_sha256=plan.data_sha256,
+    ).with_own_labels()

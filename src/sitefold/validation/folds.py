@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sitefold.arrays import Floats, Ints
+from sitefold.arrays import Ints
 from sitefold.designs.folds import Fold
 from sitefold.errors import listed
 from sitefold.learners.frame import ModelFrame
@@ -13,6 +13,7 @@ from sitefold.notes.fits import FitNote
 from sitefold.notes.note import Note
 from sitefold.validation.job import Job
 from sitefold.validation.local_updates import LocalUpdates, update_locally
+from sitefold.validation.stability import Refit
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,15 @@ class FoldResult:
     unseen: list[Note]
     local: LocalUpdates | None
     trained_rows: int
-    reference: dict[str, Floats]
-    """The predictions for the job's reference rows, at an unknown cluster. Empty if there is only one fold."""
+    refits: dict[str, Refit]
+    """Empty if there is only one fold."""
 
 
 def run_fold(job: Job, index: int) -> FoldResult:
     fold = job.rules.design[index]
     frame = job.fold_frame(index, fold)
-    unseen = _unseen(frame, fold)
+    specifications = dict.fromkeys(each.specification for each in job.candidates)
+    unseen = [note for each in specifications for note in _unseen(frame.under(each), fold)]
     trained = {candidate.name: candidate.train(frame) for candidate in job.candidates}
     predicted = {name: each.predict(fold.test) for name, each in trained.items()}
     if levelled := len(job.rules.design) > 1:
@@ -52,12 +54,10 @@ def run_fold(job: Job, index: int) -> FoldResult:
         {name: each._replace(eta=None) for name, each in predicted.items()},
         {name: dict(each.settings) for name, each in trained.items()},
         {name: each.notes for name, each in trained.items()},
-        unseen,
+        list(dict.fromkeys(unseen)),
         local,
         int(np.count_nonzero(fold.train)),
-        {name: each.predict_others(shared, None).values for name, each in trained.items()}
-        if levelled
-        else {},
+        {name: Refit.of(each, shared) for name, each in trained.items()} if levelled else {},
     )
 
 

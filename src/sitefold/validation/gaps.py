@@ -8,7 +8,7 @@ import pandas as pd
 
 from sitefold.arrays import Bools
 from sitefold.errors import InputError, listed, option
-from sitefold.learners.learner import Candidate
+from sitefold.learners.learner import Contender
 from sitefold.learners.regressions import PenalisedRegression, Regression
 from sitefold.measures.scored import Scored
 from sitefold.options.analysis import Filling, Learning
@@ -19,7 +19,7 @@ from sitefold.validation.describe import counts
 MOST_IMPUTED_COLUMNS = 300
 
 
-def method(asked: Learning, candidates: Sequence[Candidate], predictors: Predictors) -> Filling | None:
+def method(asked: Learning, candidates: Sequence[Contender], predictors: Predictors) -> Filling | None:
     """The choice of `impute`, checked. It stays open where there is nothing to choose for."""
     gappy = [name for name in predictors.columns() if predictors.missing(name).any()]
     regressions = [

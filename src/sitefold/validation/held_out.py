@@ -1,6 +1,7 @@
 """The folds' predictions together."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -66,12 +67,13 @@ class HeldOut:
         stale level is part of what is measured, so the mean over the tested rows is kept."""
         in_time = self.job.rules.design.temporal
         weight = np.array([len(each.test) if in_time else each.trained_rows for each in self.results], float)
-        predictions = np.array([each.reference[model] for each in self.results])
+        predictions = np.array([each.refits[model].reference for each in self.results])
         return self.job.rows.outcome.family.shifts(predictions, weight)
 
     def _scored(self, rows: Ints, fold: Ints, values: Floats, model: str | None) -> Scored:
         """`model` names the candidate whose predictions these are, if they stand as its folds gave them."""
         job, design = self.job, self.job.rules.design
+        learns = job.learns and all(each.learner.learns for each in job.candidates if each.name == model)
         return Scored(
             job.rows.outcome.take(rows),
             values,
@@ -83,9 +85,9 @@ class HeldOut:
             patient=job.rows.codes("patient", rows),
             row=rows if design.repeats > 1 else None,
             new_sites=design.holds_out_sites,
-            fitted=job.learns,
-            training_noise=self._training_noise,
-            shift=self._shifts(model)[fold] if model and self.results[0].reference else None,
+            fitted=learns,
+            training_noise=self._training_noise * learns,
+            shift=self._shifts(model)[fold] if model and learns and self.results[0].refits else None,
         )
 
     @cached_property
@@ -123,9 +125,13 @@ class HeldOut:
             notes.append(DesignNote.UPDATES_REFUSED(updates=refused))
         return scored, notes
 
-    def table(self) -> pd.DataFrame:
-        """predictions.csv: one block of rows for each model."""
-        count, parts = len(self.predicted), self.predicted.values()
+    def table(self, scores: Mapping[str, Floats]) -> pd.DataFrame:
+        """predictions.csv: one block of rows for each model. `scores` replace the risks that stood in for them."""
+        count = len(self.predicted)
+        parts = [
+            each._replace(values=scores[name][self.rows]) if name in scores else each
+            for name, each in self.predicted.items()
+        ]
         joined = Predicted(
             np.concatenate([p.values for p in parts]), np.concatenate([p.kinds for p in parts])
         )

@@ -8,12 +8,14 @@ import numpy as np
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.deploy.codebook import Codebook
 from sitefold.designs.folds import Fold
+from sitefold.designs.unsplit import Unsplit
+from sitefold.headcount import Headcount
 from sitefold.learners.cache import Cache
 from sitefold.learners.frame import Batch, ModelFrame
-from sitefold.learners.learner import Candidate
+from sitefold.learners.learner import Contender
 from sitefold.learners.training import Rules, TrainingSet
 from sitefold.results.plan import Plan
-from sitefold.study.rows import Rows
+from sitefold.study.rows import Predictors, Rows
 from sitefold.validation.batches import batches
 from sitefold.validation.levels import reference_rows
 
@@ -28,7 +30,7 @@ class Job:
     plan: Plan
     cache: Cache
     rules: Rules
-    candidates: list[Candidate]
+    candidates: list[Contender]
     baseline: Floats | None = None
     codebook: Codebook = field(default_factory=Codebook)
 
@@ -38,7 +40,7 @@ class Job:
 
     @property
     def learns(self) -> bool:
-        return any(candidate.learner.learns for candidate in self.candidates)
+        return not isinstance(self.rules.design, Unsplit)
 
     def frame(
         self, mask: Bools | None = None, cut: float | None = None, cache: Cache | None = None
@@ -70,6 +72,10 @@ class Job:
     def _batches(self) -> dict[int, Batch]:
         return batches(self.rules.splits, len(self.rows))
 
+    @cached_property
+    def headcount(self) -> Headcount:
+        return Headcount(self.plan.min_cell, self.rows.codes("patient"))
+
     @property
     def people(self) -> Ints:
         """Each row's patient, or else its rank: codes to draw from that the file's order does not affect."""
@@ -84,6 +90,10 @@ class Job:
             return reference_rows(rows.predictors)
         early = np.flatnonzero(rows.time < min(cut for cut in timeline.cuts if (rows.time < cut).any()))
         return early[reference_rows(rows.predictors.take(early))]
+
+    @cached_property
+    def reference_predictors(self) -> Predictors:
+        return self.rows.predictors.take(self.reference)
 
     @cached_property
     def arrivals(self) -> Ints:

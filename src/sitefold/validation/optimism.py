@@ -4,7 +4,9 @@ A regression gets Harrell's optimism correction. That scores each refit on rows 
 flatters a model that can learn them by heart. So any other model is scored only on the clusters that were not drawn.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,21 +15,33 @@ from scipy.special import stdtrit
 from sitefold.arrays import Floats, Ints
 from sitefold.errors import InputError
 from sitefold.learners.cache import Cache
-from sitefold.learners.learner import Candidate
+from sitefold.learners.learner import Contender, Trained
 from sitefold.measures.inference.resampling import resample_clusters
 from sitefold.measures.metric import Metric
 from sitefold.measures.scored import Scored
 from sitefold.outcomes.methods import Penalised, Unpenalised
 from sitefold.validation.job import Job
+from sitefold.validation.stability import Refit
 from sitefold.validation.workers import Workers, run_all
 
 
-def optimism(job: Job, workers: Workers) -> pd.DataFrame:
-    """For each model and metric: apparent performance less the mean of (resample - original) over refits."""
+class Draw(NamedTuple):
+    """`scores` are by model, then (resample, original), then metric. A failed refit is absent."""
+
+    scores: Floats
+    refits: dict[str, Refit]
+
+
+def resample(job: Job, workers: Workers) -> list[Draw]:
+    """The original sample itself, and then each draw."""
     assert job.plan.bootstrap is not None
     draws = range(-1, job.plan.bootstrap)
-    processes = job.needs_processes(len(draws))
-    scores = np.array(run_all(_scores, job, draws, workers, stage="Bootstrap", processes=processes))
+    return run_all(_draw, job, draws, workers, stage="Bootstrap", processes=job.needs_processes(len(draws)))
+
+
+def optimism(job: Job, draws: Sequence[Draw]) -> pd.DataFrame:
+    """For each model and metric: apparent performance less the mean of (resample - original) over refits."""
+    scores = np.array([each.scores for each in draws])
     unit, codes = _unit(job)
     rows = [
         (
@@ -38,6 +52,7 @@ def optimism(job: Job, workers: Workers) -> pd.DataFrame:
             method,
         )
         for i, candidate in enumerate(job.candidates)
+        if candidate.learner.learns
         for method, summary in [
             ("optimism", _corrected) if _is_regression(job, candidate) else ("out-of-bag", _out_of_bag)
         ]
@@ -47,13 +62,14 @@ def optimism(job: Job, workers: Workers) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*columns, "method"])
 
 
-def _is_regression(job: Job, candidate: Candidate) -> bool:
+def _is_regression(job: Job, candidate: Contender) -> bool:
     if candidate.method == "best":
         return (
             all(_is_regression(job, each) for each in job.candidates if each.method != "best")
             and len(job.candidates) > 1
         )
-    return isinstance(job.rows.outcome.methods.get(candidate.method), Unpenalised | Penalised)
+    method = job.rows.outcome.methods.get(candidate.method)
+    return isinstance(method, Unpenalised | Penalised) or candidate.method in ("existing", "recalibrated")
 
 
 def _out_of_bag(metric: Metric, scores: Floats, units: int, level: float) -> tuple[float, ...]:
@@ -92,8 +108,8 @@ def _unit(job: Job) -> tuple[str, Ints]:
     return (level, job.rows.clusters[level]) if level in job.rows.clusters else ("row", job.people)
 
 
-def _scores(job: Job, draw: int) -> Floats:
-    """By model, then (resample, original), then metric. Draw -1 is the original sample itself."""
+def _draw(job: Job, draw: int) -> Draw:
+    """Draw -1 is the original sample itself."""
     original, cache, level, (unit, codes) = job.rows, job.cache, job.plan.cluster, _unit(job)
     # Known sites stay known when patients are resampled; any other cluster stands for a new one.
     sites_stay = level == "site" and unit != "site"
@@ -108,35 +124,35 @@ def _scores(job: Job, draw: int) -> Floats:
     if sites_stay:
         site = original.clusters["site"]
         known = np.where(np.isin(site, cache.rows.clusters["site"]), site, -1)
-    scores, metrics = [], original.outcome.metrics.values()
-    for candidate in job.candidates:
+    metrics, refits = original.outcome.metrics.values(), {}
+    scores = np.full((len(job.candidates), 2, len(metrics)), np.nan)
+    for own, candidate in zip(scores, job.candidates, strict=True):
         try:
             if draw >= 0 and not _is_regression(job, candidate):
-                scores.append([[np.nan] * len(metrics), _on_the_rest(job, candidate, cache.rows.origin)])
+                trained, own[1] = _on_the_rest(job, candidate, cache.rows.origin)
+            elif candidate.learner.learns:
+                trained = candidate.train(frame)
+                values = trained.predict_others(original.predictors, known).values
+                baseline = np.full(len(values), frame.training.baseline)
+                everyone = Scored(original.outcome, values, baseline, original.codes("site"))
+                resampled = everyone.take(cache.rows.origin)
+                own[:] = [[metric.value(each) for metric in metrics] for each in (resampled, everyone)]
+            else:
                 continue
-            values = candidate.train(frame).predict_others(original.predictors, known).values
+            refits[candidate.name] = Refit.of(trained, job.reference_predictors)
         except InputError:
+            # Such as too few distinct sites to tune on. The table counts the resamples that were usable.
             if draw < 0:
                 raise
-            # Such as too few distinct sites to tune on. The table counts the resamples that were usable.
-            scores.append(np.full((2, len(metrics)), np.nan).tolist())
-            continue
-        baseline = np.full(len(values), frame.training.baseline)
-        everyone = Scored(original.outcome, values, baseline, original.codes("site"))
-        resampled = everyone.take(cache.rows.origin)
-        scores.append([[metric.value(each) for metric in metrics] for each in (resampled, everyone)])
-    return np.array(scores)
+    return Draw(scores, refits)
 
 
-def _on_the_rest(job: Job, candidate: Candidate, drawn: Ints) -> list[float]:
+def _on_the_rest(job: Job, candidate: Contender, drawn: Ints) -> tuple[Trained, list[float]]:
     """Trained on one copy of each drawn row, as copies would defeat a tree's least leaf."""
     rows, train = job.rows, np.bincount(drawn, minlength=len(job.rows)) > 0
     if not len(test := np.flatnonzero(~train)):
         raise InputError("Every cluster was drawn.")
-    frame = job.frame(train)
-    values, baseline = (
-        candidate.train(frame).predict(test).values,
-        np.full(len(test), frame.training.baseline),
-    )
-    scored = Scored(rows.outcome.take(test), values, baseline, rows.codes("site", test))
-    return [metric.value(scored) for metric in rows.outcome.metrics.values()]
+    trained = candidate.train(frame := job.frame(train))
+    baseline = np.full(len(test), frame.training.baseline)
+    scored = Scored(rows.outcome.take(test), trained.predict(test).values, baseline, rows.codes("site", test))
+    return trained, [metric.value(scored) for metric in rows.outcome.metrics.values()]

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,6 @@ from sitefold.arrays import Bools
 from sitefold.deploy.disclosure import without_small_sites
 from sitefold.deploy.model import Model
 from sitefold.measures.evaluate import Evaluation, evaluate, summary_of
-from sitefold.measures.inference.compare import compare
 from sitefold.measures.scored import Scored
 from sitefold.notes.fits import FitNote
 from sitefold.notes.note import Note
@@ -19,14 +18,18 @@ from sitefold.results.facts import DesignFacts, Facts, ModelFacts
 from sitefold.results.results import Results, Topic
 from sitefold.results.tables import by_model, known_tables, stacked_tables
 from sitefold.validation.analysis import Analysis
+from sitefold.validation.comparisons import comparisons
 from sitefold.validation.describe import characteristics, counts, flow, size_facts, study_facts
+from sitefold.validation.external.case_mix import expected_auc
+from sitefold.validation.external.scales import limited
 from sitefold.validation.final import FinalFit, fit_final
 from sitefold.validation.folds import run_fold
 from sitefold.validation.gaps import completeness, incomplete_rows
 from sitefold.validation.held_out import HeldOut
 from sitefold.validation.job import Job
-from sitefold.validation.optimism import optimism
+from sitefold.validation.optimism import Draw, optimism, resample
 from sitefold.validation.sharing.results import shareable
+from sitefold.validation.stability import Refit, as_if_resampled, instability, selection
 from sitefold.validation.workers import Workers, run_all
 
 _FOLD_COLUMNS = ["fold", "n_train", "n_test", "events_train", "events_test"]
@@ -38,26 +41,31 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
     audit = analysis.audit if job.learns else None
     finals, held_out = _train(job, workers, with_finals=True)
     evaluations = _evaluate(job, held_out, workers)
+    evaluations |= {name: limited(evaluations[name], plan.scale, study.outcome) for name in analysis.scores}
     tables = stacked_tables(
         {name: {"summary": e.summary, "sites": e.sites, **e.tables} for name, e in evaluations.items()}
     )
     summary, sites = tables.pop("summary"), tables.pop("sites")
     if len(job.candidates) > 1:
-        tables["comparison"] = compare(held_out.scored, job.rules.primary, level=plan.level)
+        tables |= comparisons(held_out.scored, evaluations, plan)
+    draws = resample(job, workers) if plan.bootstrap else []
+    described = _described(analysis, held_out, finals, draws)
 
     model = next((final.model for final in finals.values()), None)
     steps = flow(study, job.rules.design.untested, None if model is None else model.n)
-    tables |= stacked_tables({name: final.tables for name, final in finals.items()}) | {
+    tables |= stacked_tables({name: each.tables for name, each in described.items()}) | {
         "flow": pd.DataFrame([(step.words, step.rows) for step in steps], columns=["step", "rows"]),
         "characteristics": characteristics(study, analysis.predictors.columns()),
         "readings": study.readings,
     }
-    facts: dict[str, Any] = {"flow": steps, "models": _model_facts(held_out, evaluations, finals)}
+    facts: dict[str, Any] = {"flow": steps, "models": _model_facts(held_out, evaluations, described)}
+    if analysis.skill_against:
+        facts["skill_against"] = analysis.skill_against
     notes: dict[Topic, list[Note]] = {"data": list(study.notes)}
     if audit is not None and model is not None:
         design = analysis.design
         facts["design"] = DesignFacts(target=design.target, folds=len(design), description=design.description)
-        facts["sample_size"] = size_facts(job, len(model.columns), audit.folds)
+        facts["sample_size"] = size_facts(job, _parameters(job, model), audit.folds)
         notes |= {
             "design": list(design.notes),
             "audit": list(audit.notes),
@@ -65,12 +73,12 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
         }
         tables |= {"extrapolation": audit.extrapolation, "picture": audit.picture}
         tables |= {"settings": held_out.settings(), "fit_notes": held_out.fit_notes()}
-        incomplete = incomplete_rows(analysis.predictors)[held_out.rows]
-        if 0 < incomplete.sum() < len(incomplete):
-            measure = partial(_summary, job)
-            tables["completeness"] = by_model(
-                {name: completeness(scored, incomplete, measure) for name, scored in held_out.scored.items()}
-            )
+    incomplete = incomplete_rows(analysis.predictors)[held_out.rows]
+    if 0 < incomplete.sum() < len(incomplete):
+        measure, risks = partial(_summary, job), [name for name in evaluations if name not in analysis.scores]
+        tables["completeness"] = by_model(
+            {name: completeness(held_out.scored[name], incomplete, measure) for name in risks}
+        )
     if analysis.others:
         first = {
             job.rules.design.target: by_model(
@@ -94,10 +102,10 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
         summary=summary,
         sites=sites,
         folds=pd.DataFrame(columns=_FOLD_COLUMNS) if audit is None else audit.folds,
-        tables=known_tables(tables | _on_final_models(analysis, job, workers)),
+        tables=known_tables(tables | _on_final_models(analysis, job, draws)),
         facts=Facts(**dict(study_facts(study)), **facts),
         notes=notes,
-        predictions=held_out.table(),
+        predictions=held_out.table(analysis.scores),
         model=model,
     )
     return replace(results, shared=shareable(results, analysis, held_out, evaluations))
@@ -105,18 +113,70 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
 
 def run_fit(analysis: Analysis, workers: Workers) -> Model:
     job = replace(analysis.job, candidates=analysis.job.candidates[:1])
-    model = run_all(fit_final, job, [0], workers, stage="Final model")[0].model
-    tables = _on_final_models(analysis, job, workers)
-    return replace(model, tables=model.tables | without_small_sites(tables, job.rows, job.plan.min_cell))
+    final = run_all(fit_final, job, [0], workers, stage="Final model")[0]
+    draws = resample(job, workers) if job.plan.bootstrap else []
+    tables = _on_final_models(analysis, job, draws) | _stability(job, final, [], draws).tables
+    return replace(
+        final.model, tables=final.model.tables | without_small_sites(tables, job.rows, job.plan.min_cell)
+    )
 
 
-def _on_final_models(analysis: Analysis, job: Job, workers: Workers) -> Tables:
+def _on_final_models(analysis: Analysis, job: Job, draws: list[Draw]) -> Tables:
     tables = {} if analysis.site_facts is None else {"site_facts": analysis.site_facts}
-    return tables | ({"optimism": optimism(job, workers)} if job.plan.bootstrap else {})
+    return tables | ({"optimism": optimism(job, draws)} if draws else {})
+
+
+class _Described(NamedTuple):
+    facts: dict[str, Any]
+    tables: Tables
+
+
+def _described(
+    analysis: Analysis, held_out: HeldOut, finals: dict[str, FinalFit], draws: list[Draw]
+) -> dict[str, _Described]:
+    """What there is to say of each model, besides its performance."""
+    job, found = analysis.job, {each.name: _Described({}, {}) for each in analysis.job.candidates}
+    for candidate in job.candidates:
+        facts, tables = found[name := candidate.name]
+        if name in finals:
+            folds = [each.refits[name] for each in held_out.results if each.refits]
+            moving = (
+                _stability(job, finals[name], folds, draws)
+                if candidate.learner.learns
+                else _Described({}, {})
+            )
+            facts |= finals[name].facts | moving.facts
+            tables |= finals[name].tables | moving.tables
+        if not (candidate.learner.learns or name in analysis.scores) and job.rows.outcome.family.gives_risks:
+            facts["expected_auc"] = expected_auc(held_out.scored[name].once.prediction)
+    for each in analysis.existing:
+        facts, tables = found[each.model.name]
+        facts |= {"existing": each.facts(), "formula": each.model.encoding.formula}
+        tables |= each.tables(job.rows.outcome, np.flatnonzero(held_out.tested), job.headcount)
+    return found
+
+
+def _stability(job: Job, final: FinalFit, folds: list[Refit], draws: list[Draw]) -> _Described:
+    """From the resamples if there are any, and else from folds that take turns."""
+    name, design = final.model.name, job.rules.splits
+    drawn = [each.refits[name] for each in draws[1:] if name in each.refits]
+    refits = np.array([each.reference for each in drawn])
+    if folds and not (drawn or design.temporal):
+        refits = as_if_resampled(folds, final.refit, len(folds) // design.repeats, job.rows.outcome.family)
+    moving = instability(final.refit.reference, refits, job.headcount.fewest_rows)
+    tables = {"instability": moving, "selection": selection(final.refit, folds, drawn)}
+    facts = {"instability": float(np.average(moving["mape"], weights=moving["n"]))} if len(moving) else {}
+    return _Described(facts, {name: table for name, table in tables.items() if len(table)})
+
+
+def _parameters(job: Job, model: Model) -> int:
+    """Selection leaves fewer than the sample had to bear, and an existing model's are not learnt here."""
+    own = job.cache[job.candidates[0].specification].encoder.whole if job.plan.select else model.encoding
+    return 0 if job.candidates[0].method in ("existing", "recalibrated") else len(own.names())
 
 
 def _train(job: Job, workers: Workers, *, with_finals: bool) -> tuple[dict[str, FinalFit], HeldOut]:
-    learning = [index for index, each in enumerate(job.candidates) if with_finals and each.learner.learns]
+    learning = [index for index in range(len(job.candidates)) if with_finals and job.learns]
     finals = [(fit_final, index) for index in learning]
     folds = [(run_fold, index) for index in range(len(job.rules.design))]
     if job.needs_processes(len(folds) + 1) or workers.scheduler:
@@ -147,7 +207,7 @@ def _evaluate(job: Job, held_out: HeldOut, workers: Workers) -> dict[str, Evalua
 
 
 def _model_facts(
-    held_out: HeldOut, evaluations: dict[str, Evaluation], finals: dict[str, FinalFit]
+    held_out: HeldOut, evaluations: dict[str, Evaluation], described: dict[str, _Described]
 ) -> dict[str, ModelFacts]:
     rows, tested = held_out.job.rows, np.flatnonzero(held_out.tested)
     scored: dict[str, Any] = counts(rows.outcome.take(tested), rows.codes("patient", tested))
@@ -158,7 +218,7 @@ def _model_facts(
             oversamples=each.oversamples,
             zero_effects=held_out.predicted[each.name].has("zero"),
             **evaluations[each.name].facts,
-            **(finals[each.name].facts if each.name in finals else {}),
+            **described[each.name].facts,
         )
         for each in held_out.job.candidates
     }

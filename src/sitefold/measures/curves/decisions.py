@@ -16,6 +16,8 @@ from sitefold.measures.curves.histogram import round_step
 from sitefold.measures.curves.usefulness import useful_share
 from sitefold.measures.groups import Groups, divide
 from sitefold.measures.inference.intervals import Student, by_unit
+from sitefold.measures.metric import Estimates, Metric
+from sitefold.measures.metrics.losses import ratio_of
 from sitefold.measures.scored import Scored
 
 
@@ -29,6 +31,25 @@ class Counts:
     thresholds: Floats
     by_site: Floats
     products: Floats
+
+
+def net_benefit(threshold: float) -> Metric:
+    """At one threshold, as a metric that models can be compared on."""
+
+    def estimate(scored: Scored, groups: Groups) -> Estimates:
+        observed = scored.outcome.observed(scored)
+        weight = observed.weighted(np.ones(len(observed)))
+        worth = (scored.prediction >= threshold) * (observed.y - threshold) / (1 - threshold)
+        value, influence, size = ratio_of(weight * worth, weight, groups)
+        return Estimates(value, influence, size)
+
+    return Metric("net_benefit", "Net benefit", "higher", (-np.inf, 1), estimate)
+
+
+def round_thresholds(thresholds: Floats, most: int) -> Floats:
+    """A few of the default ones."""
+    steps = thresholds / round_step(float(thresholds.max()), most)
+    return thresholds[np.abs(steps - steps.round()) < 1e-6]
 
 
 def default_thresholds(scored: Scored) -> Floats:

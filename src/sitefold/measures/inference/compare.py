@@ -6,21 +6,45 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from sitefold.measures.inference.intervals import Student, Uncertainty, by_people, overall_uncertainty
+from sitefold.measures.inference.intervals import (
+    Student,
+    Uncertainty,
+    by_people,
+    overall_uncertainty,
+    t_quantile,
+)
 from sitefold.measures.inference.scopes import over_all, within_sites
+from sitefold.measures.inference.sites import site_errors
 from sitefold.measures.inference.within import average_sites, linearised, mean_uncertainty
 from sitefold.measures.metric import Estimates, Metric
 from sitefold.measures.scales import TOO_LITTLE, UNITLESS
 from sitefold.measures.scored import Scored
 
-_COLUMNS = ["model", "reference", "metric", "scope", "difference", "lower", "upper", "p_value", "note"]
+_COLUMNS = [
+    "model",
+    "reference",
+    "metric",
+    "scope",
+    "difference",
+    "lower",
+    "upper",
+    "p_value",
+    "note",
+    "threshold",
+]
 # Paired differences vary little between sites, so a guard on the weights would only cost power.
 _NO_GUARD = 0.0
 Difference = tuple[float, Uncertainty | None]
 
 
-def compare(models: Mapping[str, Scored], primary: str, *, level: float = 0.95) -> pd.DataFrame:
-    """Each model less the first, on the primary metric and then the others.
+def compare(
+    models: Mapping[str, Scored],
+    primary: str,
+    *,
+    level: float = 0.95,
+    at: Mapping[float, Metric] | None = None,
+) -> pd.DataFrame:
+    """Each model less the first, on the primary metric and then the others. `at` has further ones by threshold.
 
     Influence values are differenced row by row and then summed by unit, so the interval is paired and
     respects the clusters. The mean over sites is compared too. That of calibration is not, because a correct
@@ -28,8 +52,7 @@ def compare(models: Mapping[str, Scored], primary: str, *, level: float = 0.95) 
     """
     (reference, first), *others = models.items()
     rows: dict[str, list[tuple[object, ...]]] = {name: [] for name, _ in others}
-    metrics = sorted(first.outcome.metrics.values(), key=lambda metric: metric.name != primary)
-    for metric in metrics if others else ():
+    for threshold, metric in _metrics(first, primary, at) if others else ():
         overall, by_site = _estimates(metric, first)
         noise = _fitting_noise(first, overall)
         for name, scored in others:
@@ -38,9 +61,44 @@ def compare(models: Mapping[str, Scored], primary: str, *, level: float = 0.95) 
             if by_site is not None and own_by_site is not None:
                 scopes["within_site"] = _within(scored, _paired(own_by_site, by_site), noise)
             rows[name] += [
-                (name, reference, metric.name, s, *_test(metric, *d, level)) for s, d in scopes.items()
+                (name, reference, metric.name, s, *_test(metric, *d, level), threshold)
+                for s, d in scopes.items()
             ]
     return pd.DataFrame([row for model in rows.values() for row in model], columns=_COLUMNS)
+
+
+def compare_by_site(
+    models: Mapping[str, Scored],
+    primary: str,
+    *,
+    level: float = 0.95,
+    at: Mapping[float, Metric] | None = None,
+) -> pd.DataFrame:
+    """The same differences at each site, with t intervals over its patients."""
+    (reference, first), *others = models.items()
+    parts: dict[str, list[pd.DataFrame]] = {name: [] for name, _ in others}
+    for threshold, metric in _metrics(first, primary, at):
+        base = metric.estimate(first, first.sites)
+        for name, scored in others:
+            paired = _paired(metric.estimate(scored, scored.sites), base)
+            errors = site_errors(scored, paired)
+            half_width = t_quantile(np.maximum(errors.people - 1, 1), level) * errors.se
+            half_width[~(half_width > metric.resolution(paired.value))] = np.nan
+            named = {
+                "model": name,
+                "reference": reference,
+                "site": list(first.site_labels),
+                "metric": metric.name,
+            }
+            limits = {"lower": paired.value - half_width, "upper": paired.value + half_width}
+            table = pd.DataFrame({**named, "difference": paired.value, **limits, "threshold": threshold})
+            parts[name].append(table[errors.people > 0])
+    return pd.concat([part for each in parts.values() for part in each], ignore_index=True)
+
+
+def _metrics(scored: Scored, primary: str, at: Mapping[float, Metric] | None) -> list[tuple[float, Metric]]:
+    metrics = sorted(scored.outcome.metrics.values(), key=lambda metric: metric.name != primary)
+    return [*((np.nan, metric) for metric in metrics), *(at or {}).items()]
 
 
 def _estimates(metric: Metric, scored: Scored) -> tuple[Estimates, Estimates | None]:

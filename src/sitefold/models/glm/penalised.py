@@ -1,4 +1,4 @@
-"""Ridge and lasso regression, linear or logistic, along a path of penalties.
+"""Ridge and lasso regression, linear, logistic or Cox's, along a path of penalties.
 
 A fit minimises mean loss + penalty * (sum |b| for the lasso, sum b^2 / 2 for ridge), where b are the
 coefficients of the standardised predictors. The loss is the negative log-likelihood, or half the squared
@@ -51,6 +51,10 @@ class Loss(ABC):
         """Of a row's loss in the linear predictor, in a model without predictors."""
         return 1.0
 
+    def pulls(self) -> Floats:
+        """The slope of the mean log-likelihood in each coefficient, in a model without predictors."""
+        return np.asarray(self.covariances[self.active[1:] - 1, -1])
+
     def without_penalty(self) -> Fit | None:
         """The fit, if no penalty could change it."""
         return None
@@ -102,7 +106,7 @@ class SquaredError(Loss):
 def penalty_grid(loss: Loss, lasso: bool) -> Floats:
     """Falling penalties, from one that leaves next to nothing of the predictors to one that hardly acts."""
     if lasso:
-        pulls = np.abs(loss.covariances[loss.active[1:] - 1, -1]) / loss.deviations
+        pulls = np.abs(loss.pulls()) / loss.deviations
         largest, span = float(pulls.max(initial=0.0)), 1e-3
     else:
         largest, span = 100 * loss.curvature, 1e-6

@@ -49,17 +49,24 @@ class CoxRows:
         self.horizon = self.last if horizon is None else horizon
         self.inestimable = missing_evidence(sample.y[kept], sample.follow_up[kept], self.horizon)
         gram = sample.terms.gram((self.sets.slot > 0).astype(np.float64))
-        self.active = independent(gram)  # among the sample's terms, of which the first is the intercept
-        self.columns = sample.terms.take(self.active[1:])
+        self.use(independent(gram))
         moments = np.stack([gram[0], gram.diagonal()])[:, self.active[1:]] / max(gram[0, 0], 1)
         self.sd: Floats = np.sqrt(np.maximum(moments[1] - moments[0] ** 2, 0))
-        self.precision = np.zeros(len(self.columns))  # of the prior, which only separating columns have
 
     def usable(self, start: Fit | None) -> Fit | None:
         """`start`, if it is an ordinary maximum on the same columns."""
         if start and start.memory and not start.separating and start.optimiser.converged:
             return start if np.array_equal(start.memory.active, self.active) else None
         return None
+
+    def eta(self, coef: Floats) -> Floats:
+        eta, shift = self.columns.times(coef), self.sample.shift
+        return eta if shift is None else eta + shift[: self.sample.n]
+
+    def use(self, active: Ints) -> None:
+        """Fit these terms, of which the first is the intercept."""
+        self.active, self.columns = active, self.sample.terms.take(active[1:])
+        self.precision = np.zeros(len(self.columns))  # of the prior, which only separating columns have
 
     def column(self, index: int) -> Floats:
         return self.columns.arrays[index][: self.sample.n]
@@ -111,10 +118,10 @@ def solve_cox(training: CoxRows, start: Fit | None) -> CoxMaximum:
     size = len(training.columns)
 
     def evaluate(coef: Floats, curvature: bool) -> Point:
-        likelihood = PartialLikelihood(training.sets, training.columns.times(coef))
+        likelihood = PartialLikelihood(training.sets, training.eta(coef))
         if np.isinf(likelihood.loglik):
             return Point(-np.inf, np.zeros(size), None)
-        information = _information(training, likelihood) if curvature else None
+        information = cox_information(training, likelihood) if curvature else None
         return Point(*training.penalised(likelihood, coef), information)
 
     while True:
@@ -126,7 +133,7 @@ def solve_cox(training: CoxRows, start: Fit | None) -> CoxMaximum:
             if np.isinf(first.loglik):
                 return solve_cox(training, None)
         optimum = maximise(evaluate, coef, first=first, trusted=bool(start), most_steps=MOST_STEPS)
-        likelihood = PartialLikelihood(training.sets, training.columns.times(optimum.theta))
+        likelihood = PartialLikelihood(training.sets, training.eta(optimum.theta))
         running = training.running_off(optimum, training.penalised(likelihood, optimum.theta)[1])
         if optimum.converged and not running.any():
             return CoxMaximum(optimum, likelihood)
@@ -140,7 +147,7 @@ def solve_cox(training: CoxRows, start: Fit | None) -> CoxMaximum:
         training.precision += precision
 
 
-def _information(training: CoxRows, likelihood: PartialLikelihood) -> Floats:
+def cox_information(training: CoxRows, likelihood: PartialLikelihood) -> Floats:
     information = np.diag(training.precision)
     for index in range(len(information)):
         later = training.columns.take(np.arange(index, len(information)))
@@ -154,7 +161,7 @@ def cox_fit(training: CoxRows, solution: CoxMaximum, inference: bool) -> Fit:
     log_hazard, own_variance, gradient = likelihood.log_hazard(reference_time(training))
     covariance = None
     if inference:
-        information = _information(training, likelihood)
+        information = cox_information(training, likelihood)
         covariance = with_intercept(information, training.columns.dot(gradient), own_variance)
     return hazard_fit(training, solution, log_hazard, covariance, 0.0)
 

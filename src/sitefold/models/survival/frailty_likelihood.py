@@ -141,7 +141,7 @@ class MarginalLikelihood:
     def settle(self, parameters: Floats) -> Settled | None:
         """None where the likelihood underflows."""
         clusters, coef, variance = self.clusters, parameters[:-1], float(np.exp(parameters[-1]))
-        eta = self.training.columns.times(coef)
+        eta = self.training.eta(coef)
         w = self._anchor[1] - np.clip(self.tangent @ (parameters - self._anchor[0]), -2, 2)
         step, best, previous, curvature = np.zeros(len(w)), -np.inf, np.inf, None
         for steps in range(_MOST_STEPS):

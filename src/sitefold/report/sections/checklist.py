@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from sitefold.report.blocks import Block, Paragraph, PrintedTable
 from sitefold.report.view import View
 
-_TEXT, _DATA, _DESIGN = "Draft text", "Data", "Design"
+_TEXT, _DATA, _DESIGN, _EXISTING = "Draft text", "Data", "Design", "Existing model"
 
 
 def blocks(view: View) -> Iterator[Block]:
     fitted, sites = view.fitted, view.has_sites
     updated = len(view.whole("local_updates")) > 0
     compared = len(view.models) > 1 or len(view.whole("targets")) > 0
+    existing = view.own.existing is not None
+    compared_mix = existing and bool(view.table("case_mix").filter(["difference"]).notna().any(axis=None))
     # Item, topic, where this report has it, and what is left for the authors.
     items = [
         ("1", "Title", "", "Say whether a model is developed or validated, for whom, and for what outcome"),
@@ -39,10 +41,20 @@ def blocks(view: View) -> Iterator[Block]:
         ("9", "Planned subgroup and sensitivity analyses", "", "Which were planned"),
         ("10a", "Flow of clusters and participants", _DATA, "Exclusions before this file was made"),
         ("10b", "Characteristics, overall and by cluster", _DATA, "Any that are not in the model"),
-        ("10c", "Validation against development data", _DESIGN * fitted, "" if fitted else "The comparison"),
+        (
+            "10c",
+            "Validation against development data",
+            _DESIGN if fitted else _EXISTING * compared_mix,
+            "" if fitted or compared_mix else "The comparison",
+        ),
         ("11", "Risk of bias in each cluster", "", "The judgements"),
         ("12a", "Heterogeneity that changed the model", "", "Any such change"),
-        ("12b", "The whole model and how to use it", "Model" * fitted, "" if fitted else "Cite the model"),
+        (
+            "12b",
+            "The whole model and how to use it",
+            "Model" if fitted else _EXISTING * existing,
+            "" if fitted else "Cite the model",
+        ),
         ("13a", "Performance, overall and by cluster", "Performance" + "; Sites" * sites, ""),
         ("13b", "Heterogeneity in performance", "Sites" * sites, "" if sites else "No sites were compared"),
         (

@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable, Iterator
 
 from sitefold.errors import counted, listed
-from sitefold.report.blocks import Block, Cell, Heading, Paragraph, PrintedTable
+from sitefold.report.blocks import MOST_ROWS, Block, Cell, Heading, Paragraph, PrintedTable
 from sitefold.report.headline import better_model
 from sitefold.report.view import TARGETS, UPDATES, View, records
-from sitefold.report.wording import UNDEFINED, capital, in_sentence, number, p_value, span
+from sitefold.report.wording import UNDEFINED, Estimate, capital, in_sentence, number, p_value, span
 
+_MOST_RIVALS = 4
 Charts = Callable[..., list[Block]]
 
 
@@ -18,6 +19,8 @@ def blocks(view: View, charts: Charts) -> Iterator[Block]:
         yield model_table(view)
         yield from charts("comparison") if len(view.models) > 2 else ()
         yield _difference_table(view)
+        yield _benefit_table(view)
+        yield _site_table(view)
         if view.plan.oversample:
             yield Heading("What oversampling does")
             yield Paragraph(" ".join(oversampling_words(view)))
@@ -76,6 +79,38 @@ def _difference_table(view: View) -> PrintedTable:
     header = ["Model", "Measure", f"Difference ({view.level} CI)", "p", "Better"]
     note = "The primary metric decides. The p-values are not adjusted for their number."
     return PrintedTable(f"Each model less {view.model}", header, rows, note, (0, 1, 4))
+
+
+def _benefit_table(view: View) -> PrintedTable:
+    rows: list[list[Cell]] = [
+        [
+            row["model"],
+            f"{100 * row['threshold']:.4g}%",
+            Estimate.of((100 * row[name] for name in ("difference", "lower", "upper")), 2),
+            p_value(row["p_value"]),
+        ]
+        for row in records(view.whole("comparison"))
+        if (row["metric"], row["scope"]) == ("net_benefit", "overall")
+    ]
+    header = ["Model", "Threshold", f"Difference ({view.level} CI)", "p"]
+    return PrintedTable(f"Net benefit per 100 patients, less that of {view.model}", header, rows[:MOST_ROWS])
+
+
+def _site_table(view: View) -> PrintedTable:
+    found: dict[str, dict[str, Cell]] = {}
+    for row in records(view.whole("site_comparison")):
+        if row["metric"] == view.primary.name:
+            found.setdefault(row["site"], {})[row["model"]] = view.difference(row)
+    rivals = view.models[1 : _MOST_RIVALS + 1]
+    rows = [[site, *(cells.get(name, UNDEFINED) for name in rivals)] for site, cells in found.items()]
+    return PrintedTable(
+        f"{view.primary.label} at each site, less that of {view.model}",
+        ["Site", *rivals],
+        rows[:MOST_ROWS],
+        "With many sites, some intervals leave out 0 by chance.",
+        file="tables/site_comparison.csv",
+        left_off=len(rows[MOST_ROWS:]),
+    )
 
 
 def oversampling_words(view: View) -> Iterator[str]:

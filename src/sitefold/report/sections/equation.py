@@ -1,6 +1,6 @@
 """The final model's equation, written so that it can be worked by hand, with an example."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sitefold.deploy.model import Model
 from sitefold.learners.equation import Equation
@@ -8,28 +8,23 @@ from sitefold.report.blocks import MOST_ROWS, Block, Code, Heading, Paragraph, P
 from sitefold.report.wording import number, percent, printable, significant
 
 
-def blocks(model: Model, equation: Equation) -> Iterator[Block]:
+def written(words: str, lines: Sequence[str]) -> Iterator[Block]:
     yield Heading("Equation")
-    terms = [f"LP = {equation.intercept:.8g}"] + [
-        f"   {'-' if coefficient < 0 else '+'} {abs(coefficient):.8g} * {_factor(definition)}"
-        for coefficient, definition in zip(equation.coefficients, model.encoding.definitions(), strict=True)
-    ]
-    words, lines = equation.outcome.by_hand(equation.effects, model.cluster or "site")
     yield Paragraph(
         "First work out the linear predictor, LP. A comparison (==, >=) counts 1 if it is true and 0 if not, and "
         f"^ is a power. {words}"
     )
-    yield Code("\n".join([*terms, "", *lines]), "equation")
+    yield Code("\n".join(map(printable, lines)), "equation")
+
+
+def blocks(model: Model, equation: Equation) -> Iterator[Block]:
+    yield from written(*equation.written(model.cluster or "site"))
     if equation.uses_clusters:
         yield Paragraph(
             f"For a {model.cluster} whose outcomes are known, sitefold predict averages over what they say of its "
             "effect, and marks the prediction as conditional."
         )
     yield from _example(model, equation)
-
-
-def _factor(definition: str) -> str:
-    return definition if definition.isidentifier() else f"({printable(definition)})"
 
 
 def _example(model: Model, equation: Equation) -> Iterator[Block]:

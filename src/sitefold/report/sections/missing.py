@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from sitefold.errors import counted, listed
+from sitefold.outcomes.methods import Ensemble
 from sitefold.report.blocks import MOST_ROWS, Block, Cell, Heading, NoteList, Paragraph, PrintedTable, Shaded
 from sitefold.report.view import View, records
 from sitefold.report.wording import UNDEFINED, number, percent, places_for
@@ -67,6 +68,11 @@ def imputation_words(view: View) -> str:
     """For the Methods too."""
     plan = view.plan
     own = ", unless the pipeline has an imputer of its own" if plan.estimators else ""
+    if not (plan.formula or plan.candidates):
+        return (
+            "A saved model dealt with missing predictor values as it does in use. For a typed equation, the "
+            " prediction was the mean over what they could hold, given the other predictors."
+        )
     if plan.impute == "none":
         return "Missing predictor values were passed to the model as they were."
     if plan.impute != "multiple":
@@ -94,7 +100,11 @@ def imputation_words(view: View) -> str:
         "A test row with gaps was given its mean prediction over what they could hold, given its other predictors "
         "and not its outcome."
     )
-    if others := [name for name, each in view.facts.models.items() if not each.imputations and count]:
+    if others := [
+        name
+        for name, each in view.facts.models.items()
+        if each.method == "estimator" or isinstance(view.kind.methods.get(each.method), Ensemble)
+    ]:
         words.append(
             f"For {listed(others)}, {_FILLING['simple'].replace('a number', 'a number was filled in')}{own}."
         )

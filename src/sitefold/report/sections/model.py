@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import pandas as pd
 
 from sitefold.errors import counted, listed
+from sitefold.outcomes.methods import Penalised, Unpenalised
 from sitefold.report.blocks import MOST_ROWS, Block, Cell, Code, Heading, NoteList, Paragraph, PrintedTable
-from sitefold.report.sections import equation
-from sitefold.report.view import View, records
+from sitefold.report.sections import equation, stability
+from sitefold.report.view import UPDATES, View, records
 from sitefold.report.wording import Estimate, number, p_value, percent, places_for, significant
 
 _PARAMETERS = {
@@ -32,17 +33,36 @@ _DOUBTFUL = 0.05
 
 def method_words(view: View, name: str) -> str:
     """What kind of model a name stands for, to follow 'The model was'."""
-    facts = view.facts.models[name]
+    facts, plan = view.facts.models[name], view.plan
     if facts.method == "best":
-        return f"the best of {listed(view.plan.model)}, chosen on inner folds"
+        return f"the best of {listed(view.models[1:], most=12)}, chosen on inner folds"
+    if facts.method in ("existing", "recalibrated"):
+        own, _, how = (name, "", "") if facts.existing else name.rpartition("+")
+        return f"the existing model {own}" + f" with a new {UPDATES.get(how, '').lower()}" * bool(how)
     words = f"the estimator {facts.oversamples or name}"
     if method := view.kind.methods.get(facts.method):
-        words = method.words.format(cluster=view.plan.cluster)
+        words = method.words.format(cluster=plan.cluster)
+        if plan.select and isinstance(method, Unpenalised):
+            rule = f"the {plan.select.upper()}" if plan.select in ("aic", "bic") else f"p < {plan.select}"
+            words += f", with backward selection by {rule}"
+        if plan.shrink and isinstance(method, Unpenalised | Penalised):
+            words += ", shrunk by its calibration slope on inner folds"
     return words + ", trained with the rarer outcome oversampled" * bool(facts.oversamples)
 
 
-def blocks(view: View) -> Iterator[Block]:
+def formulas(view: View) -> list[str]:
+    """As they were asked for, before any selection."""
+    plan = view.plan
+    shared = [plan.formula] if isinstance(plan.formula, str) else list(plan.formula or ())
+    return [*shared, *(f"{name}: {each.get('formula')}" for name, each in plan.candidates.items())]
+
+
+def blocks(view: View, charts: list[Block]) -> Iterator[Block]:
     model, settings = view.results.model, view.own.settings
+    if view.own.existing:
+        yield Paragraph(f"The final model is {method_words(view, view.model)}, as it stands.")
+        yield _settings(view)
+        return
     chosen = f" Its settings were {listed(f'{name} = {value}' for name, value in settings.items())}." * bool(
         settings
     )
@@ -51,17 +71,20 @@ def blocks(view: View) -> Iterator[Block]:
         f"{counted(view.facts.rows_at('final'), 'row')} by the same procedure as in each fold, so the "
         f"validation describes that procedure.{chosen} To use it: sitefold predict model.json NEW_DATA --out FILE."
     )
-    yield Code("\n".join([str(view.plan.formula), *view.plan.estimators.values()]))
+    yield Code("\n".join([*formulas(view), *view.plan.estimators.values()]))
     yield _coefficients(view)
     yield _parameters(view)
     if model is not None and model.equation is not None:
         yield from equation.blocks(model, model.equation)
+        for each in model.adaptations:
+            yield Paragraph(f"Its predictions are then recalibrated, on the scale of LP: {each.change}.")
     elif model is not None:
         yield Paragraph("This model has no equation to print. It is saved in model.skops, beside model.json.")
     if len(facts := view.whole("site_facts")):
         note = "Derived once, without outcomes. New data must have these columns."
         yield PrintedTable.of("Site-level predictors", facts, note, "tables/site_facts.csv")
     yield _site_effects(view)
+    yield from stability.blocks(view, charts)
     yield from _assumptions(view)
     yield _settings(view)
     yield NoteList(view.notes("fits"), "Notes on the fits")
@@ -83,6 +106,12 @@ def _coefficients(view: View) -> PrintedTable:
     if view.own.loglik is not None:
         note += f" {'Mean log' if view.own.imputations else 'Log'}-likelihood {number(view.own.loglik)}."
     header = ["Term", "Coefficient", "Standard error"]
+    if "unshrunk_estimate" in table and table["unshrunk_estimate"].notna().any():
+        header[2] = "Before shrinkage"
+        for cells, row in zip(rows, records(table), strict=False):
+            cells[2] = _estimate({name: row[f"unshrunk_{name}"] for name in ("estimate", "lower", "upper")})
+    if len(table) and view.plan.select:
+        note += " They take no account of the selection, and so are too narrow."
     if "fmi" in table and table["fmi"].notna().any():
         header.append("Missing information")
         for cells, row in zip(rows, records(table), strict=False):
@@ -164,8 +193,6 @@ def _settings(view: View) -> PrintedTable:
             chosen = f"from {numbers.min():.3g} to {numbers.max():.3g}"
         final = view.facts.models[str(model)].settings.get(str(setting), "")
         rows.append([str(model), str(setting), chosen, final])
-    note = (
-        "Each fold chose on its own inner folds, by the primary metric. tables/settings.csv lists every fold."
-    )
+    note = "Each fold learnt these from its own training rows. tables/settings.csv lists every fold."
     header = ["Model", "Setting", "Chosen (number of folds)", "Final model"]
     return PrintedTable("Settings chosen", header, rows, note, (0, 1, 2, 3))

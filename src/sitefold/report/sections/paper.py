@@ -1,8 +1,9 @@
 """Methods and Results paragraphs, written from what was run, and the record of the run."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
+
+import pandas as pd
 
 from sitefold.errors import counted, listed
 from sitefold.report.blocks import Block, Code, Heading, Paragraph
@@ -10,8 +11,9 @@ from sitefold.report.headline import further_words, stated
 from sitefold.report.sections.comparisons import oversampling_words
 from sitefold.report.sections.design import sample_size_words
 from sitefold.report.sections.missing import gaps, imputation_words
-from sitefold.report.sections.model import method_words
+from sitefold.report.sections.model import formulas, method_words
 from sitefold.report.sections.performance import interval_words
+from sitefold.report.sections.stability import instability_words
 from sitefold.report.view import TARGETS, UPDATES, View, size_words
 from sitefold.report.wording import in_sentence, percent
 
@@ -41,11 +43,14 @@ def blocks(view: View) -> Iterator[Block]:
 
 
 def record(view: View) -> Iterator[Block]:
+    if sites := view.facts.pooled:
+        yield Paragraph(f"Pooled from the results of {listed(sites, most=len(sites))}.")
+        return
     yield Paragraph(
         "These choices were fixed before this run fitted or measured anything. To run them again: sitefold validate "
         "--plan plan.toml --out DIR."
     )
-    yield Code(replace(view.plan, data=view.plan.data and Path(view.plan.data).name).toml().decode().strip())
+    yield Code(view.plan.with_paths(lambda path: Path(path).name).toml().decode().strip())
 
 
 def _outcome_words(view: View) -> str:
@@ -53,18 +58,42 @@ def _outcome_words(view: View) -> str:
 
 
 def _given(view: View) -> Iterator[str]:
-    yield f"We validated predictions made elsewhere ({listed(view.models)}), without refitting."
+    existing = any(each.existing for each in view.facts.models.values())
+    what = "predictions made elsewhere"
+    if existing:
+        what = "existing models" if len(view.models) > 1 else "an existing model"
+    yield f"We validated {what} ({listed(view.models)}), without refitting."
     yield _outcome_words(view)
     yield "Rows that lacked the outcome or a prediction were left out."
+    yield imputation_words(view) * bool(len(gaps(view)))
+    if view.own.expected_auc is not None:
+        yield "The AUC expected from the case mix alone was the model-based concordance."
+    if sites := view.facts.pooled:
+        yield (
+            f"Each of {counted(len(sites), 'site')} scored its own patients, and shared its estimates and its outcomes "
+            "in narrow groups of predictions. Curves, and all but the two-stage results, were computed from "
+            "those groups."
+        )
+
+
+def _named(view: View, name: str) -> str:
+    words = method_words(view, name)
+    return f"{name} ({words})" if len(formulas(view)) > 1 and name not in words else words
 
 
 def _development(view: View) -> Iterator[str]:
     plan = view.plan
+    written = formulas(view)
+    terms = (
+        f", with the formula {written[0]}"
+        if len(written) == 1
+        else f". The formulas were {'; '.join(written)}" * bool(written)
+    )
     yield _outcome_words(view)
-    yield f"The model was {method_words(view, view.model)}, with the formula {plan.formula}."
+    yield f"The model was {method_words(view, view.model)}{terms}."
     if added := ["log size"] * plan.add_size + ["mean predictors"] * plan.add_means:
         yield f"Each {plan.cluster}'s {listed(added)}, derived without outcomes, joined the predictors."
-    if others := [method_words(view, name) for name in view.models[1:]]:
+    if others := [_named(view, name) for name in view.models[1:]]:
         yield f"On the same folds we compared it with {'; '.join(others)}."
     yield f"We estimated performance {TARGETS[view.target][0]} by {_DESIGNS[view.target]}."
     yield view.design_words
@@ -74,9 +103,10 @@ def _development(view: View) -> Iterator[str]:
     else:
         yield "No predictor value was missing."
     yield "Everything learnt from the data, such as category levels and any spline knots, came from the training rows."
-    if len(settings := view.whole("settings")):
+    settings = view.whole("settings").get("setting", pd.Series()).unique()
+    if tuned := [name for name in settings if name not in ("shrinkage", "intercept", "slope")]:
         yield (
-            f"Settings ({listed(settings['setting'].unique())}) were chosen by the primary metric, on inner folds that "
+            f"Settings ({listed(tuned)}) were chosen by the primary metric, on inner folds that "
             "followed the same rule as the outer ones."
         )
     if (method := view.kind.methods.get(view.own.method)) and method.integrates_effects:
@@ -117,7 +147,7 @@ def _measurement(view: View) -> Iterator[str]:
         )
     if view.two_stage_shown:
         yield "We also pooled the sites' estimates by random-effects meta-analysis (REML, Hartung-Knapp)."
-    if len(view.models) > 1:
+    if len(view.whole("comparison")):
         yield "Models were compared by paired differences on the same rows."
     if len(targets := view.whole("targets")):
         yield f"We also estimated performance {listed(TARGETS[name][0] for name in targets['target'].unique()[1:])}."
@@ -157,5 +187,6 @@ def _results(view: View) -> Iterator[str]:
         if ranges:
             yield f"The {view.level} prediction intervals for one site were {listed(ranges)}."
     yield from further_words(view)
+    yield from instability_words(view)
     if view.plan.oversample:
         yield from oversampling_words(view)

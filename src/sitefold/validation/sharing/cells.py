@@ -22,9 +22,9 @@ class SmallCells:
     analysis: Analysis
     tested: Bools
 
-    @cached_property
+    @property
     def headcount(self) -> Headcount:
-        return Headcount(self.analysis.plan.min_cell, self.analysis.job.rows.clusters.get("patient"))
+        return self.analysis.job.headcount
 
     def enough(self, codes: Ints, count: int) -> Bools:
         """For each code, whether enough patients have it. -1 is no code."""

@@ -21,6 +21,7 @@ from sitefold.validation.sharing.data import (
     shared_readings,
 )
 from sitefold.validation.sharing.folds import shared_audit
+from sitefold.validation.sharing.groups import for_pooling
 from sitefold.validation.sharing.thresholds import shared_decisions
 
 _TOO_FEW = "too few patients to show; see summary.csv"
@@ -35,14 +36,18 @@ def shareable(
     tables["readings"] = shared_readings(tables["readings"], cells)
     scored = sites.drop_duplicates("site").set_index("site")["n"]
     tables["characteristics"] = shared_characteristics(tables["characteristics"], cells, scored)
-    tables |= stacked_tables(
-        {
-            name: shared_decisions(
-                each.tables, held_out.scored[name], cells.headcount.fewest_rows, cells.small_sites
+    fewest, curves = cells.headcount.fewest_rows, {}
+    for name, each in evaluations.items():
+        curves[name] = shared_decisions(each.tables, held_out.scored[name], fewest, cells.small_sites)
+        if not (analysis.job.learns or each.barred):
+            curves[name] |= for_pooling(
+                held_out.scored[name], each.tables | curves[name], fewest, analysis.plan.level
             )
-            for name, each in evaluations.items()
-        }
-    )
+    tables |= stacked_tables(curves)
+    if "comparison" in tables:
+        tables["comparison"] = _at_shown_thresholds(tables["comparison"], curves)
+    if "site_comparison" in tables:
+        tables["site_comparison"] = tables["site_comparison"][tables["site_comparison"]["threshold"].isna()]
     if analysis.job.learns:
         audit = shared_audit(analysis.audit, cells)
         folds, small = audit.folds, set(folds["fold"]) - set(audit.folds["fold"])
@@ -55,7 +60,9 @@ def shareable(
     if "completeness" in tables and cells.sets_few_apart(incomplete_rows(analysis.predictors)):
         del tables["completeness"]
     if cells.small_sites:
-        for name in {"site_calibration_curves", "site_effects", "site_facts"} & set(tables):
+        for name in {"site_calibration_curves", "site_comparison", "site_effects", "site_facts"} & set(
+            tables
+        ):
             tables[name] = tables[name][~tables[name]["site"].isin(cells.small_sites)]
         if "concordance" in tables:
             # The exact number of pairs within sites would give a small site's events.
@@ -73,6 +80,14 @@ def shareable(
         notes={topic: shared_notes(notes, cells) for topic, notes in results.notes.items()},
     )
     return _emptied(shared) if cells.are_few(cells.tested) else shared
+
+
+def _at_shown_thresholds(
+    comparison: pd.DataFrame, curves: Mapping[str, Mapping[str, pd.DataFrame]]
+) -> pd.DataFrame:
+    shown = [set(each["decision_curve"]["threshold"]) for each in curves.values() if "decision_curve" in each]
+    threshold = comparison["threshold"]
+    return comparison[threshold.isna() | threshold.isin(set.intersection(*shown) if shown else set())]
 
 
 def _renumbered(table: pd.DataFrame) -> pd.DataFrame:
@@ -120,6 +135,8 @@ def _emptied(results: Results) -> Results:
         "verdicts": {},
         "site_sd": None,
         "site_icc": None,
+        "expected_auc": None,
+        "instability": None,
     }
     models = {name: own.model_copy(update=blank) for name, own in results.facts.models.items()}
     kept = {name: results.tables[name] for name in ("flow", "readings")}

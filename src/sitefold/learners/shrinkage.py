@@ -1,0 +1,85 @@
+"""Uniform shrinkage of a regression, by the calibration slope on inner folds that follow the target."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from sitefold.arrays import Floats, Ints
+from sitefold.learners.frame import ModelFrame
+from sitefold.learners.learner import Learner, Trained
+from sitefold.learners.regressions import TrainedRegression
+from sitefold.learners.training import Rules
+from sitefold.models.fit import Fit
+from sitefold.notes.note import Note
+from sitefold.outcomes.methods import Fitter
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainedShrunk(TrainedRegression):
+    unshrunk: TrainedRegression | None = None
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Shrunken coefficients have no intervals, so the plain ones stand beside them."""
+        assert self.unshrunk is not None
+        tables, plain = super().tables(), self.unshrunk.tables()
+        beside = {f"unshrunk_{name}": plain["coefficients"][name] for name in ("estimate", "lower", "upper")}
+        tables.pop("assumptions", None)
+        tests = {"assumptions": plain["assumptions"]} if "assumptions" in plain else {}
+        return tables | tests | {"coefficients": tables["coefficients"].assign(**beside)}
+
+
+@dataclass(frozen=True)
+class Shrunk(Learner):
+    """`fitter` learns the factor, and refits the intercept, any variance and any baseline hazard."""
+
+    learner: Learner
+    fitter: Fitter
+
+    def check(self, rules: Rules) -> list[Note]:
+        rules.splits.check_inner()
+        return self.learner.check(rules)
+
+    def train(self, frame: ModelFrame) -> Trained:
+        plain, factor = self._plain(frame), self._factor(frame)
+        frames = zip(plain.frame.completed(), plain.fits, strict=True)
+        fits = [self._refitted(each, fit, factor, frame.is_final) for each, fit in frames]
+        settings = {**plain.settings, "shrinkage": f"{factor:.3f}"}
+        shrunk = TrainedShrunk.of(plain.frame, fits, plain.predictor.rule, **settings)
+        return replace(shrunk, method=plain.method, selected=plain.selected, unshrunk=plain)
+
+    def _plain(self, frame: ModelFrame) -> TrainedRegression:
+        trained = self.learner.train(frame)
+        assert isinstance(trained, TrainedRegression)
+        return trained
+
+    def _factor(self, frame: ModelFrame) -> float:
+        tests, etas, sizes = [], [], []
+        for inner, test in frame.inner():
+            tests.append(test)
+            etas.append(_centred(self._plain(inner), test))
+            sizes.append(len(inner.training.positions))
+        rows = np.concatenate(tests)
+        outcome = frame.training.outcome.take(rows)
+        sample = outcome.sample(np.concatenate(etas)[:, None], frame.clusters(rows))
+        line = outcome.fit(self.fitter, sample, inference=False)
+        slope = 1.0 if line.aliased or outcome.is_constant else float(np.clip(line.coef[0], 0, 1))
+        # Overfitting, 1 / slope - 1, goes with 1 / rows, and the inner models had fewer.
+        share = float(np.average(sizes, weights=list(map(len, tests)))) / len(frame.training.positions)
+        return slope / (slope + share * (1 - slope))
+
+    def _refitted(self, frame: ModelFrame, fit: Fit, factor: float, inference: bool) -> Fit:
+        rows, coef = frame.training.fitted_positions, factor * fit.coef
+        outcome, offset = frame.training.outcome.take(rows), frame.product(coef, rows)
+        sample = outcome.sample(np.empty((len(rows), 0)), frame.clusters(rows), offset - offset.mean())
+        refit = outcome.fit(self.fitter, sample, inference=inference)
+        found = {name: getattr(refit, name) for name in ("loglik", "response", "posterior", "extras")}
+        found |= dict.fromkeys(("covariance", "sigma_covariance", "degrees", "memory"))
+        return replace(fit, intercept=refit.intercept - offset.mean(), coef=coef, **found)
+
+
+def _centred(trained: TrainedRegression, test: Ints) -> Floats:
+    """The linear predictor less its training mean. Each fold's own intercept would lean against its test rows."""
+    frame, fit = trained.frame, trained.fit
+    level = fit.intercept + frame.product(fit.coef, frame.training.positions).mean()
+    return np.asarray(trained.predictor.linear_predictor(frame.predictors(test)) - level)
