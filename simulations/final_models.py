@@ -82,9 +82,8 @@ def main():
                 np.array, zip(*pool.map(partial(developed, way), seeds, chunksize=5), strict=True)
             )
             low, median, high = np.nanquantile(slopes, [0.05, 0.5, 0.95])
-            print(
-                f"| {way} | {np.nanmean(slopes):.2f} | {median:.2f} | {low:.2f} to {high:.2f} | {1000 * excess.mean():.1f} |"
-            )
+            figures = f"{np.nanmean(slopes):.2f} | {median:.2f} | {low:.2f} to {high:.2f} | {1000 * excess.mean():.1f}"
+            print(f"| {way} | {figures} |")
             if way == "Plain":
                 instability = np.abs(risks - np.median(risks, axis=0)).mean()
         folds, resamples = np.mean(list(pool.map(indices, seeds[:50])), axis=0)

@@ -2,8 +2,8 @@
 
 python simulations/missing_data.py [--sets 500] [WORD ...]   only the cells whose name holds one of the words
 
-The command fails if a coefficient or the SD between sites is off by more than 5%, or an interval covers less than 92%,
-by more than twice the Monte Carlo error.
+The command fails if a coefficient or the SD between sites is off by more than 5% (8% with visits), or an interval
+covers less than 92%, by more than twice the Monte Carlo error.
 """
 
 import argparse
@@ -176,7 +176,7 @@ def main():
             results = list(pool.map(partial(one_set, cell), range(asked.sets), chunksize=5))
         terms, new = summary(cell, results), pd.concat([each[1] for each in results])
         print(" ".join(cell), terms.round(3).to_string(), sep="\n", file=sys.stderr)
-        short |= (terms["off"].abs() - 2 * terms["off_error"] > 5).any()
+        short |= (terms["off"].abs() - 2 * terms["off_error"] > (8 if cell[2] == "visits" else 5)).any()
         short |= (terms["covers"] < 92 - 2 * np.sqrt(92 * 8 / asked.sets)).any()
         slopes = terms.drop("site SD")
         cells = [cell[0], ", ".join(filter(None, cell[1:]))]

@@ -40,9 +40,7 @@ class Encoder:
             for factor in formula.factors
             if factor.transform not in (None, "C")
         }
-        complete = {
-            name: float(np.median(x)) for name, x in predictors.numbers.items() if name not in self._gappy
-        }
+        complete = {name: _median(x) for name, x in predictors.numbers.items() if name not in self._gappy}
         few_values = _few_values(
             {n: each for n, each in discrete.items() if n not in self._discrete}, NO_ROWS
         )
@@ -119,6 +117,13 @@ class Encoder:
             constants=constants,
             unobserved=unobserved,
         )
+
+
+def _median(values: Floats) -> float:
+    """NumPy's own asks for two ranks at once, which loses its vectorised selection."""
+    half = len(values) // 2
+    parted = np.partition(values, half)
+    return float(parted[half] if len(values) % 2 else np.mean([parted[:half].max(), parted[half]]))
 
 
 def _few_values(columns: dict[str, DiscreteColumn], without: Ints) -> dict[str, tuple[float, ...]]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import gammainc
 
 from sitefold.arrays import Floats, Ints
 from sitefold.learners.frame import ModelFrame
@@ -13,6 +14,8 @@ from sitefold.learners.training import Rules
 from sitefold.models.fit import Fit
 from sitefold.notes.note import Note
 from sitefold.outcomes.methods import Fitter
+
+_LEAST_SLOPE = -0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,10 +66,11 @@ class Shrunk(Learner):
         outcome = frame.training.outcome.take(rows)
         sample = outcome.sample(np.concatenate(etas)[:, None], frame.clusters(rows))
         line = outcome.fit(self.fitter, sample, inference=False)
-        slope = 1.0 if line.aliased or outcome.is_constant else float(np.clip(line.coef[0], 0, 1))
+        slope = 1.0 if line.aliased or outcome.is_constant else min(float(line.coef[0]), 1.0)
         # Overfitting, 1 / slope - 1, goes with 1 / rows, and the inner models had fewer.
         share = float(np.average(sizes, weights=list(map(len, tests)))) / len(frame.training.positions)
-        return slope / (slope + share * (1 - slope))
+        slope /= share + max(slope, 0) * (1 - share)
+        return _posterior_mean(slope, len(frame.preparation.encoding.names()))
 
     def _refitted(self, frame: ModelFrame, fit: Fit, factor: float, inference: bool) -> Fit:
         rows, coef = frame.training.fitted_positions, factor * fit.coef
@@ -83,3 +87,16 @@ def _centred(trained: TrainedRegression, test: Ints) -> Floats:
     frame, fit = trained.frame, trained.fit
     level = fit.intercept + frame.product(fit.coef, frame.training.positions).mean()
     return np.asarray(trained.predictor.linear_predictor(frame.predictors(test)) - level)
+
+
+def _posterior_mean(slope: float, coefficients: int) -> float:
+    """The slope overshoots where it is low by chance. This is Stein's (1981) remedy, which stays above 0.
+
+    With p coefficients, 1 - slope estimates the share of noise as p / chi-square does. Under a flat prior on the
+    variance of the true coefficients, that share has a gamma distribution, cut off at 1.
+    """
+    if slope >= 1:
+        return 1.0
+    half = max(coefficients, 3) / 2
+    rate = half / (1 - max(slope, _LEAST_SLOPE))
+    return float(1 - (half - 1) / rate * gammainc(half, rate) / gammainc(half - 1, rate))

@@ -113,6 +113,7 @@ class ModelFacts(Sizes):
     existing: ExistingFacts | None = None
     expected_auc: Number = None
     instability: Number = None
+    instability_from: Literal["resamples", "jackknife", "folds"] | None = None
 
     level: float
     unit: Literal["site", "patient", "row"]

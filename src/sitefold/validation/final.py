@@ -12,8 +12,8 @@ from sitefold.learners.learner import Trained
 from sitefold.validation.external import case_mix
 from sitefold.validation.external.existing import TrainedExisting
 from sitefold.validation.job import Job
-from sitefold.validation.levels import reference_rows
-from sitefold.validation.stability import Refit
+from sitefold.validation.refits.levels import reference_rows
+from sitefold.validation.refits.stability import Refit
 
 _CASE_MIX_ROWS = 5_000
 

@@ -13,7 +13,7 @@ from sitefold.notes.fits import FitNote
 from sitefold.notes.note import Note
 from sitefold.validation.job import Job
 from sitefold.validation.local_updates import LocalUpdates, update_locally
-from sitefold.validation.stability import Refit
+from sitefold.validation.refits.stability import Refit
 
 
 @dataclass(frozen=True)

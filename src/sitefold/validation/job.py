@@ -17,7 +17,7 @@ from sitefold.learners.training import Rules, TrainingSet
 from sitefold.results.plan import Plan
 from sitefold.study.rows import Predictors, Rows
 from sitefold.validation.batches import batches
-from sitefold.validation.levels import reference_rows
+from sitefold.validation.refits.levels import reference_rows
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,16 +20,15 @@ from sitefold.results.tables import by_model, known_tables, stacked_tables
 from sitefold.validation.analysis import Analysis
 from sitefold.validation.comparisons import comparisons
 from sitefold.validation.describe import characteristics, counts, flow, size_facts, study_facts
-from sitefold.validation.external.case_mix import expected_auc
 from sitefold.validation.external.scales import limited
 from sitefold.validation.final import FinalFit, fit_final
 from sitefold.validation.folds import run_fold
 from sitefold.validation.gaps import completeness, incomplete_rows
 from sitefold.validation.held_out import HeldOut
 from sitefold.validation.job import Job
-from sitefold.validation.optimism import Draw, optimism, resample
+from sitefold.validation.model_tables import Described, describe_models, stability
+from sitefold.validation.refits.optimism import Draw, optimism, resample
 from sitefold.validation.sharing.results import shareable
-from sitefold.validation.stability import Refit, as_if_resampled, instability, selection
 from sitefold.validation.workers import Workers, run_all
 
 _FOLD_COLUMNS = ["fold", "n_train", "n_test", "events_train", "events_test"]
@@ -49,7 +48,7 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
     if len(job.candidates) > 1:
         tables |= comparisons(held_out.scored, evaluations, plan)
     draws = resample(job, workers) if plan.bootstrap else []
-    described = _described(analysis, held_out, finals, draws)
+    described = describe_models(analysis, held_out, finals, draws)
 
     model = next((final.model for final in finals.values()), None)
     steps = flow(study, job.rules.design.untested, None if model is None else model.n)
@@ -115,7 +114,7 @@ def run_fit(analysis: Analysis, workers: Workers) -> Model:
     job = replace(analysis.job, candidates=analysis.job.candidates[:1])
     final = run_all(fit_final, job, [0], workers, stage="Final model")[0]
     draws = resample(job, workers) if job.plan.bootstrap else []
-    tables = _on_final_models(analysis, job, draws) | _stability(job, final, [], draws).tables
+    tables = _on_final_models(analysis, job, draws) | stability(job, final, [], draws).tables
     return replace(
         final.model, tables=final.model.tables | without_small_sites(tables, job.rows, job.plan.min_cell)
     )
@@ -124,49 +123,6 @@ def run_fit(analysis: Analysis, workers: Workers) -> Model:
 def _on_final_models(analysis: Analysis, job: Job, draws: list[Draw]) -> Tables:
     tables = {} if analysis.site_facts is None else {"site_facts": analysis.site_facts}
     return tables | ({"optimism": optimism(job, draws)} if draws else {})
-
-
-class _Described(NamedTuple):
-    facts: dict[str, Any]
-    tables: Tables
-
-
-def _described(
-    analysis: Analysis, held_out: HeldOut, finals: dict[str, FinalFit], draws: list[Draw]
-) -> dict[str, _Described]:
-    """What there is to say of each model, besides its performance."""
-    job, found = analysis.job, {each.name: _Described({}, {}) for each in analysis.job.candidates}
-    for candidate in job.candidates:
-        facts, tables = found[name := candidate.name]
-        if name in finals:
-            folds = [each.refits[name] for each in held_out.results if each.refits]
-            moving = (
-                _stability(job, finals[name], folds, draws)
-                if candidate.learner.learns
-                else _Described({}, {})
-            )
-            facts |= finals[name].facts | moving.facts
-            tables |= finals[name].tables | moving.tables
-        if not (candidate.learner.learns or name in analysis.scores) and job.rows.outcome.family.gives_risks:
-            facts["expected_auc"] = expected_auc(held_out.scored[name].once.prediction)
-    for each in analysis.existing:
-        facts, tables = found[each.model.name]
-        facts |= {"existing": each.facts(), "formula": each.model.encoding.formula}
-        tables |= each.tables(job.rows.outcome, np.flatnonzero(held_out.tested), job.headcount)
-    return found
-
-
-def _stability(job: Job, final: FinalFit, folds: list[Refit], draws: list[Draw]) -> _Described:
-    """From the resamples if there are any, and else from folds that take turns."""
-    name, design = final.model.name, job.rules.splits
-    drawn = [each.refits[name] for each in draws[1:] if name in each.refits]
-    refits = np.array([each.reference for each in drawn])
-    if folds and not (drawn or design.temporal):
-        refits = as_if_resampled(folds, final.refit, len(folds) // design.repeats, job.rows.outcome.family)
-    moving = instability(final.refit.reference, refits, job.headcount.fewest_rows)
-    tables = {"instability": moving, "selection": selection(final.refit, folds, drawn)}
-    facts = {"instability": float(np.average(moving["mape"], weights=moving["n"]))} if len(moving) else {}
-    return _Described(facts, {name: table for name, table in tables.items() if len(table)})
 
 
 def _parameters(job: Job, model: Model) -> int:
@@ -207,7 +163,7 @@ def _evaluate(job: Job, held_out: HeldOut, workers: Workers) -> dict[str, Evalua
 
 
 def _model_facts(
-    held_out: HeldOut, evaluations: dict[str, Evaluation], described: dict[str, _Described]
+    held_out: HeldOut, evaluations: dict[str, Evaluation], described: dict[str, Described]
 ) -> dict[str, ModelFacts]:
     rows, tested = held_out.job.rows, np.flatnonzero(held_out.tested)
     scored: dict[str, Any] = counts(rows.outcome.take(tested), rows.codes("patient", tested))

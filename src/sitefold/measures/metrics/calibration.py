@@ -1,11 +1,12 @@
 """Calibration-in-the-large and the calibration slope, for risks and for continuous predictions."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import expit
 
-from sitefold.arrays import Bools
+from sitefold.arrays import Bools, Floats
 from sitefold.measures.groups import Groups, divide
 from sitefold.measures.inference.within import average_sites
 from sitefold.measures.metric import Estimates, Metric, SiteEffects, one_class, reasons
@@ -13,8 +14,10 @@ from sitefold.measures.metrics.losses import mean_of
 from sitefold.measures.metrics.one_stage import citl_within, slope_within
 from sitefold.measures.scales import UNITLESS
 from sitefold.measures.scored import Scored
+from sitefold.models.glm.bernoulli import Bernoulli
 from sitefold.models.glm.by_group import LogisticByGroup
 from sitefold.models.glm.logistic import fit_logistic, is_constant
+from sitefold.models.newton import maximise, pivots
 from sitefold.models.sample import Sample
 
 _CONSTANT = "the predictions do not vary"
@@ -95,17 +98,33 @@ def _linear_slope_within(scored: Scored) -> SiteEffects | None:
     return average_sites(scored, _linear_slope(scored, scored.sites))
 
 
+def _near_ideal(sample: Sample, ideal: Floats) -> Floats | None:
+    """The maximum, if a few steps from perfect calibration reach it."""
+    likelihood = Bernoulli(sample, np.arange(len(ideal)))
+    found = maximise(partial(likelihood.evaluate, sample.everything), ideal, trusted=True, most_steps=6)
+    usual = (
+        found.converged and np.abs(found.theta - ideal).max() < 2 and pivots(found.information).min() > 0.01
+    )
+    return found.theta if usual else None
+
+
 def _quick_citl(scored: Scored) -> float:
     sample = Sample(np.empty((len(scored), 0)), scored.y, offset=scored.logit)
-    return np.nan if is_constant(sample.everything) else fit_logistic(sample, inference=False).intercept
+    if is_constant(sample.everything):
+        return np.nan
+    near = _near_ideal(sample, np.zeros(1))
+    return fit_logistic(sample, inference=False).intercept if near is None else float(near[0])
 
 
 def _quick_slope(scored: Scored) -> float:
     usable = scored.outcome.family.has_link(scored)
+    rows = slice(None) if usable.all() else usable
     if not usable.any() or is_constant(
-        (sample := Sample(scored.logit[usable, None], scored.y[usable])).everything
+        (sample := Sample(scored.logit[rows, None], scored.y[rows])).everything
     ):
         return np.nan
+    if (near := _near_ideal(sample, np.array([sample.centre[0], 1]))) is not None:
+        return float(near[1])
     line = fit_logistic(sample, inference=False)
     return np.nan if line.separating or line.aliased else float(line.coef[0])
 

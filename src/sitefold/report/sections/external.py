@@ -49,8 +49,8 @@ def case_mix_words(view: View) -> str:
     for row in (row for row in rows if row["variable"] == LINEAR_PREDICTOR and row["development_sd"] > 0):
         shift, spread = row["mean"] - row["development_mean"], row["sd"] / row["development_sd"]
         words = (
-            f"Against development, the linear predictor is {number(abs(shift))} {'higher' if shift > 0 else 'lower'} "
-            f"on average, and its SD is {number(spread)} times as large. "
+            f"Against development, the {_predicted(view).lower()} is {number(abs(shift))} "
+            f"{'higher' if shift > 0 else 'lower'} on average, and its SD is {number(spread)} times as large. "
         )
     rows = [row for row in rows if row["variable"] not in (OUTCOME, LINEAR_PREDICTOR)]
     apart = sorted(
@@ -62,6 +62,10 @@ def case_mix_words(view: View) -> str:
         if names
         else f"No predictor differs by {_NOTABLE} SD."
     )
+
+
+def _predicted(view: View) -> str:
+    return "Logit of the risk" if view.kind.family.gives_risks else "Prediction"
 
 
 def _patients(view: View) -> PrintedTable:
@@ -78,9 +82,7 @@ def _patients(view: View) -> PrintedTable:
             else f"{number(mean, places)} ({number(row[f'{side}sd'], places)})"
             for side in sides
         ]
-        name = {OUTCOME: "Outcome", LINEAR_PREDICTOR: "Linear predictor"}.get(
-            row["variable"], row["variable"]
-        )
+        name = {OUTCOME: "Outcome", LINEAR_PREDICTOR: _predicted(view)}.get(row["variable"], row["variable"])
         rows.append(
             [
                 ": ".join(filter(None, [name, row["level"]])),

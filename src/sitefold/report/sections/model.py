@@ -111,7 +111,7 @@ def _coefficients(view: View) -> PrintedTable:
         for cells, row in zip(rows, records(table), strict=False):
             cells[2] = _estimate({name: row[f"unshrunk_{name}"] for name in ("estimate", "lower", "upper")})
     if len(table) and view.plan.select:
-        note += " They take no account of the selection, and so are too narrow."
+        note += " The intervals take no account of the selection, and so are too narrow."
     if "fmi" in table and table["fmi"].notna().any():
         header.append("Missing information")
         for cells, row in zip(rows, records(table), strict=False):

@@ -187,6 +187,6 @@ def _results(view: View) -> Iterator[str]:
         if ranges:
             yield f"The {view.level} prediction intervals for one site were {listed(ranges)}."
     yield from further_words(view)
-    yield from instability_words(view)
+    yield from instability_words(view) if view.own.instability_from != "folds" else ()
     if view.plan.oversample:
         yield from oversampling_words(view)

@@ -30,15 +30,17 @@ def instability_words(view: View) -> Iterator[str]:
         if view.kind.family.gives_risks
         else significant(index, 2)
     )
+    moved = f"a patient's {view.words.prediction} by {size} on average"
+    if view.own.instability_from == "folds":
+        yield (
+            f"The folds' models move {moved}. They share most of their rows, so another sample would move it "
+            "further; --bootstrap shows how far."
+        )
+        return
     source = (
-        counted(view.plan.bootstrap, "resample")
-        if view.plan.bootstrap
-        else "the folds, scaled by the jackknife"
+        counted(view.plan.bootstrap, "resample") if view.plan.bootstrap else "the folds, by the jackknife"
     )
-    yield (
-        f"Developed on another sample of this size, the model would move a patient's {view.words.prediction} by {size} "
-        f"on average (the instability index, from {source})."
-    )
+    yield f"Another sample of this size would move {moved} (the instability index, from {source})."
 
 
 def overfitting_words(view: View) -> str:

@@ -14,14 +14,17 @@ from scipy.special import stdtrit
 
 from sitefold.arrays import Floats, Ints
 from sitefold.errors import InputError
+from sitefold.features.preparation import Preparation
 from sitefold.learners.cache import Cache
+from sitefold.learners.frame import ModelFrame
 from sitefold.learners.learner import Contender, Trained
 from sitefold.measures.inference.resampling import resample_clusters
 from sitefold.measures.metric import Metric
 from sitefold.measures.scored import Scored
 from sitefold.outcomes.methods import Penalised, Unpenalised
+from sitefold.study.rows import Encoded, Predictors
 from sitefold.validation.job import Job
-from sitefold.validation.stability import Refit
+from sitefold.validation.refits.stability import Refit
 from sitefold.validation.workers import Workers, run_all
 
 
@@ -125,6 +128,7 @@ def _draw(job: Job, draw: int) -> Draw:
         site = original.clusters["site"]
         known = np.where(np.isin(site, cache.rows.clusters["site"]), site, -1)
     metrics, refits = original.outcome.metrics.values(), {}
+    encoded: dict[ModelFrame, Predictors] = {}
     scores = np.full((len(job.candidates), 2, len(metrics)), np.nan)
     for own, candidate in zip(scores, job.candidates, strict=True):
         try:
@@ -132,7 +136,9 @@ def _draw(job: Job, draw: int) -> Draw:
                 trained, own[1] = _on_the_rest(job, candidate, cache.rows.origin)
             elif candidate.learner.learns:
                 trained = candidate.train(frame)
-                values = trained.predict_others(original.predictors, known).values
+                if (used := trained.frame) not in encoded:
+                    encoded[used] = _encoded(original.predictors, used.preparation)
+                values = trained.predict_others(encoded[used], known).values
                 baseline = np.full(len(values), frame.training.baseline)
                 everyone = Scored(original.outcome, values, baseline, original.codes("site"))
                 resampled = everyone.take(cache.rows.origin)
@@ -145,6 +151,11 @@ def _draw(job: Job, draw: int) -> Draw:
             if draw < 0:
                 raise
     return Draw(scores, refits)
+
+
+def _encoded(predictors: Predictors, preparation: Preparation) -> Predictors:
+    """With their matrix, which the models of one formula share."""
+    return replace(predictors, encoded=Encoded(preparation.encoding, preparation.matrix(predictors)))
 
 
 def _on_the_rest(job: Job, candidate: Contender, drawn: Ints) -> tuple[Trained, list[float]]:

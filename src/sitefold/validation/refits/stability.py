@@ -39,15 +39,13 @@ def selection(final: Refit, folds: Sequence[Refit], resamples: Sequence[Refit]) 
     return pd.DataFrame(rows, columns=["term", "final", "folds", "resamples"])
 
 
-def as_if_resampled(folds: Sequence[Refit], final: Refit, count: int, family: Family) -> Floats:
+def as_if_resampled(folds: Floats, final: Floats, count: int, family: Family) -> Floats:
     """The predictions of `count` folds that take turns, spread as those from new samples would be.
 
     Such folds share most of their rows. By the jackknife, they lie sqrt(count - 1) times too close together.
     """
-    links = family.link(np.array([each.reference for each in folds]))
-    return family.inverse_link(
-        family.link(final.reference) + (links - links.mean(axis=0)) * np.sqrt(count - 1)
-    )
+    links = family.link(folds)
+    return family.inverse_link(family.link(final) + (links - links.mean(axis=0)) * np.sqrt(count - 1))
 
 
 def instability(final: Floats, refits: Floats, fewest_rows: int) -> pd.DataFrame:

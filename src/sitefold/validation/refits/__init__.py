@@ -1,0 +1,1 @@
+"""What refitting shows: the levels of the folds, optimism, and stability."""
