@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import tomli_w
 
+from sitefold.errors import InputError
 from sitefold.features.formula import split_formula
 from sitefold.options.analysis import Choices
 from sitefold.options.candidate import Candidate
@@ -23,10 +24,13 @@ WrittenGrid = dict[str, list[bool | int | float | str]]
 
 def written_grids(tune: Any) -> WrittenGrid | list[WrittenGrid]:
     """TOML has no None or tuple, so such a setting is kept as Python writes it."""
-    grids = [
-        _each_value(grid, _setting_text)
-        for grid in ([tune or {}] if isinstance(tune or {}, Mapping) else tune)
-    ]
+    try:
+        grids = [
+            _each_value(grid, _setting_text)
+            for grid in ([tune or {}] if isinstance(tune or {}, Mapping) else tune)
+        ]
+    except (TypeError, AttributeError):
+        raise InputError("tune= must map each setting to a list of values, as in {'C': [0.1, 1]}.") from None
     return grids[0] if len(grids) == 1 else grids
 
 
