@@ -40,7 +40,7 @@ def count_codes(codes: Ints) -> int:
     return int(codes.max(initial=-1)) + 1
 
 
-def spanning(groups: Ints, others: NDArray[np.integer]) -> Bools:
+def spanning(groups: Ints, others: NDArray[np.number]) -> Bools:
     """For each group, whether its rows hold more than one value of `others`."""
     any_one = np.zeros(count_codes(groups), others.dtype)
     any_one[groups] = others

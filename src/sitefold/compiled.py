@@ -66,3 +66,12 @@ def in_threads(work: Callable[[Item], object], items: Sequence[Item]) -> None:
         if not helper.cancel():
             helper.result()
     return None
+
+
+def all_done(jobs: Sequence[Callable[[], Item]], *, threaded: bool) -> list[Item]:
+    """What each job returns, in order."""
+    if not threaded:
+        return [job() for job in jobs]
+    results: dict[int, Item] = {}
+    in_threads(lambda index: results.update({index: jobs[index]()}), range(len(jobs)))
+    return [results[index] for index in range(len(jobs))]

@@ -292,10 +292,9 @@ def demo(options: DemoOptions) -> Result:
 
 def _plan(study: Study, options: object) -> Plan:
     plan = draft_plan(study, options)
-    if plan.threshold and not study.outcome.family.gives_risks:
-        raise InputError(
-            f"{option('threshold')} is for risks, and this outcome is {study.kind}. Leave it out."
-        )
+    if (plan.threshold or plan.sensitivity) and not study.outcome.family.gives_risks:
+        name = option("threshold" if plan.threshold else "sensitivity")
+        raise InputError(f"{name} is for risks, and this outcome is {study.kind}. Leave it out.")
     if plan.censoring and study.outcome.risk_horizon is None:
         raise InputError(
             f"{option('censoring')} is for a time to an event, and this outcome is {study.kind}. Leave it out."

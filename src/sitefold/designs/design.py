@@ -121,9 +121,9 @@ def _check_periods(design: Design, timeline: Timeline) -> None:
     remedy = f"Check {option('time')}, shorten the horizon or the gap, or choose another target"
     if n_cuts:
         cause, remedy = _no_usable_fold(design), f"Give another {option('cut')}, or a shorter horizon"
-    if design.rows.patient is not None and not design.holds_out_sites:
+    if design.rows.patient is not None and rule.target in ("future", "next-visit"):
         tested, other = ("new", "next-visit") if rule.target == "future" else ("returning", "future")
-        remedy += f". The target {rule.target} tests {tested} patients only; {other} tests the others"
+        remedy += f". The target {rule.target} tests {tested} patients only; {other} tests the others, future-all both"
     if timeline.wait.censored:
         remedy += ". Follow-up and horizon must be in the units of the times, or in days beside dates"
     raise InputError(f"{cause}. {span} {remedy}.")

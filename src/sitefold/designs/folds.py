@@ -230,12 +230,16 @@ class Design:
     def _fold_in_time(self, period: Period) -> Fold:
         assert self.timeline is not None
         test, left_out = np.flatnonzero(period.later), period.left_out
-        if (patient := self.rows.patient) is not None:
+        if (patient := self.rows.patient) is not None and self.target in _WRONG_PATIENTS:
             seen = among(patient[test], patient[period.earlier], count_codes(patient))
             wanted = seen if self.target == "next-visit" else ~seen
             test, left_out = test[wanted], left_out | {_WRONG_PATIENTS[self.target]: _count(~wanted)}
         name = self.timeline.format(period.cut)
         return Fold(name, 0, period.earlier.copy(), test, _without_zeros(left_out), period.cut)
+
+    def lacks(self, train: Bools, cut: float | None) -> list[Lack]:
+        """Why these rows could not train at the cut."""
+        return _lacks(train, self._needs(cut), tests=True)
 
     def _needs(self, cut: float | None) -> dict[Lack, Bools]:
         """The kinds of row that a training set must hold, each under its lack."""
@@ -249,8 +253,7 @@ class Design:
         reasons: dict[Unused | Lack, Bools] = defaultdict(lambda: np.zeros_like(tested))
         usable, needs = [], lru_cache(maxsize=1)(self._needs)
         for key, fold in zip(self._keys, self, strict=True):
-            lacks = [Lack.TRAINING_ROWS] * (not fold.train.any()) + [Lack.TEST_ROWS] * (not len(fold.test))
-            lacks += [lack for lack, rows in needs(fold.cut).items() if not (rows & fold.train).any()]
+            lacks = _lacks(fold.train, needs(fold.cut), tests=len(fold.test) > 0)
             if lacks:
                 self.skipped[fold.name] = lacks[0]
                 reasons[lacks[0]][fold.test] = True
@@ -270,6 +273,11 @@ class Design:
             if count := _count(rows & ~tested):
                 self.untested[reason] = count
             tested |= rows
+
+
+def _lacks(train: Bools, needs: dict[Lack, Bools], *, tests: bool) -> list[Lack]:
+    lacks = [Lack.TRAINING_ROWS] * (not train.any()) + [Lack.TEST_ROWS] * (not tests)
+    return lacks + [lack for lack, rows in needs.items() if not (rows & train).any()]
 
 
 def _too_few(noun: str) -> InputError:

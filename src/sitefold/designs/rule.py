@@ -10,6 +10,7 @@ NEEDED_ROLES = {
     "new-site": ("site",),
     "new-patient": (),
     "future": ("time",),
+    "future-all": ("time",),
     "next-visit": ("patient", "time"),
     "new-site-future": ("site", "time"),
     "random": (),
@@ -48,7 +49,7 @@ def check_count(name: str, value: object, least: int) -> None:
 class Rule:
     target: str
     folds: int | None = None
-    """Folds of sites or patients; for `future` and `next-visit`, test periods."""
+    """Folds of sites or patients; for the other designs in time, test periods."""
     repeats: int = 1
     seed: int = 0
     timeline: Timeline | None = None

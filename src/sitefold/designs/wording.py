@@ -23,6 +23,8 @@ def describe(design: Design, fold_column: str | None) -> str:
             )
         elif design.target == "future" and design.rows.patient is not None:
             sentences.append("Later rows of patients seen in training are left out of the test.")
+        elif design.target == "future-all" and design.rows.patient is not None:
+            sentences.append("It is tested on all later rows, of new and of returning patients.")
     return " ".join(sentences)
 
 

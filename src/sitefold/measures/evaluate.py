@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sitefold.arrays import Bools
-from sitefold.compiled import in_threads
+from sitefold.compiled import all_done
 from sitefold.measures.curves import calibration, decisions, histogram
 from sitefold.measures.curves.departures import CURVE_LABELS, curve_errors
 from sitefold.measures.curves.marginal import correct_marginal
@@ -26,7 +26,7 @@ _SITE_COLUMNS = ["site", "n", "events", "metric", "estimate", "se", "lower", "up
 _WITH_BASELINE = ("brier", "log_loss", "rmse", "mae")
 _FEWEST_FOR_CURVE, _MOST_SITE_CURVES = 10, 500
 _DOMINANT_SHARE = 1 / 3
-_ROWS_FOR_THREADS = 50_000
+ROWS_FOR_THREADS = 50_000
 _NO_CURVE = "too few outcomes, or predictions that do not vary or that separate them"
 Tables = dict[str, pd.DataFrame]
 
@@ -68,7 +68,7 @@ def evaluate(
         scored,
         level,
         seed,
-        partial(_calibration_tables, level, min_cell),
+        partial(_calibration_tables, thresholds, level, min_cell),
         partial(_decisions, thresholds, level),
     )
     observed, curve, facts = core.observed, core.curve, _facts(scored, core.observed, level)
@@ -122,7 +122,7 @@ def _measure(
 
     jobs: list[Callable[[], Any]] = [curves, partial(beside, observed), stacked]
     jobs += [partial(measure, metric, scored, level) for metric in metrics.values()]
-    (curve, tables), others, plain, *results = _run(jobs, len(scored) >= _ROWS_FOR_THREADS)
+    (curve, tables), others, plain, *results = all_done(jobs, threaded=len(scored) >= ROWS_FOR_THREADS)
     measured = dict(zip(metrics, results, strict=True))
     rows = {(name, scope): row for name, result in measured.items() for scope, row in result.scopes.items()}
     errors = dict.fromkeys(CURVE_LABELS, Summary(note=f"no calibration curve: {_NO_CURVE}"))
@@ -131,14 +131,6 @@ def _measure(
         if plain:
             rows[name, "stacked"] = Summary(plain[name], note=STACKED)
     return _Core(observed, measured, curve, rows), tables | others
-
-
-def _run(jobs: list[Callable[[], Any]], threaded: bool) -> list[Any]:
-    if not threaded:
-        return [job() for job in jobs]
-    results: dict[int, Any] = {}
-    in_threads(lambda index: results.update({index: jobs[index]()}), range(len(jobs)))
-    return [results[index] for index in range(len(jobs))]
 
 
 def _large_sites(observed: Scored) -> Bools:
@@ -152,10 +144,16 @@ def _large_sites(observed: Scored) -> Bools:
 
 
 def _calibration_tables(
-    level: float, min_cell: int, observed: Scored, on_level: Scored, curve: calibration.Curve | None
+    thresholds: Sequence[float],
+    level: float,
+    min_cell: int,
+    observed: Scored,
+    on_level: Scored,
+    curve: calibration.Curve | None,
 ) -> Tables:
-    bars = histogram.distribution(observed.once, min_cell)
-    groups = histogram.calibration_groups(on_level, level, min_cell, bars["n"].cumsum().to_numpy())
+    ranks = np.array([np.count_nonzero(observed.once.prediction < each) for each in thresholds], np.intp)
+    bars = histogram.distribution(observed.once, min_cell, ranks)
+    groups = histogram.calibration_groups(on_level, level, min_cell, np.append(ranks, bars["n"].cumsum()))
     tables = {"distribution": bars, "calibration_groups": groups}
     if curve is not None and (wanted := _large_sites(observed)).any():
         by_site = calibration.site_curves(curve, observed, wanted, level, min_cell)
@@ -168,8 +166,7 @@ def _decisions(thresholds: Sequence[float], level: float, observed: Scored) -> T
     family = observed.outcome.family
     if not family.gives_risks or family.evidence(observed, observed.whole)[0] == 0:
         return {}
-    cuts = np.unique(thresholds) if len(thresholds) else decisions.default_thresholds(observed)
-    counts = decisions.count_flagged(observed, cuts)
+    counts = decisions.count_flagged(observed, np.union1d(thresholds, decisions.default_thresholds(observed)))
     tables = {"decision_curve": decisions.decision_curve(observed, counts, level)}
     if (wanted := _large_sites(observed)).any():
         tables["site_decision_curves"] = decisions.site_decision_curves(observed, counts, wanted, level)

@@ -82,7 +82,7 @@ class Family(ABC):
 
     @abstractmethod
     def mean_limits(
-        self, mean: float, half_width: float, people: int, level: float
+        self, mean: float, half_width: float, people: float, level: float
     ) -> tuple[float, float]: ...
 
 
@@ -139,7 +139,7 @@ class Binomial(Family):
     def axis_start(self, predictions: Floats) -> float:
         return 0.0
 
-    def mean_limits(self, mean: float, half_width: float, people: int, level: float) -> tuple[float, float]:
+    def mean_limits(self, mean: float, half_width: float, people: float, level: float) -> tuple[float, float]:
         """Wilson's interval for the number of independent rows that would be as precise."""
         pull = half_width**2 / (mean * (1 - mean)) if 0 < mean < 1 else ndtri((1 + level) / 2) ** 2 / people
         half = np.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
@@ -191,5 +191,5 @@ class Gaussian(Family):
     def axis_start(self, predictions: Floats) -> float:
         return float(predictions.min())
 
-    def mean_limits(self, mean: float, half_width: float, people: int, level: float) -> tuple[float, float]:
+    def mean_limits(self, mean: float, half_width: float, people: float, level: float) -> tuple[float, float]:
         return mean - half_width, mean + half_width

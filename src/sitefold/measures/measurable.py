@@ -5,6 +5,7 @@ from typing import Protocol, Self
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.measures.families import Family
+from sitefold.measures.groups import Groups
 from sitefold.measures.metric import Metric
 from sitefold.measures.scored import Scored
 
@@ -45,8 +46,8 @@ class Measurable(Protocol):
     def baseline(self) -> float:
         """The prediction of a model without predictors that is fitted to these rows."""
 
-    def observed(self, scored: Scored) -> Scored:
-        """The same rows with what the predictions are of as `y`, and any weights that this takes."""
+    def observed(self, scored: Scored, groups: Groups | None = None) -> Scored:
+        """The same rows with what the predictions are of as `y`, and any weights that this takes in each group."""
 
     def facts(self, scored: Scored) -> dict[str, float]:
         """What to add to a model's facts."""

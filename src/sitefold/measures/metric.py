@@ -65,7 +65,8 @@ class Metric:
     symmetric on `scale`; two-stage pooling and tau2 use `pooling_scale`. `within` gives the `within_site`
     scope, or None if no site has information; without it, the sites' values are averaged. `compares_folds`
     marks a metric that sets rows against each other, and so needs the folds' models at one level. `quick_value` gives
-    the value over all rows without the influence values, where that is much less work.
+    the value over all rows without the influence values, where that is much less work. `is_share` marks a share of
+    `size` rows, which gets Wilson's interval.
     """
 
     name: str
@@ -78,6 +79,7 @@ class Metric:
     ideal: float | None = None
     within: Callable[[Scored], SiteEffects | None] | None = None
     compares_folds: bool = False
+    is_share: bool = False
     quick_value: Callable[[Scored], float] | None = None
 
     def value(self, scored: Scored) -> float:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 RISK_BOUND = 1e-15
 
-_NUMBERS = ("prediction", "baseline", "weight", "shift", "dropout")
+_NUMBERS = ("prediction", "baseline", "weight", "shift", "dropout", "cutoff")
 _CODES = ("site", "patient", "row")
 
 
@@ -36,7 +36,8 @@ class Scored:
     cross-validated predictions, and `training_noise` comes from `intervals.training_noise`. `weight` is
     for censored outcomes: sampling weights, which only calibration and decision curves read;
     they come from `dropout`, each row's relative hazard of censoring. `shift` is how far the level of a row's
-    fold stands above that of the final model, on the link scale.
+    fold stands above that of the final model, on the link scale. `cutoff` is the threshold that was learnt
+    for the row's fold.
     """
 
     outcome: "Measurable"
@@ -52,6 +53,7 @@ class Scored:
     weight: Floats | None = None
     dropout: Floats | None = None
     shift: Floats | None = None
+    cutoff: Floats | None = None
 
     def __post_init__(self) -> None:
         # One array type for each field, so that each kernel compiles once.
@@ -141,6 +143,11 @@ class Scored:
         present = np.bincount(codes) > 0
         count = int(present.sum())
         return Groups((np.cumsum(present) - 1)[codes], count) if count < len(self) else None
+
+    @cached_property
+    def by_person(self) -> Ints:
+        """The rows in an order that keeps each person's together."""
+        return np.arange(len(self)) if self.people is None else np.argsort(self.people.codes)
 
     @property
     def people_count(self) -> int:

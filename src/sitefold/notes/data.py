@@ -47,5 +47,14 @@ class StudyNote(Wording):
         "{crossing:,} of {ids:#patient id} occur at more than one site, and each is taken as one patient. "
         "If ids restart in each site, say so with {--ids_restart}."
     )
+    SAME_IN_PATIENTS = (
+        "The outcome never varies within a patient. Each row was scored, so patients with more rows count for more; "
+        "{--per_patient} scores each patient once."
+    )
+    PER_PATIENT = (
+        "Each patient was scored once, by the {how} of their rows' predictions, and counts as one row."
+    )
+    UNMATURED = "Left out, as their horizon of {horizon} had not passed when the data end: {rows:#row}."
+    NO_PERIOD = "The time is missing in {rows:#row}, which no period holds."
     OBSERVED_BASELINE = "No {--baseline} was given, so skill is against the observed mean, {mean:.4g}."
     NO_PREDICTION = "Left out for lack of a prediction: {rows:,} of {of:,} rows."

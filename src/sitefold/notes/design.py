@@ -72,6 +72,10 @@ class DesignNote(Wording):
         "Local updating is scored on {rows:#row} that no update used, in the {used:,} of {sites:#site} with "
         "more than {patients:#patient}."
     )
+    RETRAINING = (
+        "The version +frozen is built once, at the first cut. The version +sliding is rebuilt at each cut, on the "
+        "latest {window} of rows that can be used."
+    )
     UPDATES_REFUSED = "In {updates:#update} follow-up was too short, so the predictions stayed as they were."
 
 

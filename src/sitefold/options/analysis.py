@@ -36,7 +36,7 @@ class Sharing:
 @dataclass(kw_only=True)
 class Aim(Seed):
     target: One[str | None] = Option(
-        "T", "Who the model is for: new-site, new-patient, future, next-visit or new-site-future."
+        "T", "Who the model is for: new-site, new-patient, future, future-all, next-visit or new-site-future."
     )
     primary: One[str | None] = Option("METRIC", "Drives tuning and comparison.  [default: log_loss, or rmse]")
 
@@ -86,11 +86,23 @@ class Comparisons:
     compare_random: Flag = Option("", "Show how much a random split of rows would flatter the model.")
     compare_target: Many[str, str] = Option("T", "Show the answer for another target too.")
     local_patients: Many[int, int] = Option("N", "Show the gain from updating on N local patients.", ge=1)
+    retraining: Flag = Option(
+        "", "Set a frozen model, and one on a sliding window, beside the retrained one."
+    )
+    sensitivity: One[float | None] = Option(
+        "P", "Learn the threshold that gives this sensitivity.", gt=0, lt=1
+    )
 
 
 @dataclass(kw_only=True)
 class Measuring:
-    threshold: Many[float, float] = Option("RISK", "A threshold for decision curves.", gt=0, lt=1)
+    threshold: Many[float, float] = Option("RISK", "Count alerts and misses at this threshold.", gt=0, lt=1)
+    subgroup: Many[str | int, str] = Option(
+        "COL", "Measure in each group of this column; age:50,65 makes bands.", read=column_name
+    )
+    per_patient: One[Literal["mean", "max"] | None] = Option(
+        "HOW", "Score one prediction for each patient: the mean or the max of their rows."
+    )
     censoring: One[Literal["cox", "km"] | None] = Option(
         "HOW", "Weights for censoring: cox (by site and predictions) or km (by site alone).  [default: cox]"
     )

@@ -16,7 +16,7 @@ from sitefold.options.analysis import (
     Sharing,
     Splitting,
 )
-from sitefold.options.data import ColumnName, Reading, column_name
+from sitefold.options.data import ColumnName, Length, Reading, column_name, written
 from sitefold.options.option import Many, One, Option
 
 Progress = Callable[[str, int, int], None]
@@ -93,6 +93,9 @@ class ValidateOptions(Reporting, Measuring, Comparisons, Earlier, FitOptions):
 class ScoreOptions(Watching, Reporting, Sharing, Level, Measuring, Aim, Baseline, Earlier):
     split: Place = Option(
         "DIR", "The folder of `split` whose folds the predictions came from, to check them by."
+    )
+    every: Length = Option(
+        "D", "Measure in periods of this length, such as 1mo, and test for drift.", read=written
     )
 
 

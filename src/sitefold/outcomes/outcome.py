@@ -11,6 +11,7 @@ import pandas as pd
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.columns.durations import Duration
 from sitefold.measures.families import Family
+from sitefold.measures.groups import Groups
 from sitefold.measures.metric import Metric
 from sitefold.measures.scored import Scored
 from sitefold.models.fit import Fit
@@ -186,7 +187,7 @@ class Outcome(ABC):
     def baseline(self) -> float:
         return float(self.y.mean())
 
-    def observed(self, scored: Scored) -> Scored:
+    def observed(self, scored: Scored, groups: Groups | None = None) -> Scored:
         return scored
 
     def dropout(self, models: Sequence[Scored], method: str | None) -> Floats | None:

@@ -12,6 +12,7 @@ from sitefold.errors import InputError, counted, option
 from sitefold.measures.censoring.dropout import relative_dropout
 from sitefold.measures.censoring.metrics import METRICS, SHORT_FOLLOW_UP, observed
 from sitefold.measures.censoring.weights import censoring, kaplan_meier_risk
+from sitefold.measures.groups import Groups
 from sitefold.measures.metrics.recalibration import recalibrate_risks
 from sitefold.measures.scored import Scored
 from sitefold.models.fit import Fit
@@ -219,8 +220,8 @@ class TimeToEvent(Risk):
     def baseline(self) -> float:
         return kaplan_meier_risk(self.y, self.follow_up, self.horizon)
 
-    def observed(self, scored: Scored) -> Scored:
-        return observed(scored)
+    def observed(self, scored: Scored, groups: Groups | None = None) -> Scored:
+        return observed(scored, groups)
 
     def dropout(self, models: Sequence[Scored], method: str | None) -> Floats | None:
         return None if method == "km" else relative_dropout(models)

@@ -95,7 +95,7 @@ def _on_the_audit(view: View) -> Iterator[Caution]:
 
 
 def _on_the_rows(view: View) -> Iterator[Caution]:
-    given, scored = view.facts.rows_at("input"), view.own.rows
+    given, scored = view.facts.rows_at("input"), view.facts.rows_at("tested")
     if (lost := given - (view.facts.rows_at("analysed") if view.fitted else scored)) > _MUCH * given:
         text = f"{counted(lost, 'row')} of {given:,} ({percent(lost / given)}) could not be analysed."
         yield Caution(text, f"{percent(lost / given)} of rows were left out", _ALL)
@@ -118,6 +118,8 @@ def _on_the_data(view: View) -> Iterator[Caution]:
     for note in view.notes("data"):
         if note.code == StudyNote.FOLLOW_UP_FROM_ENTRY.code:
             yield Caution(note, "follow-up seems to be counted from entry", _ALL)
+        elif note.code in (StudyNote.SAME_IN_PATIENTS.code, StudyNote.PER_PATIENT.code):
+            yield Caution(note)
         elif brief := _OF_EXISTING.get(note.code):
             yield Caution(note, brief, _ALL if note.values["model"] == view.model else ())
     if view.new_sites and view.tested_sites < _FEW_SITES:

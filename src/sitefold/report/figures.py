@@ -1,7 +1,7 @@
 """The figures of a result by name: when each applies, what it draws, and its caption."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,36 +10,17 @@ from matplotlib.figure import Figure
 from sitefold.arrays import Floats
 from sitefold.errors import InputError, choices
 from sitefold.measures.metric import Metric
-from sitefold.report.blocks import Chart
+from sitefold.report.drawing import ARROWS, INTERVAL, Drawing, metric_panel
 from sitefold.report.plots import curves, folds, imputed, intervals, stability, trends
-from sitefold.report.plots.canvas import inline_svg, styled
 from sitefold.report.plots.intervals import Panel
+from sitefold.report.sections import alerts, periods, subgroups
 from sitefold.report.view import TARGETS, UPDATES, View, records
 from sitefold.report.wording import in_sentence
 from sitefold.results.results import Results
-from sitefold.results.tables import TableName
 
 MOST_NAMED_SITES = 40
 _LARGEST_SITES = 20
 _MOST_SITE_PANELS = 8
-_MOST_CURVES = 6
-INTERVAL = ["estimate", "lower", "upper"]
-_WINDOWS = {"oe": (0.1, 10.0), "slope": (-1.0, 3.0), "auc": (0.0, 1.0)}
-_ARROWS = "Arrows mark values beyond the axis."
-
-
-class Drawing(NamedTuple):
-    name: str
-    title: str
-    caption: str
-    draw: Callable[[], Figure]
-
-    def figure(self) -> Figure:
-        with styled():
-            return self.draw()
-
-    def chart(self) -> Chart:
-        return Chart(self.title, self.caption, inline_svg(self.figure(), self.name))
 
 
 def figure_names(results: Results) -> list[str]:
@@ -63,23 +44,15 @@ def drawings(view: View) -> dict[str, Drawing]:
         for each in (
             *_of_curves(view),
             *_of_sites(view),
+            *alerts.drawings(view),
+            *subgroups.drawings(view),
+            *periods.drawings(view),
             *_of_comparisons(view),
             *_of_gaps(view),
             *_of_refits(view),
             *design,
         )
     }
-
-
-def metric_panel(metric: Metric, rows: Any, pooled: Any = (), *, windowed: bool = True) -> Panel:
-    return Panel(
-        metric.label,
-        np.asarray(rows, float).reshape(-1, 3),
-        np.asarray(pooled, float).reshape(-1, 3),
-        0.5 if metric.name == "auc" and windowed else metric.ideal,
-        log=metric.name == "oe",
-        window=_WINDOWS[metric.name] if metric.name in _WINDOWS and windowed else metric.range,
-    )
 
 
 def _of_curves(view: View) -> Iterator[Drawing]:
@@ -103,11 +76,11 @@ def _of_curves(view: View) -> Iterator[Drawing]:
                 f"the {view.level} prediction interval for a site's true value."
             )
             if len(view.sites) > trends.MOST_NAMED:
-                caption += f" Small sites scatter more, by chance. {_ARROWS}"
+                caption += f" Small sites scatter more, by chance. {ARROWS}"
             yield Drawing("overview", "The three answers", caption, lambda: _overview(view, curve, groups))
     if len(decisions := view.table("decision_curve")):
         others = {
-            name: table for name, table in _by_model(view, "decision_curve").items() if name != view.model
+            name: table for name, table in view.by_model("decision_curve").items() if name != view.model
         }
         caption = (
             "Net benefit counts true positives per patient, less false positives weighted by the odds of the "
@@ -120,11 +93,6 @@ def _of_curves(view: View) -> Iterator[Drawing]:
             caption,
             lambda: curves.decision_plot(decisions, others, view.model),
         )
-
-
-def _by_model(view: View, name: TableName) -> dict[str, pd.DataFrame]:
-    groups = list(view.whole(name).groupby("model", sort=False))
-    return {str(model): table for model, table in groups[:_MOST_CURVES]}
 
 
 def _site_panel(view: View, metric: Metric, rows: Any) -> Panel:
@@ -158,7 +126,7 @@ def _of_sites(view: View) -> Iterator[Drawing]:
     chance = "chance for the AUC, and otherwise " * ("auc" in view.metrics)
     key = (
         f"Lines and diamonds are {view.level} confidence intervals; the amber bar is the prediction interval for a "
-        f"site. The dashed line marks {chance}the ideal. {_ARROWS}"
+        f"site. The dashed line marks {chance}the ideal. {ARROWS}"
     )
 
     def shown(rows: pd.DataFrame) -> list[Panel]:
@@ -176,7 +144,7 @@ def _of_sites(view: View) -> Iterator[Drawing]:
             "forest_all",
             f"Performance at all {len(sites):,} sites",
             "A line for each site, from the largest down. Smaller sites scatter more by chance, and the smallest "
-            f"often have no estimate. {_ARROWS}",
+            f"often have no estimate. {ARROWS}",
             lambda: intervals.crowded_rows(by_size["n"].tolist(), pooled, shown(by_size)),
         )
     yield from _of_site_curves(view, by_size["site"])
@@ -225,10 +193,10 @@ def _of_comparisons(view: View) -> Iterator[Drawing]:
             "calibration_by_model",
             "Calibration of each model",
             "Smooth curves over all tested rows. Below the dashed line, predictions are too high.",
-            lambda: curves.calibration_of_models(_by_model(view, "calibration_curve"), view.axis),
+            lambda: curves.calibration_of_models(view.by_model("calibration_curve"), view.axis),
         )
     if len(targets := view.whole("targets")):
-        caption = f"The model {view.models[0]}, over all tested rows, with {view.level} confidence intervals. {_ARROWS}"
+        caption = f"The model {view.models[0]}, over all tested rows, with {view.level} confidence intervals. {ARROWS}"
         yield Drawing("targets", "The same model under each target", caption, lambda: _targets(view, targets))
     if len(updates := view.whole("local_updates")):
         caption = (

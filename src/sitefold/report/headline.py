@@ -4,7 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from sitefold.errors import listed
+from sitefold.report.sections.alerts import alert_words
 from sitefold.report.sections.external import expected_words
+from sitefold.report.sections.periods import drift_words, retraining_words
+from sitefold.report.sections.subgroups import subgroup_words
 from sitefold.report.view import UPDATES, View, records
 from sitefold.report.wording import Estimate, in_sentence, number
 
@@ -174,12 +177,16 @@ def findings_words(view: View, *, brief: bool = False) -> list[str]:
 
 def further_words(view: View, *, brief: bool = False) -> list[str]:
     """`brief` compares the first model with its strongest rival only."""
-    rivals = view.models[1:]
+    rivals = view.models[1 : -2 if view.plan.retraining else None]
     if brief:
         rivals = sorted(
             rivals, key=lambda name: view.primary.badness(view.estimate(view.primary.name, model=name).value)
         )[:1]
     return [
+        *drift_words(view, quiet=view.fitted),
+        *subgroup_words(view),
+        *list(alert_words(view))[: 1 if brief else None],
+        *retraining_words(view),
         *comparison_words(view, rivals),
         *keep_or_replace_words(view),
         *filter(None, [expected_words(view)]),

@@ -6,10 +6,12 @@ from sitefold.designs.audit.audit import Audit
 from sitefold.errors import counted
 from sitefold.report.blocks import Block, Headline, NoteList, Paragraph, Section, section
 from sitefold.report.cautions import cautions
-from sitefold.report.figures import Drawing, design_drawings, drawings
+from sitefold.report.drawing import Drawing
+from sitefold.report.figures import design_drawings, drawings
 from sitefold.report.headline import findings_words
 from sitefold.report.html import page, template
 from sitefold.report.sections import (
+    alerts,
     checklist,
     comparisons,
     data,
@@ -19,7 +21,9 @@ from sitefold.report.sections import (
     model,
     paper,
     performance,
+    periods,
     sites,
+    subgroups,
 )
 from sitefold.report.verdicts import answers
 from sitefold.report.view import View, data_words
@@ -64,6 +68,11 @@ def sections(view: View, known: Mapping[str, Drawing]) -> Iterator[Section]:
             performance.glossary(view),
         ],
     )
+    yield from section("alerts", "Alerts", alerts.blocks(view, charts("roc")))
+    yield from section(
+        "subgroups", "Subgroups", subgroups.blocks(view, charts("subgroups", "subgroup_calibration"))
+    )
+    yield from section("periods", "Over time", periods.blocks(view, charts("periods", "case_mix_by_period")))
     if view.has_sites:
         yield from section(
             "sites",

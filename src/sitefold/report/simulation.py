@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from sitefold.errors import counted, listed
 from sitefold.options.option import values_of
 from sitefold.report.blocks import Block, NoteList, Paragraph, PrintedTable, section
-from sitefold.report.figures import Drawing
+from sitefold.report.drawing import Drawing
 from sitefold.report.html import page
 from sitefold.report.plots.canvas import as_bytes
 from sitefold.report.plots.trends import lines_plot

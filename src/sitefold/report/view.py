@@ -23,6 +23,7 @@ TARGETS = {
     "new-site": ("at a new site", "New sites"),
     "new-patient": ("in new patients", "New patients"),
     "future": ("in future patients", "Future patients"),
+    "future-all": ("in the future, for new and returning patients", "All future rows"),
     "next-visit": ("at a patient's next visit", "Next visits"),
     "new-site-future": ("at a new site, in the future", "New sites, later"),
     "random": ("under a random split of rows", "Random split"),
@@ -145,6 +146,16 @@ class View:
         """The primary metric, and then those that show where a difference in it comes from."""
         others = self.key.explained, self.key.shift, "slope"
         return [self.metrics[name] for name in dict.fromkeys([self.primary.name, *others])]
+
+    @cached_property
+    def watched(self) -> list[Metric]:
+        """Those of `key_metrics` that the predictions allow."""
+        return [metric for metric in self.key_metrics if self.estimate(metric.name).defined]
+
+    def by_model(self, name: TableName, most: int = 6) -> dict[str, pd.DataFrame]:
+        """This model's rows first."""
+        groups = sorted(self.whole(name).groupby("model", sort=False), key=lambda each: each[0] != self.model)
+        return {str(model): table for model, table in groups[:most]}
 
     @property
     def skill(self) -> Metric:

@@ -150,6 +150,27 @@ class Study:
         self._record(name, "fold", counted(len(found.levels), "fold"), int(found.missing.sum()))
         return found
 
+    def grouping(self, name: str, *, banded: bool) -> Numbers | Categories:
+        """A column that divides the rows kept into subgroups: numbers if it is to be `banded`, or holds many."""
+        if self.table.find(name) in map(
+            self.table.find, filter(None, [*self.outcome_columns, self.roles.patient])
+        ):
+            raise InputError(
+                f"{name!r} is the outcome or the patient id, so it cannot be a {option('subgroup')}."
+            )
+        found = read_predictor(self.table, name, categorical=False if banded else None)
+        found = found.take(self._kept) if self.excluded else found
+        # Labels are not recorded: a rare one may stand for a patient.
+        notes = found.notes if isinstance(found, Numbers) else ()
+        self._record(
+            name,
+            "subgroup",
+            "numbers" if isinstance(found, Numbers) else "categories",
+            int(found.missing.sum()),
+            notes,
+        )
+        return found
+
     def check_available(self, predictors: Iterable[str]) -> None:
         """Refuse a predictor that, in any row, became known only after the prediction was due."""
         used = {self.table.find(name) for name in predictors}
@@ -270,6 +291,7 @@ class Study:
         self.dated = False
         self._times = Times(np.empty(0), dated=False)
         self.time: Floats | None = None
+        self.last_time = -np.inf  # of any time in the input, with or without an outcome
         if roles.time:
             times = read_times(self.table, roles.time)
             self.time = self._kept_times(roles.time, "time", times)
@@ -310,6 +332,8 @@ class Study:
 
     def _kept_times(self, name: str, role: str, times: Times) -> Floats:
         values = self._keep(times.values)
+        if role == "time":
+            self.last_time = float(np.fmax.reduce(times.values))
         missing = int(np.isnan(values).sum())
         if missing == self.n:
             raise InputError(f"{self.table.where(name)} is empty in every row that has an outcome.")

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sitefold.arrays import Floats
+from sitefold.columns.labels import Categories
 from sitefold.deploy.codebook import Codebook
 from sitefold.designs.audit.audit import Audit, audit
 from sitefold.designs.design import default_target, make_design
@@ -24,7 +25,9 @@ from sitefold.headcount import Headcount
 from sitefold.learners.cache import Cache, Specification
 from sitefold.learners.catalogue import make_candidates, refined, wrapped
 from sitefold.learners.learner import Contender
+from sitefold.learners.retraining import with_less_past
 from sitefold.learners.training import Rules
+from sitefold.notes.data import StudyNote
 from sitefold.notes.new_rows import NewRowsNote
 from sitefold.options.analysis import Choices
 from sitefold.options.option import values_of
@@ -33,6 +36,9 @@ from sitefold.storage.reading import versions
 from sitefold.study.rows import Predictors, Rows
 from sitefold.study.study import Study
 from sitefold.validation import gaps
+from sitefold.validation.breakdown.calendar import periods_of_design
+from sitefold.validation.breakdown.patients import check_scoring_level
+from sitefold.validation.breakdown.reading import read_subgroups
 from sitefold.validation.clusters import cluster_role
 from sitefold.validation.entries import Asked, read_entries
 from sitefold.validation.external.existing import Existing, on_record, read_existing
@@ -53,6 +59,8 @@ class Analysis:
     scores: Mapping[str, Floats] = field(default_factory=dict)
     """Given columns that are no risks, as they were read."""
     skill_against: Literal["development", "folds"] | None = None
+    subgroups: Mapping[str, Categories] = field(default_factory=dict)
+    period_starts: Floats | None = None
 
     @property
     def plan(self) -> Plan:
@@ -97,16 +105,31 @@ def draft_plan(study: Study, options: object) -> Plan:
     return Plan(data=data, data_sha256=study.table.sha256(), study=study.roles, versions=versions(), **chosen)
 
 
-def ripe(study: Study) -> Study:
-    """Without the rows that have an outcome only because it came quickly, as in a live extract."""
+def ripe(study: Study, *, live: bool = False) -> Study:
+    """Without the rows that have an outcome only because it came quickly.
+
+    In data that are known to be `live`, no row counts until its horizon has passed, whatever its outcome says.
+    """
     wait, notes = extract_wait(study.outcome, study.time, study.label_time, study.horizon, dated=study.dated)
-    if study.time is None or not (recent := wait.too_recent(study.time)).any():
+    if study.time is None:
+        return study
+    recent, delay = wait.too_recent(study.time), wait.hold_back
+    notes = [*notes, NewRowsNote.TOO_RECENT(rows=recent.sum())] * bool(recent.any())
+    if live and study.horizon and not study.outcome.censored_at_cuts:
+        end = np.fmax.reduce(
+            study.time if study.label_time is None else study.label_time, initial=study.last_time
+        )
+        if (young := (study.horizon.after(study.time) > end) & ~recent).any():
+            notes.append(StudyNote.UNMATURED(rows=young.sum(), horizon=str(study.horizon)))
+            recent, delay = recent | young, max(delay, study.horizon.length)
+    if not recent.any():
         return study
     if recent.all():
-        delay = span(wait.hold_back, study.dated)
-        raise InputError(f"Slow outcomes take {delay} to be known, and no row is that old. Run this later.")
+        raise InputError(
+            f"Slow outcomes take {span(delay, study.dated)} to be known, and no row is that old. Run this later."
+        )
     study = study.without_recent(recent)
-    study.notes += [*notes, NewRowsNote.TOO_RECENT(rows=recent.sum())]
+    study.notes += notes
     return study
 
 
@@ -126,6 +149,8 @@ def prepare(
         )
     if plan.recalibrate and not existing:
         raise InputError(f"{option('recalibrate')} needs a model to recalibrate. Give {option('existing')}.")
+    subgroups = read_subgroups(study, plan.subgroup)
+    check_scoring_level(study, plan, subgroups)
     order = RowOrder.as_given(study.n) if plan.as_format_1 else RowOrder.of(study)
     used = [name for entry in entries for name in entry.formula.columns]
     design = _design(study, plan, used, order)
@@ -156,9 +181,15 @@ def prepare(
         plan = replace(plan, impute=gaps.method(plan, named, columns))
         standing = [each for one in earlier for each in one.contenders(plan.recalibrate)]
         candidates = wrapped(refined(named, plan, study.outcome), standing, plan, study.outcome)
-        candidates = candidates[: 1 if first_only else None]
+        if first_only:
+            candidates = candidates[:1]
+        elif plan.retraining:
+            window = study.duration(plan.window, "window") if plan.window else None
+            candidates += with_less_past(candidates[0], design, window)
         copies = plan.oversample or plan.bootstrap is not None
         rules = Rules(design, str(plan.primary), plan.seed, plan.impute, plan.imputations, copies)
+        if plan.sensitivity and not first_only:
+            design.check_inner()
         design.notes += dict.fromkeys(note for each in candidates for note in each.learner.check(rules))
         job = Job(plan, Cache(Rows.of(study, columns)), rules, candidates)
         return job, pd.concat(site_facts, axis=1).loc[
@@ -173,7 +204,8 @@ def prepare(
     others = [
         job_for(other, _design(study, other, used, order), first_only=True)[0] for other in _other_plans(plan)
     ]
-    return Analysis(study, job, site_facts, others, earlier)
+    starts = periods_of_design(design)
+    return Analysis(study, job, site_facts, others, earlier, subgroups=subgroups, period_starts=starts)
 
 
 def _other_readings(own: Predictors, everyones: Predictors) -> frozenset[tuple[str, str]]:
@@ -187,7 +219,9 @@ def _other_readings(own: Predictors, everyones: Predictors) -> frozenset[tuple[s
 
 def _other_plans(plan: Plan) -> list[Plan]:
     targets = dict.fromkeys([*plan.compare_target, *["random"] * plan.compare_random])
-    own_folds = replace(plan, folds=None, repeats=1, fold_column=None, local_patients=(), bootstrap=None)
+    own_folds = replace(
+        plan, folds=None, repeats=1, fold_column=None, local_patients=(), bootstrap=None, sensitivity=None
+    )
     compared = str(plan.target), *plan.compare_target
     return [
         replace(own_folds, target=target, compare_target=compared)
@@ -198,7 +232,11 @@ def _other_plans(plan: Plan) -> list[Plan]:
 
 def _design(study: Study, plan: Plan, columns: Sequence[str], order: RowOrder) -> Design:
     elsewhere = bool(_TEMPORAL.intersection(plan.compare_target))
-    design = make_design(study, plan, plan.target, plan.seed, order=order, times_used_elsewhere=elsewhere)
+    # With retraining, the window is the sliding candidate's alone.
+    splitting = replace(plan, window=None) if plan.retraining else plan
+    design = make_design(
+        study, splitting, plan.target, plan.seed, order=order, times_used_elsewhere=elsewhere
+    )
     site = study.roles.site
     if site and design.holds_out_sites and study.table.find(site) in columns:
         raise InputError(

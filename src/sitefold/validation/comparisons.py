@@ -26,8 +26,8 @@ def comparisons(
         (each.tables["decision_curve"] for each in found.values() if "decision_curve" in each.tables), None
     )
     thresholds = np.empty(0) if curve is None else curve["threshold"].to_numpy()
-    if len(thresholds) and not plan.threshold:
-        thresholds = round_thresholds(thresholds, _MOST_THRESHOLDS)
+    if len(thresholds):
+        thresholds = np.unique(plan.threshold or round_thresholds(thresholds, _MOST_THRESHOLDS))
     options: dict[str, Any] = {
         "level": plan.level,
         "at": {float(each): net_benefit(each) for each in thresholds},

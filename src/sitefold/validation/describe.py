@@ -36,7 +36,7 @@ def characteristics(study: Study, predictors: dict[str, Numbers | Categories]) -
     outcome[study.outcome_name] = Numbers(study.outcome.by_horizon)
     parts = []
     for name, column in (outcome | predictors).items():
-        for level, seen, mean, sd in _summaries(column, site, labels):
+        for level, seen, mean, sd in summaries(column, site, labels):
             cells = labels, name, level, sizes.astype(int), (sizes - seen).astype(int), mean, sd
             parts.append(pd.DataFrame(dict(zip(_COLUMNS, cells, strict=True))))
     return pd.concat(parts, ignore_index=True)
@@ -46,7 +46,7 @@ def _with_total(by_site: Floats, labels: list[str]) -> Floats:
     return np.concatenate([by_site.sum(axis=0, keepdims=True), by_site])[: len(labels)]
 
 
-def _summaries(
+def summaries(
     column: Numbers | Categories, site: Groups, labels: list[str]
 ) -> Iterator[tuple[str, Floats, Floats, Floats]]:
     if isinstance(column, Categories):

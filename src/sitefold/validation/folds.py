@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sitefold.arrays import Ints
+from sitefold.arrays import Bools, Ints, among, count_codes
 from sitefold.designs.folds import Fold
 from sitefold.errors import listed
 from sitefold.learners.frame import ModelFrame
 from sitefold.models.prediction import Predicted
 from sitefold.notes.fits import FitNote
 from sitefold.notes.note import Note
+from sitefold.validation.breakdown.alerts import learn_threshold
 from sitefold.validation.job import Job
 from sitefold.validation.local_updates import LocalUpdates, update_locally
 from sitefold.validation.refits.stability import Refit
@@ -32,6 +33,10 @@ class FoldResult:
     trained_rows: int
     refits: dict[str, Refit]
     """Empty if there is only one fold."""
+    cutoffs: dict[str, float]
+    """The thresholds that were learnt, if any."""
+    returning: Bools | None
+    """Which test rows are of patients that trained, where a design tests both kinds."""
 
 
 def run_fold(job: Job, index: int) -> FoldResult:
@@ -46,18 +51,29 @@ def run_fold(job: Job, index: int) -> FoldResult:
     first, local = job.candidates[0].name, None
     if job.plan.local_patients:
         local = update_locally(job, trained[first].updatable(), predicted[first], fold.test)
+    cutoffs = {
+        each.name: learn_threshold(each, frame, job.plan) for each in job.candidates if job.plan.sensitivity
+    }
+    returning = None
+    if job.rules.design.target == "future-all" and (patient := job.rows.codes("patient")) is not None:
+        returning = among(patient[fold.test], patient[fold.train], count_codes(patient))
+    settings = {name: dict(each.settings) for name, each in trained.items()}
+    for name, cutoff in cutoffs.items():
+        settings[name]["threshold"] = f"{cutoff:g}"
     return FoldResult(
         fold.name,
         fold.repeat,
         fold.test,
         frame.training.baseline if job.baseline is None else None,
         {name: each._replace(eta=None) for name, each in predicted.items()},
-        {name: dict(each.settings) for name, each in trained.items()},
+        settings,
         {name: each.notes for name, each in trained.items()},
         list(dict.fromkeys(unseen)),
         local,
         int(np.count_nonzero(fold.train)),
         {name: Refit.of(each, shared) for name, each in trained.items()} if levelled else {},
+        cutoffs,
+        returning,
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from sitefold.arrays import Bools, Floats, Ints
+from sitefold.arrays import Floats, Ints
 from sitefold.errors import counted, listed
 from sitefold.measures.inference.intervals import training_noise
 from sitefold.measures.scored import Scored
@@ -17,6 +17,7 @@ from sitefold.models.prediction import Predicted
 from sitefold.notes.design import DesignNote
 from sitefold.notes.fits import FitNote
 from sitefold.notes.note import Note
+from sitefold.validation.breakdown.patients import Merging
 from sitefold.validation.folds import FoldResult
 from sitefold.validation.job import Job
 
@@ -24,7 +25,7 @@ Key = TypeVar("Key")
 
 
 class HeldOut:
-    """In the order of the input rows, one repeat after another."""
+    """In the order of the input rows, one repeat after another. With `per_patient`, one row stands for each."""
 
     def __init__(self, job: Job, results: list[FoldResult]) -> None:
         self.job, self.results = job, results
@@ -32,19 +33,26 @@ class HeldOut:
         rows = np.concatenate([result.test for result in results])
         repeat = np.repeat([result.repeat for result in results], sizes)
         order = np.argsort(repeat * len(job.rows) + rows, kind="stable")
-        self.rows = rows[order]
-        self.fold = np.repeat(np.arange(len(results)), sizes)[order]
+        fold = np.repeat(np.arange(len(results)), sizes)
+        self.tested = np.bincount(rows, minlength=len(job.rows)) > 0
+        self._all_rows, self._merging, kept = rows[order], None, order
+        if job.plan.per_patient:
+            self._merging = Merging.of(job.rows, rows[order], fold[order], job.plan.per_patient)
+            kept = order[self._merging.kept]
+        self.rows, self.fold = rows[kept], fold[kept]
+        self.first_repeat = self.rows[repeat[kept] == 0]
         self.predicted = {
             name: Predicted(
-                np.concatenate([result.predicted[name].values for result in results])[order],
-                np.concatenate([result.predicted[name].kinds for result in results])[order],
+                self._merged(np.concatenate([result.predicted[name].values for result in results])[order]),
+                np.concatenate([result.predicted[name].kinds for result in results])[kept],
             )
             for name in results[0].predicted
         }
+        returning = [result.returning for result in results if result.returning is not None]
+        self.returning = np.concatenate(returning)[kept] if returning else None
 
-    @cached_property
-    def tested(self) -> Bools:
-        return np.bincount(self.rows, minlength=len(self.job.rows)) > 0
+    def _merged(self, values: Floats) -> Floats:
+        return values if self._merging is None else self._merging.merge(values)
 
     @cached_property
     def scored(self) -> dict[str, Scored]:
@@ -88,6 +96,9 @@ class HeldOut:
             fitted=learns,
             training_noise=self._training_noise * learns,
             shift=self._shifts(model)[fold] if model and learns and self.results[0].refits else None,
+            cutoff=np.array([each.cutoffs[model] for each in self.results])[fold]
+            if model and self.results[0].cutoffs
+            else None,
         )
 
     @cached_property
@@ -129,7 +140,7 @@ class HeldOut:
         """predictions.csv: one block of rows for each model. `scores` replace the risks that stood in for them."""
         count = len(self.predicted)
         parts = [
-            each._replace(values=scores[name][self.rows]) if name in scores else each
+            each._replace(values=self._merged(scores[name][self._all_rows])) if name in scores else each
             for name, each in self.predicted.items()
         ]
         joined = Predicted(

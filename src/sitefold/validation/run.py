@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from sitefold.arrays import Bools
@@ -18,6 +17,7 @@ from sitefold.results.facts import DesignFacts, Facts, ModelFacts
 from sitefold.results.results import Results, Topic
 from sitefold.results.tables import by_model, known_tables, stacked_tables
 from sitefold.validation.analysis import Analysis
+from sitefold.validation.breakdown.run import breakdowns, period_case_mix
 from sitefold.validation.comparisons import comparisons
 from sitefold.validation.describe import characteristics, counts, flow, size_facts, study_facts
 from sitefold.validation.external.scales import limited
@@ -47,6 +47,10 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
     summary, sites = tables.pop("summary"), tables.pop("sites")
     if len(job.candidates) > 1:
         tables |= comparisons(held_out.scored, evaluations, plan)
+    broken_down = breakdowns(analysis, held_out, evaluations)
+    tables |= stacked_tables({name: each.tables() for name, each in broken_down.items()})
+    if (periods := next(iter(broken_down.values())).periods) is not None:
+        tables["period_case_mix"] = period_case_mix(analysis, held_out, periods)
     draws = resample(job, workers) if plan.bootstrap else []
     described = describe_models(analysis, held_out, finals, draws)
 
@@ -107,7 +111,7 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
         predictions=held_out.table(analysis.scores),
         model=model,
     )
-    return replace(results, shared=shareable(results, analysis, held_out, evaluations))
+    return replace(results, shared=shareable(results, analysis, held_out, broken_down))
 
 
 def run_fit(analysis: Analysis, workers: Workers) -> Model:
@@ -165,7 +169,7 @@ def _evaluate(job: Job, held_out: HeldOut, workers: Workers) -> dict[str, Evalua
 def _model_facts(
     held_out: HeldOut, evaluations: dict[str, Evaluation], described: dict[str, Described]
 ) -> dict[str, ModelFacts]:
-    rows, tested = held_out.job.rows, np.flatnonzero(held_out.tested)
+    rows, tested = held_out.job.rows, held_out.first_repeat
     scored: dict[str, Any] = counts(rows.outcome.take(tested), rows.codes("patient", tested))
     return {
         each.name: ModelFacts(

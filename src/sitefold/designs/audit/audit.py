@@ -134,8 +134,10 @@ def audit(
             )
 
     table, extrapolation = pd.DataFrame(records), pd.DataFrame(distances, columns=_EXTRAPOLATION)
-    # Under next-visit, a patient's rows are meant to be on both sides.
-    crossing = target != "next-visit" and any(record.get("identical_rows") for record in records)
+    # Under these targets, a patient's rows are meant to be on both sides.
+    crossing = target not in ("next-visit", "future-all") and any(
+        record.get("identical_rows") for record in records
+    )
     sample = sample[~among(sample, blank, study.n)][: MOST_SAMPLED_CELLS // len(columns)]
     copies = crossing and beyond_chance(
         [column[sample] for column in columns], None if patient is None else patient[sample]

@@ -14,8 +14,8 @@ _MANY_OUTSIDE = 0.2
 # Each leak, with the targets under which it is meant, or is the point of the exercise.
 _LEAKS = {
     AuditNote.SHARED_ROWS: (),
-    AuditNote.SHARED_PATIENTS: ("next-visit",),
-    AuditNote.SHARED_SITES: ("new-patient", "future", "next-visit"),
+    AuditNote.SHARED_PATIENTS: ("next-visit", "future-all"),
+    AuditNote.SHARED_SITES: ("new-patient", "future", "future-all", "next-visit"),
     AuditNote.FUTURE_ROWS: (),
     AuditNote.LABELS_NOT_KNOWN: (),
 }

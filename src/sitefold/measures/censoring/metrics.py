@@ -152,9 +152,9 @@ def _weighted(scored: Scored, weights: Censoring) -> Scored:
     )
 
 
-def observed(scored: Scored) -> Scored:
+def observed(scored: Scored, groups: Groups | None = None) -> Scored:
     """The status at the horizon, with the weights that make up for censoring."""
-    return _weighted(scored, censoring(scored, scored.whole))
+    return _weighted(scored, censoring(scored, groups or scored.whole))
 
 
 METRICS = by_name(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.compiled import kernel
-from sitefold.measures.groups import Groups
+from sitefold.measures.groups import Groups, divide
 from sitefold.measures.measurable import Followed
 from sitefold.measures.scored import Scored
 from sitefold.models.survival.horizon import event_by
@@ -153,29 +153,34 @@ def _noise(
 
 
 # Each entry holds the arrays whose ids are its key, so that no id is used again.
-_KNOWN: WeakKeyDictionary[object, dict[tuple[bool, int, int], tuple[Censoring, object]]] = WeakKeyDictionary()
+_KNOWN: WeakKeyDictionary[object, dict[tuple[int, ...], tuple[Censoring, object]]] = WeakKeyDictionary()
 
 
 def censoring(scored: Scored, groups: Groups) -> Censoring:
-    """For estimates by site, each site is a stratum. For all rows together, small sites share one."""
+    """For estimates by site, each site is a stratum. In any other group of rows, small sites share one."""
     outcome, by_site = cast(Followed, scored.outcome), groups is scored.sites
-    known, key = _KNOWN.setdefault(outcome, {}), (by_site, id(scored.site), id(scored.dropout))
+    parts = None if by_site or groups.count == 1 else groups
+    known, key = _KNOWN.setdefault(outcome, {}), (by_site, id(scored.site), id(scored.dropout), id(parts))
     if key not in known:
-        strata = groups if by_site else _shared_strata(scored, outcome.follow_up >= outcome.horizon)
+        strata = groups if by_site else _shared_strata(scored, groups, outcome.follow_up >= outcome.horizon)
         tolerance = 0.0 if by_site else _NEARLY_EXHAUSTED
         found = Censoring.estimate(
             scored.y, outcome.follow_up, outcome.horizon, strata, tolerance, scored.dropout
         )
-        known[key] = found, scored.site
+        known[key] = found, (scored.site, parts)
     return known[key][0]
 
 
-def _shared_strata(scored: Scored, followed: Bools) -> Groups:
+def _shared_strata(scored: Scored, groups: Groups, followed: Bools) -> Groups:
     """Whether a small site has anyone left at the horizon depends on its outcomes, so leaving it out when it
     has not would bias the rest. Its size does not depend on them."""
-    sites = scored.sites
-    small = scored.once.sites.sizes * followed.mean() < _FEWEST_FOLLOWED
-    return Groups(np.where(small, sites.count, np.arange(sites.count))[sites.codes], sites.count + 1)
+    width = scored.sites.count + 1
+    cells = Groups(groups.codes * width + scored.sites.codes, groups.count * width)
+    share = groups.each_row(divide(groups.total(followed), groups.sizes))
+    expected = cells.sizes[cells.codes] * (len(scored.once) / len(scored)) * share
+    return Groups(
+        np.where(expected < _FEWEST_FOLLOWED, (groups.codes + 1) * width - 1, cells.codes), cells.count
+    )
 
 
 def kaplan_meier_risk(status: Floats, follow_up: Floats, horizon: float) -> float:

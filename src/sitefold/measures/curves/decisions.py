@@ -37,7 +37,7 @@ def net_benefit(threshold: float) -> Metric:
     """At one threshold, as a metric that models can be compared on."""
 
     def estimate(scored: Scored, groups: Groups) -> Estimates:
-        observed = scored.outcome.observed(scored)
+        observed = scored.outcome.observed(scored, groups)
         weight = observed.weighted(np.ones(len(observed)))
         worth = (scored.prediction >= threshold) * (observed.y - threshold) / (1 - threshold)
         value, influence, size = ratio_of(weight * worth, weight, groups)

@@ -66,7 +66,15 @@ def _merged(bands: Groups, headcount: Headcount) -> Groups:
     )
 
 
-def distribution(scored: Scored, min_cell: int) -> pd.DataFrame:
+def _snapped(ends: Ints, cuts: Ints, headcount: Headcount, rows: int) -> Ints:
+    """Each ranked row's band. `cuts` are the ranks at which another table divides the rows. A band that would end
+    a few rows from one of them ends there, as the difference would show those rows' outcomes."""
+    nearest = cuts[np.abs(ends[:, None] - cuts).argmin(axis=1)]
+    ends = np.sort(np.where(np.abs(ends - nearest) < headcount.fewest_rows, nearest, ends))
+    return np.repeat(np.arange(len(ends) + 1), np.diff(ends, prepend=0, append=rows))
+
+
+def distribution(scored: Scored, min_cell: int, cuts: Ints) -> pd.DataFrame:
     """A histogram of the predictions with round edges, and the events seen in each bar. The end bars are open."""
     family, ends = scored.outcome.family, np.sort(np.concatenate(inner_span(scored, scored.whole, min_cell)))
     prediction = scored.prediction.clip(*ends) if np.isfinite(ends).all() else np.zeros(len(scored))
@@ -75,24 +83,25 @@ def distribution(scored: Scored, min_cell: int) -> pd.DataFrame:
     first = np.floor(least / step)
     count = max(int(np.ceil(greatest / step) - first), 1)
     bars = Groups(np.minimum((prediction / step - first).astype(np.intp), count - 1), count)
-    bars = _merged(bars, _headcount(scored, min_cell))
+    headcount = _headcount(scored, min_cell)
+    if len(cuts):
+        codes = np.empty(len(scored), np.intp)
+        codes[scored.order] = _snapped(
+            np.cumsum(bars.sizes[:-1]).astype(np.intp), cuts, headcount, len(scored)
+        )
+        bars = Groups(codes, count)
+    bars = _merged(bars, headcount)
     edges = (first + np.arange(count + 1)) * step
     counts = {"n": whole_numbers(bars.sizes), "events": whole_numbers(family.events(scored, bars))}
     return pd.DataFrame({"low": edges[:-1], "high": edges[1:], **counts})
 
 
 def calibration_groups(scored: Scored, level: float, min_cell: int, cuts: Ints) -> pd.DataFrame:
-    """The mean outcome in up to ten groups of about equal size. Equal predictions stay together.
-
-    `cuts` are the ranks at which another table divides the rows. A group that would end a few rows from one of
-    them ends there, as the difference would show those rows' outcomes.
-    """
+    """The mean outcome in up to ten groups of about equal size. Equal predictions stay together."""
     ranked, headcount = scored.prediction[scored.order], _headcount(scored, min_cell)
     count = min(10, len(scored.once) // _FEWEST_IN_GROUP)
     ends = np.searchsorted(ranked, ranked[np.arange(1, count) * len(ranked) // max(count, 1) - 1], "right")
-    nearest = cuts[np.abs(ends[:, None] - cuts).argmin(axis=1)]
-    ends = np.sort(np.where(np.abs(ends - nearest) < headcount.fewest_rows, nearest, ends))
-    codes = np.repeat(np.arange(len(ends) + 1), np.diff(ends, prepend=0, append=len(ranked)))
+    codes = _snapped(ends, cuts, headcount, len(ranked))
     sizes = _merged(Groups(codes, len(ends) + 1), headcount.take(scored.order)).sizes.astype(np.intp)
     parts = (scored.take(rows) for rows in np.split(scored.order, np.cumsum(sizes)) if len(rows))
     rows = [(len(part.once), part.prediction.mean(), *_observed(part, level)) for part in parts]

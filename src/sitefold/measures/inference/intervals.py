@@ -17,7 +17,7 @@ from sitefold.measures.metric import Metric
 from sitefold.measures.scored import Scored
 
 # A unit that held all the information would have an infinite jackknife correction.
-_LARGEST_SHARE = 0.99
+LARGEST_SHARE = 0.99
 Numbers = Any  # a float, or one for each point
 
 
@@ -35,7 +35,7 @@ class Student:
     def half_width(self, level: float) -> Numbers:
         return t_quantile(self.df, level) * np.sqrt(self.variance)
 
-    def tail(self, distance: float) -> Numbers:
+    def tail(self, distance: Numbers) -> Numbers:
         return stdtr(self.df, -distance / np.sqrt(self.variance + 1e-300))
 
     def plus(self, extra: Numbers) -> "Student":
@@ -81,7 +81,7 @@ def by_people(influence: Floats, leverage: Floats | None, people: Groups | None)
         leverage = people.sizes if leverage is None else people.total(leverage)
     if len(influence) < 2:
         return Student(np.nan, np.nan)
-    share = 1 / len(influence) if leverage is None else np.minimum(leverage / leverage.sum(), _LARGEST_SHARE)
+    share = 1 / len(influence) if leverage is None else np.minimum(leverage / leverage.sum(), LARGEST_SHARE)
     squares = (influence / (1 - share)) ** 2
     return Student(squares.sum(), _tail_df(squares))
 
@@ -94,7 +94,7 @@ def by_sites(value: Floats, variance: Floats, share: Floats, spread: Spread) -> 
     """
     best, count = spread.shares(variance), value.shape[-1]
     squares = (value - np.vecdot(value, best)[..., None]) ** 2
-    rest = 1 - np.minimum(best, _LARGEST_SHARE)
+    rest = 1 - np.minimum(best, LARGEST_SHARE)
     # Each site's best x square / rest estimates the variance of the mean. A tiny site's does so poorly.
     say = np.minimum(best, 1 / count)
     of_best = np.vecdot(say, best * squares) / np.vecdot(say, rest)

@@ -60,7 +60,7 @@ def at_sites(metric: Metric, scored: Scored, level: float) -> tuple[Estimates, F
 def measure(metric: Metric, scored: Scored, level: float) -> Measured:
     levelled = over_all(metric, scored)
     overall = metric.estimate(levelled, levelled.whole)
-    scopes = {"overall": _over_all_rows(metric, levelled, overall, level)}
+    scopes = {"overall": over_all_rows(metric, levelled, overall, level)}
     stacked = {} if levelled is scored else {"stacked": Summary(metric.value(scored), note=STACKED)}
     if scored.site is None:
         return Measured(scopes | stacked)
@@ -89,14 +89,15 @@ def _unstacked(
     return effects if other is None else replace(other, centre=effects.centre, tau2=effects.tau2)
 
 
-def _over_all_rows(metric: Metric, scored: Scored, overall: Estimates, level: float) -> Summary:
+def over_all_rows(metric: Metric, scored: Scored, overall: Estimates, level: float) -> Summary:
     value = float(overall.value[0])
     if np.isnan(value):
         return Summary(note="no rows" if overall.note is None else overall.note[0])
     uncertainty = overall_uncertainty(scored, overall.influence, overall.leverage)
     if np.isnan(uncertainty.in_hand.variance):
         return Summary(value, note=f"an interval needs two {scored.unit}s")
-    return interval(metric, value, with_fitting(metric, uncertainty, scored), level)
+    people = overall.size[0] * scored.people_count / len(scored)
+    return interval(metric, value, with_fitting(metric, uncertainty, scored), level, people)
 
 
 def _concordance(
@@ -119,7 +120,7 @@ def _concordance(
         influence = overall.influence - by_site.influence * sites.each_row(share)
         influence -= sites.each_row(divide(2 * excess, sites.sizes))
         influence = (influence - influence.mean()) / rest
-        between = _over_all_rows(
+        between = over_all_rows(
             metric, scored, Estimates(value, influence, overall.size, overall.leverage), level
         )
     return [

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sitefold.measures.families import Binomial
 from sitefold.measures.inference.intervals import Uncertainty
 from sitefold.measures.metric import Metric
 from sitefold.measures.scales import TOO_LITTLE
@@ -29,9 +30,14 @@ class Summary:
         return replace(self, note="; ".join(filter(None, [self.note, remark])))
 
 
-def interval(metric: Metric, value: float, uncertainty: Uncertainty, level: float) -> Summary:
-    """A value with both its intervals, or with the reason why it has none."""
+def interval(
+    metric: Metric, value: float, uncertainty: Uncertainty, level: float, people: float = 0
+) -> Summary:
+    """A value with both its intervals, or with the reason why it has none. A share needs its number of `people`."""
     scale, half_widths = metric.scale, (uncertainty.half_width(level), uncertainty.in_hand.half_width(level))
+    if metric.is_share and people > 0:
+        (low, high), near = (Binomial().mean_limits(value, each, people, level) for each in half_widths)
+        return Summary(value, low, high, in_hand_lower=near[0], in_hand_upper=near[1])
     (lower, near_lower), (upper, near_upper) = np.array(scale.limits(value, np.array(half_widths))).tolist()
     if value in metric.range:
         return Summary(value, note="no interval, as the estimate is at the edge of its range")

@@ -208,3 +208,35 @@ def site_decision_plot(curves: Mapping[str, pd.DataFrame]) -> Figure:
     for axes, curve, last_row, first_column in cells:
         _net_benefit(axes, curve, limits, last_row, first_column, most=3)
     return figure
+
+
+def roc_plot(curves: Mapping[str, pd.DataFrame], marks: Mapping[str, tuple[float, float, float]]) -> Figure:
+    """`marks` are the first model's sensitivity, specificity and PPV, by the name of each threshold."""
+    figure, (roc, recall) = panels(
+        2, 2.6, gap=0.9, left=0.6, right=0.4, bottom=0.5 + 0.25 * (len(curves) > 1)
+    )
+    for axes, title, x, y in (
+        (roc, "ROC curve", "False alerts among non-events", "Sensitivity"),
+        (recall, "Precision and recall", "Sensitivity", "PPV"),
+    ):
+        scale(axes, "x", 0, 1, x, percent=True)
+        scale(axes, "y", 0, 1, y, percent=True)
+        axes.set_title(title, loc="left")
+    roc.plot([0, 1], [0, 1], **IDEAL)
+    recall.axhline(next(iter(curves.values()))["ppv"].iloc[0], **IDEAL)
+    entries: Entries = []
+    for index, (name, curve) in enumerate(curves.items()):
+        found, spared, right = curve[["sensitivity", "specificity", "ppv"]].to_numpy(float).T
+        entries.append((roc.plot(1 - spared, found, **line_style(index))[0], name))
+        recall.plot(found, right, **line_style(index))
+    for name, (sensitivity, specificity, ppv) in marks.items():
+        for axes, at, away in (
+            (roc, (1 - specificity, sensitivity), (5, -8)),
+            (recall, (sensitivity, ppv), (3, 5)),
+        ):
+            if np.isfinite(at).all():
+                axes.plot(*at, "o", color=INK, markersize=3.5, clip_on=False)
+                axes.annotate(name, at, away, textcoords="offset points")
+    if len(curves) > 1:
+        legend(figure, entries, loc="lower center", ncols=min(len(entries), 3))
+    return figure

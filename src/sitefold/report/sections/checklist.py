@@ -12,6 +12,7 @@ def blocks(view: View) -> Iterator[Block]:
     fitted, sites = view.fitted, view.has_sites
     updated = len(view.whole("local_updates")) > 0
     compared = len(view.models) > 1 or len(view.whole("targets")) > 0
+    grouped = len(view.whole("subgroups")) > 0
     existing = view.own.existing is not None
     compared_mix = existing and bool(view.table("case_mix").filter(["difference"]).notna().any(axis=None))
     # Item, topic, where this report has it, and what is left for the authors.
@@ -63,7 +64,12 @@ def blocks(view: View) -> Iterator[Block]:
             "Comparisons" * updated,
             "The updated model" if updated else "If any was done",
         ),
-        ("15", "Subgroup and sensitivity results", "Comparisons" * compared, "Subgroups, and any other run"),
+        (
+            "15",
+            "Subgroup and sensitivity results",
+            "; ".join(["Subgroups"] * grouped + ["Comparisons"] * compared),
+            "Any other run" if grouped else "Subgroups, and any other run",
+        ),
         ("16", "Interpretation and limits", "", "Meaning, earlier evidence, strengths and weaknesses"),
         ("17", "Implications", "", "Use elsewhere, and research still needed"),
         ("18", "Supplementary material", "Record", "Where the protocol, code and data can be had"),

@@ -34,8 +34,12 @@ _DOUBTFUL = 0.05
 def method_words(view: View, name: str) -> str:
     """What kind of model a name stands for, to follow 'The model was'."""
     facts, plan = view.facts.models[name], view.plan
+    variants = view.models[-2:] * plan.retraining
+    if name in variants:
+        return f"the same model {'built once' if name == variants[0] else 'on a sliding window'}"
     if facts.method == "best":
-        return f"the best of {listed(view.models[1:], most=12)}, chosen on inner folds"
+        rivals = [each for each in view.models[1:] if each not in variants]
+        return f"the best of {listed(rivals, most=12)}, chosen on inner folds"
     if facts.method in ("existing", "recalibrated"):
         own, _, how = (name, "", "") if facts.existing else name.rpartition("+")
         return f"the existing model {own}" + f" with a new {UPDATES.get(how, '').lower()}" * bool(how)

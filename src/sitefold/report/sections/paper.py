@@ -8,6 +8,7 @@ import pandas as pd
 from sitefold.errors import counted, listed
 from sitefold.report.blocks import Block, Code, Heading, Paragraph
 from sitefold.report.headline import further_words, stated
+from sitefold.report.sections import periods, subgroups
 from sitefold.report.sections.comparisons import oversampling_words
 from sitefold.report.sections.design import sample_size_words
 from sitefold.report.sections.missing import gaps, imputation_words
@@ -25,6 +26,7 @@ _DESIGNS = {
     "new-site": "internal-external cross-validation",
     "new-patient": "cross-validation by patient",
     "future": "temporal validation",
+    "future-all": "temporal validation",
     "next-visit": "temporal validation",
     "new-site-future": "internal-external cross-validation forward in time",
     "random": "ordinary cross-validation",
@@ -104,7 +106,7 @@ def _development(view: View) -> Iterator[str]:
         yield "No predictor value was missing."
     yield "Everything learnt from the data, such as category levels and any spline knots, came from the training rows."
     settings = view.whole("settings").get("setting", pd.Series()).unique()
-    if tuned := [name for name in settings if name not in ("shrinkage", "intercept", "slope")]:
+    if tuned := [name for name in settings if name not in ("shrinkage", "intercept", "slope", "threshold")]:
         yield (
             f"Settings ({listed(tuned)}) were chosen by the primary metric, on inner folds that "
             "followed the same rule as the outer ones."
@@ -147,6 +149,12 @@ def _measurement(view: View) -> Iterator[str]:
         )
     if view.two_stage_shown:
         yield "We also pooled the sites' estimates by random-effects meta-analysis (REML, Hartung-Knapp)."
+    if plan.per_patient:
+        yield f"Each patient was scored once, by the {plan.per_patient} of their predictions."
+    if plan.sensitivity:
+        yield f"The threshold for {100 * plan.sensitivity:g}% sensitivity was learnt on inner folds."
+    yield from subgroups.methods_words(view)
+    yield from periods.methods_words(view)
     if len(view.whole("comparison")):
         yield "Models were compared by paired differences on the same rows."
     if len(targets := view.whole("targets")):

@@ -98,7 +98,9 @@ def row_notes(view: View, scopes: list[str]) -> list[str]:
 def benefit_table(view: View) -> PrintedTable:
     """The user's thresholds, or a few round ones."""
     curve = records(view.table("decision_curve"))
-    if not view.plan.threshold:
+    if view.plan.threshold:
+        curve = [row for row in curve if row["threshold"] in view.plan.threshold]
+    else:
         for step in (0.005, 0.01, 0.02, 0.05, 0.1, 0.2):
             shown = [
                 row for row in curve if abs(row["threshold"] / step - round(row["threshold"] / step)) < 1e-6

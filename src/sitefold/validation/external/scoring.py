@@ -26,6 +26,9 @@ from sitefold.results.plan import Plan
 from sitefold.study.rows import Predictors, Rows
 from sitefold.study.study import Study
 from sitefold.validation.analysis import Analysis, ripe
+from sitefold.validation.breakdown.calendar import periods_of_study
+from sitefold.validation.breakdown.patients import check_scoring_level
+from sitefold.validation.breakdown.reading import read_subgroups
 from sitefold.validation.external import case_mix
 from sitefold.validation.external.existing import Existing, on_record, read_existing
 from sitefold.validation.external.returned import checked_against_folds
@@ -37,7 +40,10 @@ def prepare_scoring(
     study: Study, prediction: str | Sequence[str] | None, plan: Plan, existing: Any = None
 ) -> Analysis:
     """A row that lacks any of the predictions is left out for all, so that they are compared on the same rows."""
-    study = ripe(study.for_one_run())
+    study = ripe(study.for_one_run(), live=plan.every is not None)
+    subgroups = read_subgroups(study, plan.subgroup)
+    check_scoring_level(study, plan, subgroups)
+    starts = None if plan.every is None else periods_of_study(study, plan.every)
     names = (
         prediction
         if isinstance(prediction, list | tuple | pd.Index)
@@ -86,7 +92,15 @@ def prepare_scoring(
     )
     scores = raw if barred(plan.scale, study.outcome) else {}
     job = Job(plan, cache, rules, candidates, baseline)
-    return Analysis(study, job, existing=earlier, scores=scores, skill_against=against)
+    return Analysis(
+        study,
+        job,
+        existing=earlier,
+        scores=scores,
+        skill_against=against,
+        subgroups=subgroups,
+        period_starts=starts,
+    )
 
 
 def _development_mean(existing: Existing, study: Study) -> float | None:

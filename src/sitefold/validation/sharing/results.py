@@ -6,13 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from sitefold.measures.evaluate import Evaluation, site_table
+from sitefold.measures.evaluate import site_table
 from sitefold.results.facts import Facts
 from sitefold.results.results import Results
 from sitefold.results.tables import by_model, known_tables, stacked_tables
 from sitefold.validation.analysis import Analysis
+from sitefold.validation.breakdown.tables import Breakdown
 from sitefold.validation.gaps import incomplete_rows
 from sitefold.validation.held_out import HeldOut
+from sitefold.validation.sharing.breakdowns import shared_breakdowns
 from sitefold.validation.sharing.cells import TOGETHER, SmallCells
 from sitefold.validation.sharing.data import (
     shared_characteristics,
@@ -28,7 +30,7 @@ _TOO_FEW = "too few patients to show; see summary.csv"
 
 
 def shareable(
-    results: Results, analysis: Analysis, held_out: HeldOut, evaluations: Mapping[str, Evaluation]
+    results: Results, analysis: Analysis, held_out: HeldOut, models: Mapping[str, Breakdown]
 ) -> Results:
     cells = SmallCells(analysis, held_out.tested)
     tables: dict[str, pd.DataFrame] = {str(name): table for name, table in results.tables.items()}
@@ -37,13 +39,16 @@ def shareable(
     scored = sites.drop_duplicates("site").set_index("site")["n"]
     tables["characteristics"] = shared_characteristics(tables["characteristics"], cells, scored)
     fewest, curves = cells.headcount.fewest_rows, {}
-    for name, each in evaluations.items():
-        curves[name] = shared_decisions(each.tables, held_out.scored[name], fewest, cells.small_sites)
+    for name, each in ((name, model.found) for name, model in models.items()):
+        curves[name] = shared_decisions(
+            each.tables, held_out.scored[name], fewest, cells.small_sites, analysis.plan.threshold
+        )
         if not (analysis.job.learns or each.barred):
             curves[name] |= for_pooling(
                 held_out.scored[name], each.tables | curves[name], fewest, analysis.plan.level
             )
     tables |= stacked_tables(curves)
+    tables |= shared_breakdowns(tables, models, curves, cells.small_sites, analysis.plan.min_cell)
     if "comparison" in tables:
         tables["comparison"] = _at_shown_thresholds(tables["comparison"], curves)
     if "site_comparison" in tables:

@@ -1,0 +1,158 @@
+"""A metric in each part of the rows, such as subgroups or periods, which sites and patients may span."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from sitefold.arrays import Bools, Floats, Ints
+from sitefold.compiled import kernel
+from sitefold.measures.groups import Groups, divide
+from sitefold.measures.inference.intervals import LARGEST_SHARE, Student, Uncertainty, by_unit, with_fitting
+from sitefold.measures.inference.scopes import over_all
+from sitefold.measures.inference.sites import pooled_variance
+from sitefold.measures.inference.summary import Summary, interval
+from sitefold.measures.metric import Estimates, Metric
+from sitefold.measures.scored import Scored
+
+_ONE_SITE = "all at one site, so the interval is for that site"
+
+
+@kernel
+def _add_people(
+    order: Ints,
+    person: Ints,
+    part: Ints,
+    influence: Floats,
+    share: Floats,
+    covariance: Floats,
+    moments: Floats,
+) -> None:
+    """The jackknife's covariance between parts; and in `moments`, each part's people and their fourth powers."""
+    own, held = np.zeros((2, len(covariance))), np.zeros(len(covariance), np.bool_)
+    met, count = np.empty(len(covariance), np.intp), 0
+    for position in range(len(order)):
+        row = order[position]
+        if not held[part[row]]:
+            held[part[row]], met[count] = True, part[row]
+            count += 1
+        own[0, part[row]] += influence[row]
+        own[1, part[row]] += share[row]
+        if position + 1 < len(order) and person[order[position + 1]] == person[row]:
+            continue
+        for i in range(count):
+            own[0, met[i]] /= 1 - min(own[1, met[i]], LARGEST_SHARE)
+        for i in range(count):
+            for j in range(count):
+                covariance[met[i], met[j]] += own[0, met[i]] * own[0, met[j]]
+        for i in range(count):
+            moments[0, met[i]] += 1
+            moments[1, met[i]] += own[0, met[i]] ** 4
+            own[0, met[i]], own[1, met[i]], held[met[i]] = 0.0, 0.0, False
+        count = 0
+
+
+@dataclass(frozen=True, eq=False)
+class InParts:
+    """`covariance` has people as the unit. `site_totals` and `site_shares` are (parts, sites)."""
+
+    metric: Metric
+    scored: Scored
+    rows: Floats
+    estimates: Estimates
+    covariance: Floats
+    people: Floats
+    df: Floats
+    site_totals: Floats
+    site_shares: Floats
+
+    @classmethod
+    def of(cls, metric: Metric, scored: Scored, parts: Groups) -> "InParts":
+        found, count = metric.estimate(over_all(metric, scored), parts), parts.count
+        leverage = np.ones(len(scored)) if found.leverage is None else found.leverage
+        share = leverage * parts.each_row(divide(1, parts.total(leverage)))
+        covariance, moments = np.zeros((count, count)), np.zeros((2, count))
+        person = scored.by_person if scored.people is None else scored.people.codes
+        _add_people(scored.by_person, person, parts.codes, found.influence, share, covariance, moments)
+        (people, fourths), squares = moments, covariance.diagonal()
+        df = np.fmin(people - 1, divide(2 * squares**2, fourths - divide(squares**2, people)))
+        totals = shares = np.zeros((count, 1))
+        if scored.unit == "site":
+            cells = Groups(parts.codes * scored.sites.count + scored.sites.codes, count * scored.sites.count)
+            totals, shares = (cells.total(each).reshape(count, -1) for each in (found.influence, share))
+        slim = replace(found, influence=np.empty(0), leverage=None)
+        return cls(metric, scored, parts.sizes, slim, covariance, people, df, totals, shares)
+
+    def first(self, count: int) -> "InParts":
+        """Without the later parts."""
+        estimates = replace(self.estimates, value=self.value[:count], size=self.estimates.size[:count])
+        each = {
+            name: getattr(self, name)[:count]
+            for name in ("rows", "people", "df", "site_totals", "site_shares")
+        }
+        return replace(self, estimates=estimates, covariance=self.covariance[:count, :count], **each)
+
+    @property
+    def value(self) -> Floats:
+        return self.estimates.value
+
+    @cached_property
+    def size(self) -> Floats:
+        """0 where the metric is undefined."""
+        return np.where(np.isfinite(self.value) & (self.estimates.size > 0), self.estimates.size, 0)
+
+    @cached_property
+    def _spans_sites(self) -> Bools:
+        return np.asarray((self.site_shares > 0).sum(axis=1) > 1)
+
+    def summaries(self, level: float) -> list[Summary]:
+        """Each part with the intervals that it would have alone."""
+        variance = self.covariance.diagonal()
+        wide = np.flatnonzero(self._spans_sites & (variance > 0) & (self.df > 0))
+        over_sites: dict[int, Student] = {}
+        if len(wide):
+            in_hand = Student(variance[wide], self.df[wide])
+            if sites := by_unit(self.scored, in_hand, self.site_totals[wide], self.site_shares[wide]).sites:
+                over_sites = dict(zip(wide.tolist(), map(Student, sites.variance, sites.df), strict=True))
+        found = []
+        for part, value in enumerate(self.value.tolist()):
+            if np.isnan(value) or self.people[part] < 2:
+                why = "" if self.estimates.note is None else self.estimates.note[part]
+                found.append(Summary(value, note=why or "too few patients"))
+                continue
+            error = Uncertainty(Student(variance[part], self.df[part]), over_sites.get(part))
+            people = self.size[part] * self.people[part] / self.rows[part]
+            row = interval(self.metric, value, with_fitting(self.metric, error, self.scored), level, people)
+            found.append(row.noted(_ONE_SITE * (self.scored.unit == "site" and not self._spans_sites[part])))
+        return found
+
+    def against_the_rest(self, level: float) -> Floats:
+        """Rows of: each part less the mean of the others by size, the half width of that, and its p-value.
+
+        For the p-value, the variance is at least what the parts' sizes imply. A part that is extreme by luck tends
+        to look precise too, which matters far out in the tail.
+        """
+        others = self.size * ~np.eye(len(self.size), dtype=bool)
+        others = divide(others, others.sum(axis=1, keepdims=True))
+        contrast, own = np.eye(len(others)) - others, self.covariance.diagonal()
+        variance = np.maximum(((contrast @ self.covariance) * contrast).sum(axis=1), 0)
+        implied = np.nan_to_num(pooled_variance(np.sqrt(own), self.size))
+        floor = variance * np.fmax(divide(contrast**2 @ implied, contrast**2 @ own), 1)
+        df = divide((contrast**2 @ own) ** 2, contrast**4 @ np.nan_to_num(divide(own**2, self.df)))
+        usable = (variance > 0) & (self.people > 1)
+        sites = None
+        if self.scored.unit == "site":
+            usable &= self._spans_sites & ((others @ self.site_shares > 0).sum(axis=1) > 1)
+            sites = self._contrast_by_sites(contrast, contrast**2 @ (implied[:, None] * self.site_shares))
+        difference = self.value - others @ np.nan_to_num(self.value)
+        half_width = Uncertainty(Student(variance, df), sites).half_width(level)
+        tails = [each.tail(np.abs(difference)) for each in (Student(floor, df), sites) if each]
+        return np.array([difference, *np.where(usable, [half_width, 2 * np.max(tails, axis=0)], np.nan)])
+
+    def _contrast_by_sites(self, contrast: Floats, expected: Floats) -> Student:
+        """The bias-reduced sandwich, with Bell and McCaffrey's degrees of freedom from each site's `expected` part."""
+        adjusted = self.site_totals / np.sqrt(1 - np.minimum(self.site_shares, LARGEST_SHARE))
+        share = np.minimum(divide(expected, expected.sum(axis=1, keepdims=True)), LARGEST_SHARE)
+        cross = share**2 / (1 - share)
+        spread = (share**2 - cross**2).sum(axis=1) + cross.sum(axis=1) ** 2
+        return Student(((contrast @ adjusted) ** 2).sum(axis=1), np.fmax(divide(1, spread), 1))
