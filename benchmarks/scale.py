@@ -34,6 +34,7 @@ OUTCOMES = {
 TARGETS = ("new-site", "new-patient", "future", "next-visit", "new-site-future")
 PREDICTORS = "rcs(x0, 4) + x1 + x2 + x3 + x4 + stage"
 MOST_SITES_LEFT_OUT_SINGLY = 500
+SIMPLE = {"impute": "simple"}  # imputation.py times multiple imputation
 
 
 def registry(rows: int, sites: int, columns: int = 5) -> pd.DataFrame:
@@ -110,7 +111,7 @@ def cases(frame: pd.DataFrame, data: Path, folder: Path, outcome: str) -> Iterat
 
     for target in TARGETS:
         timing = {} if target in TARGETS[:2] else {"time": "day", "horizon": 30} | horizon
-        options = {"target": target, "model": model}
+        options = {"target": target, "model": model, **SIMPLE}
         if target == "new-site-future" or (target == "new-site" and sites > MOST_SITES_LEFT_OUT_SINGLY):
             options["folds"] = min(sites, 10)
         folds = int(options.get("folds", sites))
@@ -143,14 +144,14 @@ def cases(frame: pd.DataFrame, data: Path, folder: Path, outcome: str) -> Iterat
     )
 
     def fit() -> sf.Model:
-        return sf.fit(study(), PREDICTORS, model=model)
+        return sf.fit(study(), PREDICTORS, model=model, **SIMPLE)
 
     yield Case(
         "fit",
         outcome,
         "",
         fit,
-        [data, *formula, *flags(roles), "--model", model, *out],
+        [data, *formula, *flags(roles), "--model", model, *flags(SIMPLE), *out],
         if_binary("GPBoost's fit", lambda: gpboost_folds(frame, numbers, 1)),
     )
     saved = folder / f"{outcome}.json"
@@ -206,7 +207,11 @@ def ten_million(folder: Path) -> None:
     frame, columns = registry(10_000_000, 500, 12), [f"x{j}" for j in range(12)]
     frame = frame[[*columns, "site", "dead"]]
     frame.to_parquet(folder / "data.parquet")
-    options = {"formula": "dead ~ " + " + ".join(columns), "site": "site", "model": "random-intercept"}
+    options = {
+        "formula": "dead ~ " + " + ".join(columns),
+        "site": "site",
+        "model": "random-intercept",
+    } | SIMPLE
     seconds, peak = run_command("validate", folder / "data.parquet", *flags(options), "--out", folder / "out")
     print_header("10,000,000 rows, 12 predictors, 500 sites", "seconds", "peak MB")
     print_row(["sitefold validate, from Parquet to report", f"{seconds:.0f}", f"{peak:,.0f}"])

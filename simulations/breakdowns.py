@@ -9,12 +9,12 @@ import warnings
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import expit, logit
+from scipy import special
 
 import sitefold as sf
 from sitefold.measures.groups import Groups
 from sitefold.measures.inference.drift import find_change
-from sitefold.measures.inference.parts import InParts
+from sitefold.measures.inference.parts import Parts
 from sitefold.measures.scored import Scored
 from sitefold.outcomes.binary import Binary
 
@@ -42,11 +42,14 @@ def draw(rng, setting, rows=ROWS, *, sites=None, groups=3, shifted=0.4):
     x = np.sqrt(0.5) * (rng.normal(size=people)[patient] + rng.normal(size=rows)) - 1.7
     eta = x + shifted * (group == 0) + (visits > 1) * rng.normal(size=people)[patient]
     eta += (count > 1) * (rng.normal(0, 0.4, count)[site] + rng.normal(0, 0.15, (count, groups))[site, group])
-    frame = pd.DataFrame({"site": site, "patient": patient, "group": group, "risk": expit(x)})
+    frame = pd.DataFrame({"site": site, "patient": patient, "group": group, "risk": special.expit(x)})
     frame["day"] = rng.integers(0, 4, rows)
     if not censored:
-        return frame.assign(y=rng.binomial(1, expit(eta)))
-    event, end = rng.exponential(-1 / np.log1p(-expit(eta))), rng.exponential(np.where(group == 1, 1.5, 4))
+        return frame.assign(y=rng.binomial(1, special.expit(eta)))
+    event, end = (
+        rng.exponential(-1 / np.log1p(-special.expit(eta))),
+        rng.exponential(np.where(group == 1, 1.5, 4)),
+    )
     return frame.assign(follow=np.minimum(event, end), y=1 * (event <= end))
 
 
@@ -148,13 +151,18 @@ def first_alarm(months, events, visits, falls, seed):
     rng, rows = np.random.default_rng(seed), months * events * 10
     patient, month = np.arange(rows) // visits, rng.permutation(rows) % months
     x = rng.normal(-2.55, 1, rows)
-    chance = expit(x + (visits > 1) * rng.normal(size=rows)[patient]) * np.where(month >= falls, 0.7, 1)
+    chance = special.expit(x + (visits > 1) * rng.normal(size=rows)[patient]) * np.where(
+        month >= falls, 0.7, 1
+    )
     y = rng.binomial(1, chance)
-    scored = Scored(Binary(y), expit(x), expit(logit(0.1) + 0 * x), patient=patient if visits > 1 else None)
+    scored = Scored(Binary(y), special.expit(x), np.full(rows, 0.1), patient=patient if visits > 1 else None)
     periods = Groups(month, months)
     found = [
         find_change(
-            InParts.of(Binary.metrics[name], scored, periods), periods.total(y), 0.05 * share, repeated=True
+            Parts(scored, periods).measure(Binary.metrics[name]),
+            periods.total(y),
+            0.05 * share,
+            repeated=True,
         )
         for name, share in (("oe", 0.6), ("slope", 0.2), ("auc", 0.2))
     ]
@@ -177,7 +185,7 @@ def learnt_sensitivity(rows, seed):
     """As reported, and the final model's own in new patients."""
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(rng.normal(size=(rows + 50_000, 12))).add_prefix("x")
-    frame["y"] = rng.binomial(1, expit(frame["x0"] + 0.5 * frame["x1"] - 1.7))
+    frame["y"] = rng.binomial(1, special.expit(frame["x0"] + 0.5 * frame["x1"] - 1.7))
     result = sf.validate(sf.Study(frame[:rows], outcome="y"), ".", folds=5, sensitivity=0.9, jobs=1)
     row = result.tables["thresholds"].set_index("metric").loc["sensitivity"]
     risks = result.model.predict(frame[rows:].query("y == 1"))["prediction"]

@@ -144,11 +144,6 @@ class Scored:
         count = int(present.sum())
         return Groups((np.cumsum(present) - 1)[codes], count) if count < len(self) else None
 
-    @cached_property
-    def by_person(self) -> Ints:
-        """The rows in an order that keeps each person's together."""
-        return np.arange(len(self)) if self.people is None else np.argsort(self.people.codes)
-
     @property
     def people_count(self) -> int:
         return len(self) if self.people is None else self.people.count

@@ -34,6 +34,9 @@ def inner_span(scored: Scored, groups: Groups, min_cell: int) -> tuple[Floats, F
 
 def _reached(values: Floats, groups: Groups, rank: int) -> Floats:
     """Each group's value of this rank from the top. It overwrites `values`."""
+    if groups.count == 1 and rank <= len(values):
+        values.partition(-rank)
+        return values[[-rank]]
     found, wanting = np.full(groups.count, -np.inf), np.full(groups.count, float(rank))
     for _ in range(rank):
         top = np.full(groups.count, -np.inf)

@@ -10,7 +10,7 @@ from sitefold.measures.groups import divide
 from sitefold.measures.inference.parts import InParts
 
 # The 666 splits of 37 periods are correlated: far out in the tail they behave like this many separate tests.
-_PERIODS, _SEPARATE_TESTS = 37, 250
+_PERIODS, _SEPARATE_TESTS = 37, 120
 # Of `Family.evidence`, on each side of a split.
 _FEWEST = 20
 

@@ -20,36 +20,77 @@ _ONE_SITE = "all at one site, so the interval is for that site"
 
 @kernel
 def _add_people(
-    order: Ints,
     person: Ints,
     part: Ints,
     influence: Floats,
-    share: Floats,
+    leverage: Floats,
+    scale: Floats,
     covariance: Floats,
-    moments: Floats,
+    fourths: Floats,
 ) -> None:
-    """The jackknife's covariance between parts; and in `moments`, each part's people and their fourth powers."""
-    own, held = np.zeros((2, len(covariance))), np.zeros(len(covariance), np.bool_)
-    met, count = np.empty(len(covariance), np.intp), 0
-    for position in range(len(order)):
-        row = order[position]
-        if not held[part[row]]:
-            held[part[row]], met[count] = True, part[row]
-            count += 1
-        own[0, part[row]] += influence[row]
-        own[1, part[row]] += share[row]
-        if position + 1 < len(order) and person[order[position + 1]] == person[row]:
-            continue
-        for i in range(count):
-            own[0, met[i]] /= 1 - min(own[1, met[i]], LARGEST_SHARE)
-        for i in range(count):
-            for j in range(count):
-                covariance[met[i], met[j]] += own[0, met[i]] * own[0, met[j]]
-        for i in range(count):
-            moments[0, met[i]] += 1
-            moments[1, met[i]] += own[0, met[i]] ** 4
-            own[0, met[i]], own[1, met[i]], held[met[i]] = 0.0, 0.0, False
-        count = 0
+    """The jackknife's covariance between parts, from entries in order of person. It overwrites `influence`."""
+    first = 0
+    for entry in range(len(part)):
+        here = part[entry]
+        own = influence[entry] = influence[entry] / (1 - min(leverage[entry] * scale[here], LARGEST_SHARE))
+        covariance[here, here] += own * own
+        fourths[here] += (own * own) ** 2
+        if person[entry] != person[first]:
+            first = entry
+        for other in range(first, entry):
+            covariance[here, part[other]] += own * influence[other]
+            covariance[part[other], here] += own * influence[other]
+
+
+class Parts:
+    """A division of some rows, with what every metric needs to know of it. An entry is a person within a part."""
+
+    def __init__(self, scored: Scored, groups: Groups) -> None:
+        self.scored, self.groups, self._entries = scored, groups, scored.people
+        if (people := scored.people) is None:
+            self._person, self._part = np.arange(len(scored)), groups.codes
+        else:
+            self._person, self._part = np.arange(people.count), np.empty(people.count, np.intp)
+            self._part[people.codes] = groups.codes
+            if not np.array_equal(self._part[people.codes], groups.codes):
+                pairs, codes = np.unique(people.codes * groups.count + groups.codes, return_inverse=True)
+                self._entries, (self._person, self._part) = (
+                    Groups(codes, len(pairs)),
+                    np.divmod(pairs, groups.count),
+                )
+        self._people = Groups(self._part, groups.count).sizes
+        self._at_sites = None
+        if scored.unit == "site":
+            self._at_sites = Groups(
+                groups.codes * scored.sites.count + scored.sites.codes, groups.count * scored.sites.count
+            )
+
+    def measure(self, metric: Metric) -> "InParts":
+        groups, count, entries = self.groups, self.groups.count, self._entries
+        found = metric.estimate(over_all(metric, self.scored), groups)
+
+        def leverage(by: Groups) -> Floats:
+            return by.sizes if found.leverage is None else by.total(found.leverage)
+
+        totals = shares = np.zeros((count, 1))
+        if (cells := self._at_sites) is None:
+            scale = np.nan_to_num(divide(1, leverage(groups)))
+        else:
+            totals, shares = (
+                each.reshape(count, -1) for each in (cells.total(found.influence), leverage(cells))
+            )
+            scale = np.nan_to_num(divide(1, shares.sum(axis=1)))
+            shares = shares * scale[:, None]
+        if entries is None:
+            own = found.influence, np.ones(len(self.scored)) if found.leverage is None else found.leverage
+        else:
+            own = entries.total(found.influence), leverage(entries)
+        covariance, fourths, people = np.zeros((count, count)), np.zeros(count), self._people
+        _add_people(self._person, self._part, *own, scale, covariance, fourths)
+        squares = covariance.diagonal()
+        df = np.fmin(people - 1, divide(2 * squares**2, fourths - divide(squares**2, people)))
+        slim = replace(found, influence=np.empty(0), leverage=None)
+        return InParts(metric, self.scored, groups.sizes, slim, covariance, people, df, totals, shares)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,23 +106,6 @@ class InParts:
     df: Floats
     site_totals: Floats
     site_shares: Floats
-
-    @classmethod
-    def of(cls, metric: Metric, scored: Scored, parts: Groups) -> "InParts":
-        found, count = metric.estimate(over_all(metric, scored), parts), parts.count
-        leverage = np.ones(len(scored)) if found.leverage is None else found.leverage
-        share = leverage * parts.each_row(divide(1, parts.total(leverage)))
-        covariance, moments = np.zeros((count, count)), np.zeros((2, count))
-        person = scored.by_person if scored.people is None else scored.people.codes
-        _add_people(scored.by_person, person, parts.codes, found.influence, share, covariance, moments)
-        (people, fourths), squares = moments, covariance.diagonal()
-        df = np.fmin(people - 1, divide(2 * squares**2, fourths - divide(squares**2, people)))
-        totals = shares = np.zeros((count, 1))
-        if scored.unit == "site":
-            cells = Groups(parts.codes * scored.sites.count + scored.sites.codes, count * scored.sites.count)
-            totals, shares = (cells.total(each).reshape(count, -1) for each in (found.influence, share))
-        slim = replace(found, influence=np.empty(0), leverage=None)
-        return cls(metric, scored, parts.sizes, slim, covariance, people, df, totals, shares)
 
     def first(self, count: int) -> "InParts":
         """Without the later parts."""

@@ -1,7 +1,7 @@
 """The tables by subgroup and by period, and the findings in them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from sitefold.measures.curves.departures import curve_errors
 from sitefold.measures.evaluate import ROWS_FOR_THREADS, Evaluation
 from sitefold.measures.groups import Groups, whole_numbers
 from sitefold.measures.inference.drift import find_change
-from sitefold.measures.inference.parts import InParts
+from sitefold.measures.inference.parts import InParts, Parts
 from sitefold.measures.metric import Metric
 from sitefold.measures.metrics.alerts import Alert, with_number_to_evaluate
 from sitefold.measures.metrics.means import means
@@ -55,6 +55,14 @@ class Breakdown:
     @cached_property
     def alerts(self) -> list[Alert]:
         return [] if self.found.barred else alerts_of(self.scored, self.plan)
+
+    @cached_property
+    def _ranked(self) -> Scored:
+        """In order of prediction, so that no pass over a part has to jump about in memory."""
+        ranked = self.scored.take(self.scored.order)
+        for each in (ranked, ranked.levelled):
+            each.prepare()
+        return ranked
 
     def tables(self) -> Tables:
         jobs: list[Callable[[], Tables]] = [partial(self._subgroup, name) for name in self.subgroups]
@@ -95,7 +103,7 @@ class Breakdown:
     def _counts(self, groups: Groups) -> tuple[dict[str, Any], Floats]:
         """The columns `n` and `events`, and each group's evidence."""
         observed, copies = (
-            self.scored.outcome.observed(self.scored, groups),
+            self._ranked.outcome.observed(self._ranked, groups),
             len(self.scored) / len(self.scored.once),
         )
         family = observed.outcome.family
@@ -110,13 +118,13 @@ class Breakdown:
 
     def _subgroup(self, name: str) -> Tables:
         column = self.subgroups[name]
-        groups = Groups(column.codes, len(column.levels))
+        groups = Groups(column.codes[self.scored.order], len(column.levels))
         counts, evidence = self._counts(groups)
         named = {"column": name, "level": list(column.levels), **counts}
         telling = np.minimum(evidence, evidence.sum() - evidence) >= _FEWEST_FOR_FINDING
-        frames = []
+        frames, division = [], Parts(self._ranked, groups)
         for alert, metric in self._metrics:
-            parts = InParts.of(metric, self.scored, groups)
+            parts = division.measure(metric)
             difference, half_width, p_value = parts.against_the_rest(self.plan.level)
             tested = telling & (metric.name in (*self._watched, "sensitivity"))
             rows = self._rows(alert, parts)
@@ -128,7 +136,7 @@ class Breakdown:
             frames.append(pd.DataFrame(named | rows | last))
         curves = []
         for code in np.flatnonzero((evidence >= _FEWEST_FOR_CURVE) & (not self.found.barred)).tolist():
-            part = self.scored.levelled.take(np.flatnonzero(column.codes == code))
+            part = self._ranked.levelled.take(np.flatnonzero(groups.codes == code))
             if (curve := calibration.fit_curve(part.outcome.observed(part))) is None:
                 continue
             line = calibration.curve_table(curve, self.plan.level, {}, self.plan.min_cell).dropna(axis=1)
@@ -142,13 +150,16 @@ class Breakdown:
         return table | ({"subgroup_calibration": pd.concat(curves)} if curves else {})
 
     def _over_time(self, periods: Periods) -> Tables:
-        groups, timed = periods.groups, len(periods.starts)
+        groups, timed = (
+            replace(periods.groups, codes=periods.groups.codes[self.scored.order]),
+            len(periods.starts),
+        )
         counts, evidence = self._counts(groups)
         evidence[timed:] = 0
         named = {"period": [*periods.names, ""], **counts}
-        frames, changes, alpha = [], [], 1 - self.plan.level
+        frames, changes, alpha, division = [], [], 1 - self.plan.level, Parts(self._ranked, groups)
         for alert, metric in self._metrics:
-            parts = InParts.of(metric, self.scored, groups)
+            parts = division.measure(metric)
             frame = pd.DataFrame(named | self._rows(alert, parts) | {"start": [*periods.starts, np.nan]})
             frames.append(frame[:timed])
             if metric.name not in self._watched:

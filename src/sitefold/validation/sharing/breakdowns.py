@@ -1,6 +1,7 @@
 """Subgroups, periods and alerts, without those that show a few patients, directly or by subtraction."""
 
 from collections.abc import Mapping
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -37,16 +38,19 @@ def shared_breakdowns(
     if scored.site_count > 1:
         parts[_SITE] = scored.sites, list(scored.site_labels)
     headcount = Headcount(min_cell, None if scored.people is None else scored.people.codes)
-    shown = {}
-    for name, (groups, labels) in parts.items():
-        if name is _SITE:
-            shown[name] = np.array([label not in small_sites for label in labels])
-            continue
-        apart = [
-            _like_others(groups, other, min_cell * len(scored) // len(scored.once))
-            for other, _ in parts.values()
-        ]
-        shown[name] = _hiding_enough(groups, [np.ones(len(scored), bool)], ~np.any(apart, axis=0), headcount)
+    allowed = {name: np.ones(groups.count, bool) for name, (groups, _) in parts.items()}
+    fewest = min_cell * len(scored) // len(scored.once)
+    for (name, (groups, _)), (other, (others, _)) in combinations(parts.items(), 2):
+        both = Groups(groups.codes * others.count + others.codes, groups.count * others.count).sizes
+        allowed[name] &= ~_like_others(both.reshape(groups.count, -1), fewest)
+        allowed[other] &= ~_like_others(both.reshape(groups.count, -1).T, fewest)
+    everyone = [np.ones(len(scored), bool)]
+    shown = {
+        name: np.array([label not in small_sites for label in labels])
+        if name is _SITE
+        else _hiding_enough(groups, everyone, allowed[name], headcount)
+        for name, (groups, labels) in parts.items()
+    }
 
     visible: set[tuple[Any, ...]] = set()
     for model, each in models.items():
@@ -101,13 +105,9 @@ def _key(alert: Alert) -> Any:
     return "learnt" if alert.for_sensitivity > 0 else None if np.isnan(alert.threshold) else alert.threshold
 
 
-def _like_others(groups: Groups, other: Groups, fewest: int) -> Bools:
-    """The groups that are some of the `other` groups together, but for a few rows."""
-    if groups is other:
-        return np.zeros(groups.count, bool)
-    cells = Groups(groups.codes * other.count + other.codes, groups.count * other.count)
-    both = cells.sizes.reshape(groups.count, other.count)
-    odd: Floats = np.minimum(both, other.sizes - both).sum(axis=1)
+def _like_others(both: Floats, fewest: int) -> Bools:
+    """From the rows by two divisions: the groups (down) that are some of the others together, but for a few rows."""
+    odd: Floats = np.minimum(both, both.sum(axis=0) - both).sum(axis=1)
     return (odd > 0) & (odd < fewest)
 
 
@@ -117,7 +117,7 @@ def _hiding_enough(groups: Groups, bands: list[Bools], allowed: Bools, headcount
     def few(codes: Any, count: int) -> Bools:
         found = np.zeros(count, bool)
         for band in bands:
-            inside = np.where(band, codes, -1)
+            inside = codes if band.all() else np.where(band, codes, -1)
             sizes = np.bincount(inside + 1, minlength=count + 1)[1:]
             found |= (sizes > 0) & ~headcount.enough(inside, sizes)
         return found
