@@ -67,9 +67,9 @@ def alert_tables(
     tables = {"thresholds": with_number_to_evaluate(pd.DataFrame(overall))}
     if by_site:
         tables["site_thresholds"] = with_number_to_evaluate(pd.concat(by_site, ignore_index=True))
-    ranks = np.concatenate(
-        [found.tables[name]["n"].cumsum() for name in ("distribution", "calibration_groups")]
-    )
+    # Repeats put a row in several calibration groups, whose sizes are then no ranks.
+    cutting = ["distribution", *["calibration_groups"] * (scored.once is scored)]
+    ranks = np.concatenate([found.tables[name]["n"].cumsum() for name in cutting])
     tables["roc_curve"] = roc_curve(scored.outcome.observed(scored).once, ranks.astype(np.intp))
     precision = over_all_rows(
         AVERAGE_PRECISION, scored, AVERAGE_PRECISION.estimate(scored, scored.whole), level
