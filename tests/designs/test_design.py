@@ -22,7 +22,7 @@ def assert_follows_rule(design, frame, wait=0, gap=0):
             assert not set(train.site) & set(test.site)
         if design.target == "next-visit":
             assert set(test.patient) <= set(train.patient)
-        elif design.target != "random":
+        elif design.target not in ("random", "future-all"):
             assert not set(train.patient) & set(test.patient)
         if design.temporal:
             assert (train.time < fold.cut - gap).all()

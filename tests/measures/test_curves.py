@@ -72,7 +72,9 @@ def test_the_share_of_useful_sites_is_not_fooled_by_noise(shift_sd, rows, tolera
         expit(eta) >= threshold,
     )
     true_share = ((worth @ flagged > 0) & (worth @ ~flagged < 0)).mean()
-    row = evaluate(data, thresholds=[threshold]).tables["decision_curve"].iloc[0]
+    row = (
+        evaluate(data, thresholds=[threshold]).tables["decision_curve"].set_index("threshold").loc[threshold]
+    )
     assert row["useful_share"] == pytest.approx(true_share, abs=tolerance)
     if shift_sd == 0:
         seen = (data.y - threshold) * (data.prediction >= threshold)

@@ -1,6 +1,8 @@
 """Thresholds, subgroups and periods: against plain arithmetic, and with each other."""
 
 import json
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from scipy.special import expit
 from sklearn.metrics import average_precision_score, brier_score_loss, recall_score, roc_auc_score
 
 import sitefold as sf
+from sitefold.validation import folds
 
 
 def extract(rows=6_000, seed=0, falls=np.inf):
@@ -87,6 +90,22 @@ def test_thresholds_match_plain_counts_overall_and_by_site():
     assert set(score(frame).tables["decision_curve"]["threshold"]) <= set(
         tables["decision_curve"]["threshold"]
     )
+
+
+def test_against_r():
+    r = json.loads((Path(__file__).parents[1] / "reference" / "breakdowns.json").read_text())
+    frame, timed = pd.DataFrame(r["data"]), {"outcome": ("time", "status"), "horizon": 1}
+    censored = score(frame, timed, subgroup="group", threshold=r["threshold"], censoring="km").tables
+    for name in ("sensitivity", "specificity"):
+        assert estimates(censored["thresholds"])[name] == pytest.approx(r[name], abs=1e-7)
+    binary = score(frame, {"patient": "patient"}, subgroup="group", threshold=0.4).tables
+    for level, expected in r["groups"].items():
+        for kind, tables in (("censored", censored), ("binary", binary)):
+            found = estimates(tables["subgroups"], level=level)[list(expected[kind])]
+            assert found.to_dict() == pytest.approx(expected[kind], abs=1e-6)
+    row = binary["subgroups"].query("level == 'b' and metric == 'sensitivity'").iloc[0]
+    assert row["difference"] == pytest.approx(r["difference"], abs=1e-7)
+    assert row["difference_upper"] - row["difference"] == pytest.approx(1.96 * r["se"], rel=0.04)
 
 
 def test_a_threshold_that_flags_all_or_none_still_has_intervals(tmp_path):
@@ -229,7 +248,7 @@ def test_a_continuous_outcome_and_a_points_score_get_what_has_a_meaning(tmp_path
     assert "thresholds" not in tables
 
 
-def test_a_learnt_threshold_ignores_its_own_test_rows():
+def test_a_learnt_threshold_ignores_its_own_test_rows(monkeypatch):
     frame = extract(3_000)
 
     def run(rows):
@@ -241,9 +260,18 @@ def test_a_learnt_threshold_ignores_its_own_test_rows():
     reported = estimates(result.tables["thresholds"])["sensitivity"]
     assert reported == pytest.approx(recall_score(result.predictions["outcome"], flagged))
     assert reported == pytest.approx(0.9, abs=0.02)
-    changed = run(frame.assign(y=frame["y"].where(frame["site"] != "A", 1 - frame["y"])))[1]
+    flipped = frame.assign(y=frame["y"].where(frame["site"] != "A", 1 - frame["y"]))
+    changed = run(flipped)[1]
     assert changed["A"] == cutoffs["A"]
     assert (changed.drop("A") != cutoffs.drop("A")).all()
+
+    def leaky(candidate, frame, plan, learn=folds.learn_threshold):
+        return learn(
+            candidate, replace(frame, training=replace(frame.training, mask=np.ones(3_000, bool))), plan
+        )
+
+    monkeypatch.setattr(folds, "learn_threshold", leaky)
+    assert run(flipped)[1]["A"] != run(frame)[1]["A"]
 
 
 def test_future_all_tests_both_kinds_of_patient_and_shows_them_apart(tmp_path):
@@ -267,10 +295,14 @@ def test_future_all_tests_both_kinds_of_patient_and_shows_them_apart(tmp_path):
 @pytest.mark.parametrize("outcome", ["y", ("days", "status")])
 def test_frozen_and_sliding_candidates_equal_their_own_runs(outcome, tmp_path):
     study = sf.Study(extract(4_000, falls=400), outcome=outcome, time="day", horizon=30)
-    result = sf.validate(study, "x + age", cut=300, every=60, window=150, retraining=True, out=tmp_path)
+    result = sf.validate(
+        study, "x + age", cut=300, every=60, window=150, retraining=True, sensitivity=0.8, out=tmp_path
+    )
     apart = [{"every": 60}, {}, {"every": 60, "window": 150}]
     for name, options in zip(result.models, apart, strict=True):
-        own = sf.validate(study, "x + age", cut=300, **options)
+        own = sf.validate(study, "x + age", cut=300, sensitivity=0.8, **options)
+        learnt = result.tables["settings"]["value"][result.tables["settings"]["model"] == name]
+        assert options.get("window") or set(learnt) == set(own.tables["settings"]["value"])
         np.testing.assert_allclose(
             result.predictions["prediction"][result.predictions["model"] == name],
             own.predictions["prediction"],
@@ -359,3 +391,43 @@ def test_group_names_stay_text(tmp_path):
     assert "<script>$" not in (tmp_path / "report.html").read_text()
     assert ",=1+1" not in (tmp_path / "tables" / "subgroups.csv").read_text()
     assert "=1+1" in json.dumps(json.loads((tmp_path / "results.json").read_text()))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {
+            "target": "new-site-future",
+            "cut": [300, 500],
+            "model": ["random-intercept", "ridge"],
+            "choose_best": True,
+        },
+        {"target": "next-visit", "model": "random-intercept", "shrink": True, "compare_target": "future-all"},
+        {"target": "future-all", "folds": 3, "model": "boosting", "oversample": True},
+        {
+            "target": "future",
+            "every": 120,
+            "existing": "risk",
+            "recalibrate": True,
+            "gap": 10,
+            "select": "aic",
+        },
+    ],
+)
+def test_everything_goes_with_everything(options, tmp_path):
+    study = sf.Study(extract(2_000), outcome="y", site="site", patient="patient", time="day", horizon=7)
+    result = sf.validate(
+        study,
+        "x + age",
+        retraining=True,
+        sensitivity=0.8,
+        threshold=0.2,
+        subgroup="age:60",
+        out=tmp_path,
+        **options,
+    )
+    for name in ("thresholds", "subgroups", "periods"):
+        assert result.tables[name]["model"].unique().tolist() == result.models
+        pd.testing.assert_frame_equal(
+            sf.load_result(tmp_path).tables[name], result.tables[name], check_dtype=False
+        )

@@ -156,9 +156,9 @@ def test_given_predictions_hide_the_patient_however_many_rows_they_have(visits, 
     result = sf.score(study_of(frame_with_patient(visits)), "risk", threshold=[0.3, 0.98], out=tmp_path)
     assert_hidden(tmp_path, result)
     assert_no_difference_is_small(tmp_path)
-    assert table(json.loads((tmp_path / "results.json").read_text()), "decision_curve")[
-        "threshold"
-    ].tolist() in ([0.3], [])
+    shared = json.loads((tmp_path / "results.json").read_text())
+    assert 0.98 not in set(table(shared, "decision_curve")["threshold"])
+    assert "thresholds" not in shared["tables"] or set(table(shared, "thresholds")["threshold"]) == {0.3}
 
 
 def test_a_rare_diagnosis_at_a_large_site_is_tied_to_no_site(tmp_path):

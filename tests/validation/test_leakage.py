@@ -45,6 +45,7 @@ TARGETS = {
     "new-site": {},
     "new-patient": {"fold_column": "part"},
     "future": {"cut": CUT},
+    "future-all": {"cut": CUT},
     "next-visit": {"cut": CUT},
     "new-site-future": {"cut": CUT},
     "random": {"fold_column": "any_part"},

@@ -42,20 +42,19 @@ class LessPast(Learner):
         return self.learner.python_fits
 
     def train(self, frame: ModelFrame) -> Trained:
+        return self.learner.train(self.narrowed(frame))
+
+    def narrowed(self, frame: ModelFrame) -> ModelFrame:
         training = frame.training
         cut = training.cut if self.frozen is None else self.frozen
         allowed = self._allowed(training.rules.splits, cut)[training.rows.origin]
         if training.mask is not None:
-            return self.learner.train(
-                replace(frame, training=replace(training, mask=training.mask & allowed, cut=cut))
-            )
+            return replace(frame, training=replace(training, mask=training.mask & allowed, cut=cut))
         # A final model is described by all the rows of its frame.
         rows = replace(training.rows, outcome=replace(training, cut=cut).outcome).take(
             np.flatnonzero(allowed)
         )
-        return self.learner.train(
-            ModelFrame(TrainingSet(rows, training.rules, cut=cut), frame.specification, Cache(rows))
-        )
+        return ModelFrame(TrainingSet(rows, training.rules, cut=cut), frame.specification, Cache(rows))
 
     def _allowed(self, design: Design, cut: float | None) -> Bools:
         if cut is None:

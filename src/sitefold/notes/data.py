@@ -54,7 +54,11 @@ class StudyNote(Wording):
     PER_PATIENT = (
         "Each patient was scored once, by the {how} of their rows' predictions, and counts as one row."
     )
-    UNMATURED = "Left out, as their horizon of {horizon} had not passed when the data end: {rows:#row}."
+    UNMATURED = (
+        "Left out, as their horizon of {horizon} had not passed when the data end: {rows:#row}. If those outcomes are "
+        "final, give 0 as the {--horizon}."
+    )
+    TAKEN_AS_FINAL = "Every outcome is taken to be final. If recent ones may still change, give {--horizon}."
     NO_PERIOD = "The time is missing in {rows:#row}, which no period holds."
     OBSERVED_BASELINE = "No {--baseline} was given, so skill is against the observed mean, {mean:.4g}."
     NO_PREDICTION = "Left out for lack of a prediction: {rows:,} of {of:,} rows."

@@ -13,7 +13,7 @@ from sitefold.report.sections.design import CHECKS, is_too_small, sample_size_wo
 from sitefold.report.sections.missing import gaps, lacking
 from sitefold.report.sections.model import doubtful_assumptions
 from sitefold.report.sections.stability import overfitting_words
-from sitefold.report.view import View
+from sitefold.report.view import View, records
 from sitefold.report.wording import in_sentence, percent
 
 _FEW_EVENTS = 100
@@ -171,6 +171,10 @@ def _on_the_model(view: View) -> Iterator[Caution]:
     if "auc" in view.metrics and view.estimate("auc").value > _TOO_GOOD:
         text = "The ranking is almost perfect, which is rare. Check that no predictor gives the outcome away."
         yield Caution(text, "a predictor may give the outcome away", _ALL[:2])
+    if drifted := {row["metric"] for row in records(view.table("drift")) if row["drifted"]}:
+        touched = {"ranking": view.key.ranking in drifted, "calibration": bool(drifted - {view.key.accuracy})}
+        text = "Performance changed over time, so results over all periods may not hold today."
+        yield Caution(text, "it changed over time", tuple(each for each in _ALL if touched.get(each)))
     if overfitting := overfitting_words(view):
         yield Caution(overfitting)
     if is_too_small(view):

@@ -23,7 +23,7 @@ TARGETS = {
     "new-site": ("at a new site", "New sites"),
     "new-patient": ("in new patients", "New patients"),
     "future": ("in future patients", "Future patients"),
-    "future-all": ("in the future, for new and returning patients", "All future rows"),
+    "future-all": ("in all future patients", "All future rows"),
     "next-visit": ("at a patient's next visit", "Next visits"),
     "new-site-future": ("at a new site, in the future", "New sites, later"),
     "random": ("under a random split of rows", "Random split"),

@@ -74,6 +74,7 @@ def _identity(results: Results) -> dict[str, Any]:
     return {
         "outcomes": (facts.outcome_kind, name_key(facts.outcome_column), (facts.event_label or "").lower()),
         "horizons": horizon if horizon else facts.horizon,
+        "levels of scoring": results.plan.per_patient,
         "models": [each.existing.sha256 if each.existing else name for name, each in facts.models.items()],
     }
 
@@ -89,7 +90,7 @@ def _check_alike(given: Sequence[tuple[str, Results]]) -> None:
             if own != _identity(wanted)[what]:
                 raise InputError(
                     f"{first} and {name} are for different {what}. Each site must score the same model file, with "
-                    "the same outcome column, event and horizon."
+                    "the same outcome column, event, horizon and options."
                 )
         groups = results.tables.get("risk_groups", pd.DataFrame()).select_dtypes("number").round(9)
         for key in filter(None, [results.plan.data_sha256, groups.to_numpy(float).tobytes()]):

@@ -15,7 +15,7 @@ _PERIODS, _SEPARATE_TESTS = 37, 120
 _FEWEST = 20
 
 
-class Change(NamedTuple):
+class Drift(NamedTuple):
     """The clearest split: periods before `began` against those from it to `until`. Periods are positions.
 
     `p_value` allows for all splits and looks. `found` is the first period by which it was below the level, or -1.
@@ -29,7 +29,7 @@ class Change(NamedTuple):
     p_value: float
 
 
-def find_change(parts: InParts, evidence: Floats, alpha: float, *, repeated: bool) -> Change | None:
+def find_change(parts: InParts, evidence: Floats, alpha: float, *, repeated: bool) -> Drift | None:
     """At each look, every earlier period is tried as the start of a change. None if no split can be tested.
 
     With `repeated`, more looks are expected, and a look's result does not depend on the periods that follow it.
@@ -67,4 +67,4 @@ def find_change(parts: InParts, evidence: Floats, alpha: float, *, repeated: boo
     until = int(np.lexsort((-z[split, looks], np.where(tested.any(axis=0), p_values, np.inf)))[0])
     began, alarms = int(split[until]), np.flatnonzero(p_values < alpha)
     found = int(alarms[0]) if len(alarms) else -1
-    return Change(began, until, found, before[began, 0], after[began, until], float(p_values[until]))
+    return Drift(began, until, found, before[began, 0], after[began, until], float(p_values[until]))

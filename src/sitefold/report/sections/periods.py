@@ -26,7 +26,7 @@ def drift_words(view: View, *, quiet: bool) -> Iterator[str]:
     """With `quiet`, nothing is said unless there is a drift."""
     tests, periods = view.table("drift"), view.table("periods")
     if drifts := [row for row in records(tests) if row["drifted"]]:
-        for row in drifts:
+        for row in sorted(drifts, key=lambda row: row["p_value"]):
             before, after = (number(row[side], view.places[row["metric"]]) for side in ("before", "after"))
             moved = "rose" if row["after"] > row["before"] else "fell"
             yield (

@@ -1,5 +1,7 @@
 """The thresholds of a run, given or learnt, and the tables of their alerts and misses."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -7,6 +9,7 @@ from sitefold.arrays import Floats, Ints
 from sitefold.errors import InputError, option
 from sitefold.learners.frame import ModelFrame
 from sitefold.learners.learner import Contender
+from sitefold.learners.retraining import LessPast
 from sitefold.measures.curves.roc import AVERAGE_PRECISION, roc_curve
 from sitefold.measures.evaluate import Evaluation
 from sitefold.measures.groups import whole_numbers
@@ -21,6 +24,8 @@ from sitefold.validation.breakdown.patients import Merging
 def learn_threshold(candidate: Contender, frame: ModelFrame, plan: Plan) -> float:
     """From predictions on inner folds, as a model flatters the events that it was fitted to."""
     assert plan.sensitivity is not None
+    if isinstance(limited := candidate.learner, LessPast):
+        candidate, frame = replace(candidate, learner=limited.learner), limited.narrowed(frame)
     tests: list[Ints] = []
     predictions: list[Floats] = []
     for inner, test in frame.inner():

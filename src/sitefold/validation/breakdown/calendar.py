@@ -25,6 +25,8 @@ def periods_of_study(study: Study, written: str) -> Floats:
         raise InputError(
             f"Periods of {every} would be over {MOST_PERIODS:,}. Give a longer {option('every')}."
         )
+    if study.horizon is None and study.label_time is None:
+        study.notes.append(StudyNote.TAKEN_AS_FINAL())
     if untimed := np.count_nonzero(np.isnan(study.time)):
         study.notes.append(StudyNote.NO_PERIOD(rows=untimed))
     return _regular(every, first, last, study.dated)
