@@ -197,7 +197,10 @@ def test_periods_follow_the_calendar_and_match_their_own_rows():
 
 def test_a_drift_is_dated_and_a_later_look_does_not_move_the_first_alarm():
     frame = extract(12_000, falls=425)
-    drift = score(frame, {"time": "date"}, every="1mo").tables["drift"].set_index("metric").loc["oe"]
+    result = score(frame, {"time": "date"}, every="1mo")
+    assert "Drift: the O:E ratio fell" in str(result)
+    assert "it changed over time" in str(result).lower()
+    drift = result.tables["drift"].set_index("metric").loc["oe"]
     assert (drift["drifted"], drift["began"]) == (True, "2022-03-01")
     assert drift["after"] == pytest.approx(0.6, abs=0.06)
     for months, alarmed in ((0, False), (1, True)):
@@ -399,14 +402,15 @@ def test_group_names_stay_text(tmp_path):
         {
             "target": "new-site-future",
             "cut": [300, 500],
-            "model": ["random-intercept", "ridge"],
+            "folds": 2,
+            "model": ["random-intercept", "logistic"],
             "choose_best": True,
         },
         {"target": "next-visit", "model": "random-intercept", "shrink": True, "compare_target": "future-all"},
-        {"target": "future-all", "folds": 3, "model": "boosting", "oversample": True},
+        {"target": "future-all", "folds": 3, "model": "firth", "oversample": True},
         {
             "target": "future",
-            "every": 120,
+            "every": 200,
             "existing": "risk",
             "recalibrate": True,
             "gap": 10,
@@ -418,7 +422,7 @@ def test_everything_goes_with_everything(options, tmp_path):
     study = sf.Study(extract(2_000), outcome="y", site="site", patient="patient", time="day", horizon=7)
     result = sf.validate(
         study,
-        "x + age",
+        "x + age" if "gap" in options else "x",
         retraining=True,
         sensitivity=0.8,
         threshold=0.2,
@@ -431,3 +435,18 @@ def test_everything_goes_with_everything(options, tmp_path):
         pd.testing.assert_frame_equal(
             sf.load_result(tmp_path).tables[name], result.tables[name], check_dtype=False
         )
+
+
+def test_awkward_groups_and_periods_are_kept_and_said(tmp_path):
+    frame = extract(300).assign(one="all", flag=lambda rows: rows["x"] > 0, lone=lambda rows: rows.index == 0)
+    frame.loc[:9, "date"] = pd.NaT
+    frame.loc[10:14, "risk"] = np.nan
+    roles = {"time": "date", "site": "site", "patient": "patient"}
+    columns = ["one", "flag", "lone", "site", "age:200", "age:50"]
+    result = score(frame, roles, subgroup=columns, every="1w", threshold=0.2, out=tmp_path)
+    groups = result.tables["subgroups"].query("metric == 'brier'")
+    assert groups.groupby("column", sort=False)["n"].sum().tolist() == [295] * 6
+    assert groups.query("column in ['one', 'site']")["difference_lower"].isna().all()
+    assert result.tables["periods"].query("metric == 'brier'")["n"].sum() == 285
+    assert "The time is missing in 10 rows" in (tmp_path / "report.html").read_text()
+    assert "too little to test" in str(score(frame, roles, every="5y", out=tmp_path / "one"))
