@@ -1,6 +1,6 @@
 """Bias, coverage and width by threshold, subgroup and period; and the error rates of the findings.
 
-python simulations/breakdowns.py [coverage] [subgroups] [drift] [learnt] [--runs N]
+python simulations/breakdowns.py [coverage] [subgroups] [drift] [runs] [learnt] [--runs N]
 """
 
 import argparse
@@ -21,6 +21,7 @@ from sitefold.outcomes.binary import Binary
 # Sites, the SD of their sizes' logs, rows a patient, and whether follow-up is censored.
 SETTINGS = {
     "independent rows": (1, 0, 1, False),
+    "bands of the predictor": (1, 0, 1, False),
     "4 rows a patient": (1, 0, 4, False),
     "8 sites": (8, 0.5, 1, False),
     "30 unequal sites": (30, 0.9, 2, False),
@@ -40,6 +41,8 @@ def draw(rng, setting, rows=ROWS, *, sites=None, groups=3, shifted=0.4):
     mix = rng.dirichlet(np.full(groups, 8.0 if count > 1 else 1e6), count).cumsum(axis=1)
     group = (rng.random(people)[patient, None] > mix[site, :-1]).sum(axis=1)
     x = np.sqrt(0.5) * (rng.normal(size=people)[patient] + rng.normal(size=rows)) - 1.7
+    if setting == "bands of the predictor":
+        group = np.searchsorted([-2.2, -1.2], x + rng.normal(size=rows))
     eta = x + shifted * (group == 0) + (visits > 1) * rng.normal(size=people)[patient]
     eta += (count > 1) * (rng.normal(0, 0.4, count)[site] + rng.normal(0, 0.15, (count, groups))[site, group])
     frame = pd.DataFrame({"site": site, "patient": patient, "group": group, "risk": special.expit(x)})
@@ -138,7 +141,10 @@ def names_a_group(setting, rows, shifted, seed):
 
 def subgroups(runs):
     print("| Data | Rows | A finding, with no difference | With one group's log odds 0.7 higher |")
-    for setting, rows in [("independent rows", 1_000), *((each, 5_000) for each in SETTINGS)]:
+    for setting, rows in [
+        ("independent rows", 1_000),
+        *((each, 5_000) for each in SETTINGS if "bands" not in each),
+    ]:
         false, true = (
             np.mean(repeat(names_a_group, n, setting, rows, shift))
             for n, shift in ((runs, 0), (runs // 5, 0.7))
@@ -181,32 +187,65 @@ def drift(runs):
         print(f"| {before} | {right.mean():.1%} | {(np.abs(began - before) <= 1)[right].mean():.0%} |")
 
 
+def drifts_in_a_run(kind, seed):
+    """Three years at 8 sites, with nothing changing. Follow-up ends with the data."""
+    rng = np.random.default_rng(seed)
+    frame = draw(rng, "censored, 12 sites" if kind == "censored" else "8 sites", 6_000, sites=8)
+    frame = frame.assign(day=rng.uniform(0, 36, len(frame)), x=special.logit(frame["risk"]))
+    roles = {"outcome": "y", "site": "site", "time": "day", "horizon": 1}
+    if kind == "censored":
+        left = 36 - frame["day"]
+        frame = frame.assign(
+            y=frame["y"] * (frame["follow"] <= left), follow=np.minimum(frame["follow"], left)
+        )
+        roles["outcome"] = "follow", "y"
+    elif kind == "continuous":
+        frame["y"] = frame["risk"] + rng.gamma(4, 0.1, len(frame))
+    study = sf.Study(frame, **roles)
+    result = (
+        sf.validate(study, "x", target="future", jobs=1)
+        if kind == "validate"
+        else sf.score(study, "risk", every=1)
+    )
+    return result.tables["drift"]["drifted"].any()
+
+
+def whole_runs(runs):
+    for kind in ("censored", "continuous", "validate"):
+        print(f"| {kind} | {np.mean(repeat(drifts_in_a_run, runs, kind)):.1%} |")
+
+
 def learnt_sensitivity(rows, seed):
     """As reported, and the final model's own in new patients."""
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(rng.normal(size=(rows + 50_000, 12))).add_prefix("x")
     frame["y"] = rng.binomial(1, special.expit(frame["x0"] + 0.5 * frame["x1"] - 1.7))
     result = sf.validate(sf.Study(frame[:rows], outcome="y"), ".", folds=5, sensitivity=0.9, jobs=1)
-    row = result.tables["thresholds"].set_index("metric").loc["sensitivity"]
-    risks = result.model.predict(frame[rows:].query("y == 1"))["prediction"]
-    truth = (risks >= row["threshold"]).mean()
-    return row["estimate"], truth, row["lower"] <= truth <= row["upper"]
+    table, new = result.tables["thresholds"].set_index("metric"), frame[rows:]
+    flagged, event = result.model.predict(new)["prediction"] >= table["threshold"].iloc[0], new["y"] == 1
+    truth = {"sensitivity": flagged[event], "specificity": ~flagged[~event], "ppv": event[flagged]}
+    truth = pd.Series({name: each.mean() for name, each in (truth | {"flagged": flagged}).items()})
+    table = table.loc[truth.index].assign(truth=truth)
+    return table.assign(
+        covers=truth.between(table["lower"], table["upper"]), width=table["upper"] - table["lower"]
+    )
 
 
 def learnt(runs):
-    print("| Rows | Reported sensitivity | True | Cover |")
+    print("| Rows | Measure | Reported | True | Cover | Median width / needed |")
     for rows in (500, 3_000):
-        print(
-            "| {:,} | {:.3f} | {:.3f} | {:.1%} |".format(
-                rows, *np.mean(repeat(learnt_sensitivity, runs, rows), axis=0)
-            )
-        )
+        for name, each in pd.concat(repeat(learnt_sensitivity, runs, rows)).groupby(level=0, sort=False):
+            width = each["width"].median() / (each["estimate"] - each["truth"]).std() / 3.92
+            means = each[["estimate", "truth", "covers"]].mean()
+            print("| {:,} | {} | {:.3f} | {:.3f} | {:.1%} | {:.2f} |".format(rows, name, *means, width))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("parts", nargs="*", default=["coverage", "subgroups", "drift", "learnt"])
+    parser.add_argument("parts", nargs="*", default=["coverage", "subgroups", "drift", "runs", "learnt"])
     parser.add_argument("--runs", type=int, default=500)
     given = parser.parse_args()
     for part in given.parts:
-        {"coverage": coverage, "subgroups": subgroups, "drift": drift, "learnt": learnt}[part](given.runs)
+        {"coverage": coverage, "subgroups": subgroups, "drift": drift, "runs": whole_runs, "learnt": learnt}[
+            part
+        ](given.runs)

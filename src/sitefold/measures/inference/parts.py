@@ -26,15 +26,20 @@ def _add_people(
     leverage: Floats,
     scale: Floats,
     covariance: Floats,
-    fourths: Floats,
+    moments: Floats,
 ) -> None:
-    """The jackknife's covariance between parts, from entries in order of person. It overwrites `influence`."""
+    """The jackknife's covariance between parts, from entries in order of person. It overwrites `influence`.
+
+    `moments` gets each part's sums of fourth powers, and of its people's squared shares.
+    """
     first = 0
     for entry in range(len(part)):
         here = part[entry]
-        own = influence[entry] = influence[entry] / (1 - min(leverage[entry] * scale[here], LARGEST_SHARE))
+        share = leverage[entry] * scale[here]
+        own = influence[entry] = influence[entry] / (1 - min(share, LARGEST_SHARE))
         covariance[here, here] += own * own
-        fourths[here] += (own * own) ** 2
+        moments[0, here] += (own * own) ** 2
+        moments[1, here] += share * share
         if person[entry] != person[first]:
             first = entry
         for other in range(first, entry):
@@ -85,17 +90,22 @@ class Parts:
             own = found.influence, np.ones(len(self.scored)) if found.leverage is None else found.leverage
         else:
             own = entries.total(found.influence), leverage(entries)
-        covariance, fourths, people = np.zeros((count, count)), np.zeros(count), self._people
-        _add_people(self._person, self._part, *own, scale, covariance, fourths)
-        squares = covariance.diagonal()
+        covariance, moments, people = np.zeros((count, count)), np.zeros((2, count)), self._people
+        _add_people(self._person, self._part, *own, scale, covariance, moments)
+        squares, (fourths, size_noise) = covariance.diagonal(), moments
         df = np.fmin(people - 1, divide(2 * squares**2, fourths - divide(squares**2, people)))
         slim = replace(found, influence=np.empty(0), leverage=None)
-        return InParts(metric, self.scored, groups.sizes, slim, covariance, people, df, totals, shares)
+        return InParts(
+            metric, self.scored, groups.sizes, slim, covariance, people, df, size_noise, totals, shares
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class InParts:
-    """`covariance` has people as the unit. `site_totals` and `site_shares` are (parts, sites)."""
+    """`covariance` has people as the unit, and `size_noise` is the relative variance of each part's size.
+
+    `site_totals` and `site_shares` are (parts, sites).
+    """
 
     metric: Metric
     scored: Scored
@@ -104,6 +114,7 @@ class InParts:
     covariance: Floats
     people: Floats
     df: Floats
+    size_noise: Floats
     site_totals: Floats
     site_shares: Floats
 
@@ -112,7 +123,7 @@ class InParts:
         estimates = replace(self.estimates, value=self.value[:count], size=self.estimates.size[:count])
         each = {
             name: getattr(self, name)[:count]
-            for name in ("rows", "people", "df", "site_totals", "site_shares")
+            for name in ("rows", "people", "df", "size_noise", "site_totals", "site_shares")
         }
         return replace(self, estimates=estimates, covariance=self.covariance[:count, :count], **each)
 
@@ -159,7 +170,13 @@ class InParts:
         others = self.size * ~np.eye(len(self.size), dtype=bool)
         others = divide(others, others.sum(axis=1, keepdims=True))
         contrast, own = np.eye(len(others)) - others, self.covariance.diagonal()
-        variance = np.maximum(((contrast @ self.covariance) * contrast).sum(axis=1), 0)
+        rest = others @ np.nan_to_num(self.value)
+        # Where the others differ among themselves, their mean also moves with their sizes.
+        by_size = others * np.nan_to_num(self.value - rest[:, None])
+        variance = (
+            np.maximum(((contrast @ self.covariance) * contrast).sum(axis=1), 0)
+            + by_size**2 @ self.size_noise
+        )
         implied = np.nan_to_num(pooled_variance(np.sqrt(own), self.size))
         floor = variance * np.fmax(divide(contrast**2 @ implied, contrast**2 @ own), 1)
         df = divide((contrast**2 @ own) ** 2, contrast**4 @ np.nan_to_num(divide(own**2, self.df)))
@@ -167,16 +184,19 @@ class InParts:
         sites = None
         if self.scored.unit == "site":
             usable &= self._spans_sites & ((others @ self.site_shares > 0).sum(axis=1) > 1)
-            sites = self._contrast_by_sites(contrast, contrast**2 @ (implied[:, None] * self.site_shares))
-        difference = self.value - others @ np.nan_to_num(self.value)
+            sites = self._contrast_by_sites(
+                contrast, by_size, contrast**2 @ (implied[:, None] * self.site_shares)
+            )
+        difference = self.value - rest
         half_width = Uncertainty(Student(variance, df), sites).half_width(level)
         tails = [each.tail(np.abs(difference)) for each in (Student(floor, df), sites) if each]
         return np.array([difference, *np.where(usable, [half_width, 2 * np.max(tails, axis=0)], np.nan)])
 
-    def _contrast_by_sites(self, contrast: Floats, expected: Floats) -> Student:
+    def _contrast_by_sites(self, contrast: Floats, by_size: Floats, expected: Floats) -> Student:
         """The bias-reduced sandwich, with Bell and McCaffrey's degrees of freedom from each site's `expected` part."""
         adjusted = self.site_totals / np.sqrt(1 - np.minimum(self.site_shares, LARGEST_SHARE))
         share = np.minimum(divide(expected, expected.sum(axis=1, keepdims=True)), LARGEST_SHARE)
         cross = share**2 / (1 - share)
         spread = (share**2 - cross**2).sum(axis=1) + cross.sum(axis=1) ** 2
-        return Student(((contrast @ adjusted) ** 2).sum(axis=1), np.fmax(divide(1, spread), 1))
+        totals = contrast @ adjusted - by_size @ self.site_shares
+        return Student((totals**2).sum(axis=1), np.fmax(divide(1, spread), 1))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from sitefold.arrays import Floats, Ints
 from sitefold.errors import InputError, option
@@ -50,6 +51,13 @@ def alerts_of(scored: Scored, plan: Plan) -> list[Alert]:
     return [*map(Alert, sorted(set(plan.threshold))), *learnt]
 
 
+def _with_gap(row: Summary, at_final: float, level: float) -> Summary:
+    """The folds' thresholds are not the final one. The gap that this makes in the same rows is a further error."""
+    gap = ndtri((1 + level) / 2) * np.nan_to_num(row.estimate - at_final)
+    below, above = np.hypot([row.estimate - row.lower, row.upper - row.estimate], gap)
+    return replace(row, lower=max(row.estimate - below, 0.0), upper=min(row.estimate + above, 1.0))
+
+
 def alert_tables(
     scored: Scored, alerts: list[Alert], found: Evaluation, level: float
 ) -> dict[str, pd.DataFrame]:
@@ -58,6 +66,8 @@ def alert_tables(
         for name, metric in alert.metrics().items():
             measured = measure(metric, scored, level)
             row, within = measured.scopes["overall"], measured.scopes.get("within_site", Summary())
+            if alert.for_sensitivity > 0:
+                row = _with_gap(row, Alert(alert.threshold).metrics()[name].value(scored), level)
             overall.append(
                 {"threshold": alert.threshold, "metric": name, "estimate": row.estimate, "lower": row.lower}
                 | {"upper": row.upper, "pi_lower": within.pi_lower, "pi_upper": within.pi_upper}
