@@ -48,7 +48,7 @@ class StudyNote(Wording):
         "If ids restart in each site, say so with {--ids_restart}."
     )
     SAME_IN_PATIENTS = (
-        "The outcome never varies within a patient. Each row was scored, so patients with more rows count for more; "
+        "The outcome never varies within a patient. Each row is scored, so patients with more rows count for more; "
         "{--per_patient} scores each patient once."
     )
     PER_PATIENT = (
