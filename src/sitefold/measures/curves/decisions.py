@@ -81,12 +81,12 @@ def count_flagged(scored: Scored, thresholds: Floats) -> Counts:
     starts = np.searchsorted(scored.prediction[scored.order], thresholds)
     passed[scored.order] = np.repeat(np.arange(steps), np.diff(starts, prepend=0, append=len(scored)))
     cells = scored.classes(Groups(passed * sites.count + sites.codes, steps * sites.count))
-    flagged = _from_the_top(scored.weight_of(cells).reshape(steps, sites.count, 2))
+    flagged = from_the_top(scored.weight_of(cells).reshape(steps, sites.count, 2))
     by_site = np.concatenate(np.broadcast_arrays(flagged[1:], flagged[0]), axis=2)
 
     weight = scored.weighted(np.ones(len(scored)))
     if (people := scored.people) is None:
-        squares = _from_the_top(scored.classes(Groups(passed, steps)).total(weight**2).reshape(steps, 2))
+        squares = from_the_top(scored.classes(Groups(passed, steps)).total(weight**2).reshape(steps, 2))
         products = np.zeros((steps, 4, 4))
         for count in (0, 1):
             products[:, count::2, count::2] = squares[:, count, None, None]
@@ -96,11 +96,11 @@ def count_flagged(scored: Scored, thresholds: Floats) -> Counts:
         held[:, 2:] = scored.classes(people).total(weight).reshape(-1, 2)
         changes[-1] = held.T @ held
         _add_products(scored.order, passed, scored.y, weight, people.codes, held, changes)
-        products = _from_the_top(changes)
+        products = from_the_top(changes)
     return Counts(thresholds, by_site, products[1:])
 
 
-def _from_the_top(values: Floats) -> Floats:
+def from_the_top(values: Floats) -> Floats:
     return np.cumsum(values[::-1], axis=0)[::-1]
 
 

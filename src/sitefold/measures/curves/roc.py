@@ -3,15 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from sitefold.arrays import Floats, Ints
+from sitefold.arrays import Ints
+from sitefold.measures.curves.decisions import from_the_top
 from sitefold.measures.groups import Groups, divide
 from sitefold.measures.metric import Estimates, Metric
 from sitefold.measures.scales import LOGIT
 from sitefold.measures.scored import Scored
-
-
-def _from_the_top(values: Floats) -> Floats:
-    return np.cumsum(values[::-1])[::-1]
 
 
 def roc_curve(observed: Scored, ranks: Ints) -> pd.DataFrame:
@@ -19,7 +16,7 @@ def roc_curve(observed: Scored, ranks: Ints) -> pd.DataFrame:
     ranked, weight = observed.prediction[observed.order], observed.weighted(np.ones(len(observed)))
     ranks = np.unique([0, *np.searchsorted(ranked, ranked[ranks[ranks > 0] - 1], "right"), len(ranked)])
     rows, events = (
-        np.append(_from_the_top(each[observed.order]), 0)[ranks] for each in (weight, weight * observed.y)
+        np.append(from_the_top(each[observed.order]), 0)[ranks] for each in (weight, weight * observed.y)
     )
     return pd.DataFrame(
         {
@@ -39,9 +36,9 @@ def _average_precision(scored: Scored, groups: Groups) -> Estimates:
     tied = np.empty(len(scored), np.intp)
     tied[order] = np.cumsum(np.diff(scored.prediction[order], prepend=scored.prediction[order[0]]) > 0)
     steps = Groups(tied, int(tied[order[-1]]) + 1)
-    events, flagged = steps.total(weight * observed.y), _from_the_top(steps.total(weight))
+    events, flagged = steps.total(weight * observed.y), from_the_top(steps.total(weight))
     total = events.sum(keepdims=True)
-    precision, pull = (np.nan_to_num(divide(each, flagged)) for each in (_from_the_top(events), events))
+    precision, pull = (np.nan_to_num(divide(each, flagged)) for each in (from_the_top(events), events))
     value = divide(events @ precision, total)
     # A row counts as an event of its own, and in the precision of every event that ranks no higher.
     influence = observed.y * ((precision + np.cumsum(pull))[tied] - value) - np.cumsum(pull * precision)[tied]
