@@ -35,6 +35,14 @@ class Parameter(NamedTuple):
     upper: float = np.nan
 
 
+class Variance(NamedTuple):
+    """An unbiased estimate, such that it plus `noise` is about (the true value plus `noise`) x chi-square / `degrees`."""
+
+    estimate: float
+    noise: float
+    degrees: float
+
+
 @dataclass(frozen=True, eq=False)
 class Fit:
     """Coefficients, and the `response` that turns their linear predictor into predictions.
@@ -49,7 +57,9 @@ class Fit:
     loglik: float
     response: Any
     optimiser: Optimiser
-    aliased: tuple[int, ...] = ()  # columns that earlier ones determine; their coefficient is 0
+    aliased: tuple[
+        int, ...
+    ] = ()  # columns that earlier ones determine, whose coefficient is 0; and offsets, whose is 1
     separating: tuple[int, ...] = ()  # columns whose maximum-likelihood coefficient is infinite
     notes: tuple[Note, ...] = ()
     extras: tuple[Parameter, ...] = ()
@@ -58,6 +68,8 @@ class Fit:
     posterior: Floats | None = field(default=None, repr=False)  # of the training clusters' effects
     sigma_covariance: Floats | None = field(default=None, repr=False)  # with intercept, coef, and itself
     missing_information: Floats | None = None  # the fraction for each estimate, if pooled over imputations
+    bread: Floats | None = field(default=None, repr=False)  # the bread, if `covariance` is a sandwich
+    variances: tuple[Variance, ...] = ()  # of a mixed model's effects, in the order of its sigmas
     memory: Any = field(default=None, repr=False)  # what a refit on fewer rows can start from
 
     def linear_predictor(self, X: Floats) -> Floats:
@@ -87,6 +99,7 @@ def uncentred(sample: Sample, active: Ints, theta: Floats, covariance: Floats | 
     """The fields of a Fit, from estimates for the `active` ones among the sample's centred terms."""
     estimate = np.zeros(sample.p + 1)
     estimate[active] = theta[: len(active)]
+    estimate[[index + 1 for index in sample.offsets]] = 1
     if covariance is not None:
         change = uncentring(sample, active)
         covariance = change @ covariance[: len(active), : len(active)] @ change.T

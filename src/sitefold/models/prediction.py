@@ -10,7 +10,15 @@ from numpy.typing import NDArray
 
 from sitefold.arrays import Floats, Ints
 
-KINDS_OF_PREDICTION = ("marginal", "conditional", "zero", "zeger", "recalibrated", "given")
+KINDS_OF_PREDICTION = (
+    "marginal",
+    "conditional",
+    "zero",
+    "zeger",
+    "recalibrated",
+    "given",
+    "partly-conditional",
+)
 Kinds = NDArray[np.int8]  # places in KINDS_OF_PREDICTION
 EffectRule = Literal["marginal", "zero", "zeger"]
 _FARTHEST_ETA, _HALVINGS = 750, 60
@@ -34,6 +42,17 @@ class Response(Protocol):
     def effects(self, posterior: Floats) -> tuple[Floats, Floats]: ...
 
     def merged(self, posteriors: Sequence[Floats]) -> Floats: ...
+
+
+def with_slopes(response: object, eta: Floats, X: Floats) -> Floats:
+    """What a response takes: the linear predictor, and beside it the columns of X that have random slopes."""
+    slopes = list(getattr(response, "slopes", ()))
+    return np.column_stack([eta, X[:, slopes]]) if slopes else eta
+
+
+def fixed_part(eta: Floats) -> Floats:
+    """The linear predictor, as a view of what `with_slopes` gave."""
+    return eta if eta.ndim == 1 else eta[:, 0]
 
 
 class Predicted(NamedTuple):
@@ -95,17 +114,22 @@ class Effects:
             and len(known := np.flatnonzero(kinds == _CONDITIONAL))
         ):
             values[known] = response.conditional(eta[known], posterior, cluster[known])
+            if partly := getattr(response, "partly", None):
+                kinds[known[partly(posterior)[cluster[known]]]] = KINDS_OF_PREDICTION.index(
+                    "partly-conditional"
+                )
         return Predicted(values, kinds, eta)
 
     def linear_predictor(self, predicted: Predicted) -> Floats:
         """Of predictions for an unknown cluster. A mean over gaps gets the one value that would give it."""
         assert predicted.eta is not None
         eta = predicted.eta.copy()
-        if len(rows := np.flatnonzero(np.isnan(eta))):
+        if len(rows := np.flatnonzero(np.isnan(fixed_part(eta)))):
             wanted = predicted.values[rows]
-            found, reach = np.zeros(len(rows)), np.abs(wanted) + _FARTHEST_ETA
+            found, reach = eta[rows], np.abs(wanted) + _FARTHEST_ETA
+            fixed_part(found)[:] = 0
             for _ in range(_HALVINGS):
                 reach /= 2
-                found += np.where(self.predict(found).values < wanted, reach, -reach)
+                fixed_part(found)[:] += np.where(self.predict(found).values < wanted, reach, -reach)
             eta[rows] = found
         return eta

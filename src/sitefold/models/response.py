@@ -7,12 +7,14 @@ from typing import Literal
 
 import numpy as np
 
-from sitefold.arrays import Floats, Ints
+from sitefold.arrays import Floats, Ints, spanning
 from sitefold.models.integral import Integral
 from sitefold.models.kernels.memory import padded_copy
 from sitefold.models.kernels.nodes import normal_rule
 from sitefold.models.kernels.risks import average, average_by_cluster
+from sitefold.models.mixed.posteriors import on_even_grid
 from sitefold.models.sample import Sample
+from sitefold.models.weighting import within_clusters
 
 ZEGER = 16 * math.sqrt(3) / (15 * math.pi)
 LOGISTIC_VARIANCE = math.pi**2 / 3
@@ -55,9 +57,13 @@ class LogisticResponse:
         """Zeger's approximation to the marginal risk: expit(eta / sqrt(1 + c^2 sigma^2))."""
         return self.at_zero(eta / math.hypot(1, ZEGER * self.sigma))
 
-    def posterior(self, eta: Floats, y: Floats, groups: Ints, n_groups: int) -> Floats:
+    def posterior(
+        self, eta: Floats, y: Floats, groups: Ints, n_groups: int, weight: Floats | None = None
+    ) -> Floats:
         if not (self.clustered and len(y)):
             return np.tile(normal_rule(self.sigma), (n_groups, 1))
+        if weight is not None and spanning(groups, weight).any():
+            return on_even_grid(eta, y, groups, n_groups, weight, self.sigma)
         sample = Sample(np.empty((len(y), 0)), y, groups, eta)
         return Integral(sample, np.arange(1)).posterior(
             sample.everything, np.zeros(1), self.sigma**2, n_groups
@@ -68,7 +74,7 @@ class LogisticResponse:
         table, values = np.array(posterior, np.float64, order="C", ndmin=2), padded_copy(eta)
         # Indexing checks the codes, which the kernel does not.
         average_by_cluster(values, table, np.arange(len(table))[groups])
-        return _inside(values[: len(eta)])
+        return inside(values[: len(eta)])
 
     def effects(self, posterior: Floats) -> tuple[Floats, Floats]:
         """The posterior mean and SD of each cluster's effect."""
@@ -111,12 +117,16 @@ class LinearResponse:
     def marginal(self, eta: Floats) -> Floats:
         return eta
 
-    def posterior(self, eta: Floats, y: Floats, groups: Ints, n_groups: int) -> Floats:
-        return self.posterior_of_sums(
-            np.bincount(groups, y - eta, n_groups).astype(np.float64), np.bincount(groups, None, n_groups)
+    def posterior(
+        self, eta: Floats, y: Floats, groups: Ints, n_groups: int, weight: Floats | None = None
+    ) -> Floats:
+        weight = within_clusters(weight, y - eta, groups)
+        sums, counts = (
+            np.bincount(groups, each, n_groups).astype(np.float64) for each in (weight * (y - eta), weight)
         )
+        return self.posterior_of_sums(sums, counts)
 
-    def posterior_of_sums(self, residual_sums: Floats, counts: Ints) -> Floats:
+    def posterior_of_sums(self, residual_sums: Floats, counts: Floats | Ints) -> Floats:
         if not self.clustered:
             return np.zeros((len(counts), 2))
         prior_rows = max((self.residual_sd / self.sigma) ** 2, 1e-100)
@@ -134,11 +144,11 @@ class LinearResponse:
         return np.asarray(np.mean(posteriors, axis=0))
 
 
-def _inside(risks: Floats) -> Floats:
+def inside(risks: Floats) -> Floats:
     return np.clip(risks, _LEAST_RISK, 1 - _LEAST_RISK, out=risks)
 
 
 def _mean_risk(eta: Floats, rule: Floats) -> Floats:
     values, weights = padded_copy(eta), rule[2:]
     average(values, np.exp(-rule[0] - rule[1] * np.arange(len(weights))), weights)
-    return _inside(values[: len(eta)])
+    return inside(values[: len(eta)])

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,10 +26,30 @@ class Selection:
     n: int
     total: float  # sum of the outcome
     dropped: Ints  # arranged positions of the other rows
+    sampling: Floats | None = None  # padded weights, with a mean of 1 over these rows and 0 in the others
 
     @property
     def weights(self) -> Floats:
+        if self.sampling is not None:
+            return self.sampling[: len(self.keep) - WIDTH]
         return self.keep[:-WIDTH].astype(np.float64)
+
+    def mean(self, values: Floats) -> float:
+        """Of these rows' arranged values, by their weights."""
+        if self.sampling is None:
+            return float(values[: len(self.keep) - WIDTH].mean(where=self.keep[:-WIDTH]))
+        return float((self.weights * values[: len(self.keep) - WIDTH]).sum()) / self.n
+
+
+class Layout(NamedTuple):
+    """Each row's outer cluster, where clusters nest; the columns with random slopes; and those that are offsets."""
+
+    outer: Ints | None = None
+    slopes: tuple[int, ...] = ()
+    offsets: tuple[int, ...] = ()
+
+
+PLAIN = Layout()
 
 
 class Sample:
@@ -37,6 +58,9 @@ class Sample:
     `X`, `y`, `groups`, `offset` and `follow_up` are as given, and must be finite. The rest is one copy with
     the rows sorted by cluster: `terms` (a column of ones, then each predictor less `centre`), `outcome` and
     `shift` (the offset). Cluster j has rows `starts[j]` to `starts[j + 1]`.
+
+    Nested clusters are numbered in the order of their `parent`. A column that is an offset joins `shift`, and its term
+    is zeros. `weight` is for sampling, and above 0.
     """
 
     def __init__(
@@ -47,6 +71,9 @@ class Sample:
         offset: Floats | None = None,
         follow_up: Floats | None = None,
         centred: bool = True,
+        *,
+        weight: Floats | None = None,
+        layout: Layout = PLAIN,
     ) -> None:
         self._given = X
         self._replaced: dict[int, Floats] = {}
@@ -63,15 +90,28 @@ class Sample:
         probe = np.sort(X[:: self.n // 32 + 1], axis=0)
         self.centre: Floats = probe[len(probe) // 2].astype(np.float64) if centred else np.zeros(self.p)
 
+        self.slopes, self.offsets, self.parent = layout.slopes, layout.offsets, None
+        self.centre[list(self.offsets)] = 0
+        if layout.outer is not None:
+            self.parent = np.zeros(len(self.sizes), np.intp)
+            self.parent[groups] = layout.outer
+            np.maximum.accumulate(self.parent, out=self.parent)
         block = padded(self.p + 2, self.n)
         block[0, : self.n] = 1
         self.terms = Columns.of(block[:-1], self.n)
         self._arrange_predictors()
         self.outcome = self.arrange(y, out=block[-1])
-        self.shift = None if offset is None else self.arrange(offset)
+        self.shift = self._offset = None if offset is None else self.arrange(offset)
+        self._offset_columns = {index: block[index + 1].copy() for index in self.offsets}
+        if self.offsets:
+            block[[index + 1 for index in self.offsets]] = 0
+            self.shift = self._summed_offsets()
+        self.weight, self._weight = weight, None if weight is None else self.arrange(weight)
         keep = np.zeros(self.n + WIDTH, bool)
         keep[: self.n] = True
-        self.everything = Selection(keep, self.sizes, self.n, float(y.sum()), np.empty(0, np.intp))
+        self.everything = Selection(
+            keep, self.sizes, self.n, float(y.sum()), np.empty(0, np.intp), self._sampling(keep)
+        )
         # Lets a fit recognise its own sample, or a variant of it, even in another process.
         self.origin = self.version = os.urandom(16)
 
@@ -93,7 +133,11 @@ class Sample:
         variant._replaced = {**self._replaced, **columns}
         arrays = list(self.terms.arrays)
         for index, values in columns.items():
-            arrays[index + 1] = self.arrange(values - self.centre[index])
+            if index in self.offsets:
+                variant._offset_columns = variant._offset_columns | {index: self.arrange(values)}
+                variant.shift = variant._summed_offsets()
+            else:
+                arrays[index + 1] = self.arrange(values - self.centre[index])
         variant.terms = Columns(arrays, self.n)
         variant.version = os.urandom(16)
         return variant
@@ -115,7 +159,7 @@ class Sample:
             len(dropped) if self.groups is None else np.bincount(self.groups[left_out], None, len(self.sizes))
         )
         total = self.everything.total - float(self.outcome[dropped].sum())
-        return Selection(keep, self.sizes - lost, self.n - len(dropped), total, dropped)
+        return Selection(keep, self.sizes - lost, self.n - len(dropped), total, dropped, self._sampling(keep))
 
     def complement(self, selection: Selection) -> Selection:
         keep = selection.keep ^ self.everything.keep
@@ -134,6 +178,28 @@ class Sample:
         """The active terms and their coefficients, followed by any offset with coefficient 1."""
         terms = self.terms.take(active)
         return (terms, coef) if self.shift is None else (terms.joined(self.shift), np.append(coef, 1.0))
+
+    @property
+    def has_one_intercept(self) -> bool:
+        """Whether the simplest fits of a mixed model serve."""
+        return self.parent is None and not self.slopes and self.weight is None
+
+    @cached_property
+    def by_size(self) -> Ints:
+        """The clusters in order of their rows, and then of their events."""
+        events = np.diff(np.append(0, np.cumsum(self.outcome[: self.n]))[self.starts])
+        key = np.minimum(self.sizes, 255) * 256 + np.minimum(events, 255)
+        return np.argsort(key.astype(np.uint16), kind="stable")
+
+    def _summed_offsets(self) -> Floats:
+        return np.asarray(sum(self._offset_columns.values(), 0.0 if self._offset is None else self._offset))
+
+    def _sampling(self, keep: Bools) -> Floats | None:
+        if self._weight is None:
+            return None
+        weight = self._weight.copy()
+        weight[: len(keep)] *= keep
+        return np.asarray(weight * (np.count_nonzero(keep) / (weight.sum() or 1)))
 
     def _arrange_predictors(self) -> None:
         X = np.require(self._given, np.float64, "A")

@@ -28,6 +28,24 @@ class FitNote(Wording):
     SIGMA_UNIDENTIFIED = (
         "Sigma cannot be estimated without two clusters and a cluster of two rows, so it is taken as 0."
     )
+    SOME_SIGMA_ZERO = (
+        "One kind of effect varies no more than chance would make it, so its SD is 0. This is a valid fit."
+    )
+    SOME_SIGMA_UNIDENTIFIED = (
+        "The rows cannot tell the two levels apart: that takes two outer clusters, an outer cluster with two "
+        "inner ones, "
+        "and an inner cluster with two rows. One SD is taken as 0."
+    )
+    SLOPE_UNIDENTIFIED = (
+        "A predictor with a random slope varies within no cluster, or is left out, so its SD is taken as 0."
+    )
+    EFFECTS_SINGULAR = (
+        "The clusters' effects are perfectly correlated, as happens when there are few or they differ little. This is "
+        "a valid fit."
+    )
+    GEE_WEIGHTED = (
+        "With sampling weights the working correlation is independence, as any other would bias the fit."
+    )
     SIGMA_CAPPED = (
         "Clusters and predictors together separate events from non-events, so sigma has no finite estimate. "
         "It was held at {sigma:g}."

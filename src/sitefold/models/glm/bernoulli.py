@@ -27,11 +27,11 @@ class Bernoulli:
         size, parts = self._size, self._parts
         self._coef[:size] = coef
         sums = np.zeros((len(parts) - 1, tiled(size) + 2, tiled(size)))
-        misfits = [0.0] * len(sums)
+        misfits, cases = [0.0] * len(sums), UNWEIGHTED if rows.sampling is None else rows.sampling
 
         def work(part: int) -> None:
             misfits[part] = kernels.add_rows(
-                self._terms.addresses, size, self._coef, self._sample.outcome, rows.keep, UNWEIGHTED,
+                self._terms.addresses, size, self._coef, self._sample.outcome, rows.keep, cases,
                 parts[part], parts[part + 1], curvature, self._work[2 * part], self._work[2 * part + 1],
                 sums[part],
             )  # fmt: skip

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from sitefold.arrays import Bools, Floats
-from sitefold.models.fit import Fit, uncentred
+from sitefold.models.fit import Fit
 from sitefold.models.glm.bernoulli import Bernoulli
-from sitefold.models.glm.logistic import constant_fit, is_constant, solve_plain
+from sitefold.models.glm.logistic import constant_fit, estimated, is_constant, solve_plain
 from sitefold.models.newton import Point, inverse, maximise
 from sitefold.models.response import LogisticResponse
 from sitefold.models.sample import Sample
@@ -35,7 +35,7 @@ def fit_firth(
             return point._replace(loglik=-np.inf)
         risks = likelihood.risks(selection, theta)
         weights = risks * (1 - risks)
-        leverage = weights * terms.squared_lengths(dtrtri(factor, lower=True)[0])
+        leverage = selection.weights * weights * terms.squared_lengths(dtrtri(factor, lower=True)[0])
         # The penalty acts like half an event and half a non-event more at each row, weighted by its leverage.
         return Point(
             point.loglik + float(np.log(factor.diagonal()).sum()),
@@ -47,8 +47,12 @@ def fit_firth(
     optimum = maximise(evaluate, plain.optimum.theta, exact=False, most_steps=500)
     loglik, _, information, _ = likelihood.evaluate(selection, optimum.theta, inference)
     return Fit(
-        **uncentred(
-            sample, plain.active, optimum.theta, None if information is None else inverse(information)
+        **estimated(
+            sample,
+            selection,
+            plain.active,
+            optimum.theta,
+            None if information is None else inverse(information),
         ),
         loglik=loglik,
         response=LogisticResponse(0.0),

@@ -73,7 +73,8 @@ def fit_gee_logistic(
 
     def by_row(theta: Floats) -> tuple[Floats, Floats]:
         risks = likelihood.risks(selection, theta)
-        return events - risks, risks * (1 - risks)
+        weights = 1.0 if selection.sampling is None else selection.weights
+        return weights * (events - risks), weights * risks * (1 - risks)
 
     def moments(theta: Floats) -> _Moments:
         residuals, variances = by_row(theta)
@@ -151,7 +152,7 @@ def _solve(
 ) -> _Root:
     """Fisher scoring from the fit that ignores clusters, with alpha renewed at each step."""
     others = np.maximum(rows.counts - 1.0, 0)
-    pairs = float(rows.counts @ others)
+    pairs = float(rows.counts @ others) if rows.sampling is None else 0.0
     # Below this, the largest cluster's mean would get over twice the weight per row of an average one's.
     lowest = -0.99 / (2 * others.max() - pairs / rows.n) if pairs else 0.0
     penalty = np.diag(np.zeros(len(origin)) if prior is None else prior)
@@ -183,7 +184,8 @@ def _solve(
                 shrink,
                 bread,
                 record,
-                () if alpha == estimate else (FitNote.ALPHA_AT_BOUND(),),
+                (FitNote.ALPHA_AT_BOUND(),) * (alpha != estimate)
+                + (FitNote.GEE_WEIGHTED(),) * (rows.sampling is not None),
             )
         pace = max(pace / 2, 0.25) if decrement > previous else pace  # Shorter steps end an oscillation.
         theta, previous = theta + pace * step, decrement

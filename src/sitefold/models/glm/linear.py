@@ -11,6 +11,7 @@ from sitefold.models.kernels.memory import padded
 from sitefold.models.newton import ALIASED, independent, inverse, pivots, solve
 from sitefold.models.response import LinearResponse
 from sitefold.models.sample import Sample, Selection
+from sitefold.models.weighting import by_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,7 @@ def products(sample: Sample, rows: Selection, start: Fit | None, by_cluster: boo
     if (
         isinstance(known, Products)
         and (known.version, known.rows) == (sample.version, sample.n)
+        and rows.sampling is None
         and 8 * len(rows.dropped) < sample.n
         and (known.sums is not None) == by_cluster
     ):
@@ -63,7 +65,7 @@ def products(sample: Sample, rows: Selection, start: Fit | None, by_cluster: boo
             return Products(sample.version, rows.n, known.level, used, gram, sums)
 
     values, weights = target(sample, slice(sample.n)), rows.weights
-    level = float(values.mean(where=rows.keep[: sample.n]))
+    level = rows.mean(values)
     outcome = padded(1, sample.n)[0]
     outcome[: sample.n] = values - level
     columns = sample.terms.joined(outcome)
@@ -88,14 +90,20 @@ def fit_linear(
     sample: Sample, *, rows: Bools | None = None, start: Fit | None = None, inference: bool = True
 ) -> Fit:
     """E[y] = intercept + X coef + offset, with independent rows of equal variance. Equals R's `lm`."""
-    sums = products(sample, sample.select(rows), start)
+    selection = sample.select(rows)
+    sums = products(sample, selection, start)
     active, gram = sums.active, sums.used_gram
     coef, squares = least_squares(gram)
     degrees = sums.rows - len(active)
     variance = squares / max(degrees, 1)
     covariance = variance * inverse(gram[:-1, :-1]) if inference and degrees else None
+    coef = sums.coefficients(coef)
+    fields = uncentred(sample, active, coef, covariance)
+    if covariance is not None and selection.sampling is not None:
+        residual = target(sample, slice(sample.n)) - sample.terms.take(active).times(coef)
+        fields |= by_rows(sample, selection, active, covariance, residual / (variance + 1e-300))
     return Fit(
-        **uncentred(sample, active, sums.coefficients(coef), covariance),
+        **fields,
         loglik=-sums.rows / 2 * (math.log(2 * math.pi * squares / sums.rows) + 1) if squares else math.inf,
         response=LinearResponse(0.0, math.sqrt(variance)),
         optimiser=Optimiser("least squares"),

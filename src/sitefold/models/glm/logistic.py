@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from sitefold.arrays import Bools, Ints
+from sitefold.arrays import Bools, Floats, Ints
 from sitefold.models.fit import Fit, Optimiser, uncentred
 from sitefold.models.glm.bernoulli import Bernoulli
 from sitefold.models.glm.refit import COLLAPSE, Solution, penalised, refit
@@ -14,6 +15,7 @@ from sitefold.models.glm.separation import PRIOR_SD, separates_alone, separating
 from sitefold.models.newton import independent, inverse, maximise, pivots
 from sitefold.models.response import LogisticResponse
 from sitefold.models.sample import Sample, Selection
+from sitefold.models.weighting import by_rows
 from sitefold.notes.fits import FitNote
 from sitefold.notes.note import Note
 
@@ -51,8 +53,9 @@ def fit_logistic(
         return constant_fit(sample, selection)
     plain = solve_plain(sample, selection, start.memory if start else None)
     optimum = plain.optimum
+    covariance = inverse(optimum.information) if inference else None
     return Fit(
-        **uncentred(sample, plain.active, optimum.theta, inverse(optimum.information) if inference else None),
+        **estimated(sample, selection, plain.active, optimum.theta, covariance),
         loglik=plain.loglik,
         response=LogisticResponse(0.0),
         optimiser=optimum.record("Newton"),
@@ -60,6 +63,17 @@ def fit_logistic(
         notes=plain.notes + optimum.notes,
         memory=plain,
     )
+
+
+def estimated(
+    sample: Sample, rows: Selection, active: Ints, theta: Floats, covariance: Floats | None
+) -> dict[str, Any]:
+    """The fields of a Fit. With sampling weights the covariance is the sandwich."""
+    fields = uncentred(sample, active, theta, covariance)
+    if covariance is None or rows.sampling is None:
+        return fields
+    residual = sample.outcome[: sample.n] - Bernoulli(sample, active).risks(rows, theta)
+    return fields | by_rows(sample, rows, active, covariance, residual)
 
 
 def is_constant(rows: Selection) -> bool:
@@ -72,9 +86,8 @@ def constant_fit(sample: Sample, rows: Selection) -> Fit:
     loglik = rows.n * math.log((rows.n + 0.5) / (rows.n + 1))
     note = FitNote.ONE_CLASS(which="Every" if rows.total else "No")
     intercept -= _mean_offset(sample, rows)
-    return Fit(
-        intercept, np.zeros(sample.p), None, loglik, LogisticResponse(0.0), Optimiser("none"), notes=(note,)
-    )
+    coef = np.isin(np.arange(sample.p), sample.offsets).astype(float)
+    return Fit(intercept, coef, None, loglik, LogisticResponse(0.0), Optimiser("none"), notes=(note,))
 
 
 def solve_plain(sample: Sample, rows: Selection, start: object = None) -> Plain:
@@ -97,7 +110,7 @@ def still_separating(sample: Sample, rows: Selection, start: Plain) -> bool:
 def _solve_cold(sample: Sample, rows: Selection) -> Plain:
     active = np.arange(sample.p + 1)
     origin = np.zeros(len(active))
-    origin[0] = math.log(rows.total / (rows.n - rows.total)) - _mean_offset(sample, rows)
+    origin[0] = null_intercept(sample, rows)
     likelihood = Bernoulli(sample, active)
     first = likelihood.evaluate(rows, origin, True)
     # Without an offset all rows now weigh the same, so the information is a multiple of the Gram matrix.
@@ -125,5 +138,11 @@ def _solve_cold(sample: Sample, rows: Selection) -> Plain:
     return Plain(sample.origin, sample.version, rows.n, active, optimum, prior, found, alone)
 
 
+def null_intercept(sample: Sample, rows: Selection) -> float:
+    """Of the model without predictors, exactly so if there is no offset."""
+    share = rows.total / rows.n if rows.sampling is None else rows.mean(sample.outcome)
+    return math.log(share / (1 - share)) - _mean_offset(sample, rows)
+
+
 def _mean_offset(sample: Sample, rows: Selection) -> float:
-    return 0.0 if sample.shift is None else float(sample.shift[: len(rows.keep)].mean(where=rows.keep))
+    return 0.0 if sample.shift is None else rows.mean(sample.shift)

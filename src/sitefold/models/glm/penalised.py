@@ -17,9 +17,9 @@ from sitefold.arrays import Bools, Floats
 from sitefold.models.fit import Fit, Optimiser, Parameter, uncentred
 from sitefold.models.glm.bernoulli import Bernoulli
 from sitefold.models.glm.linear import Products, products
-from sitefold.models.glm.logistic import constant_fit, is_constant
+from sitefold.models.glm.logistic import constant_fit, is_constant, null_intercept
 from sitefold.models.kernels.descent import descend
-from sitefold.models.newton import ALIASED, Evaluate, Point, solve
+from sitefold.models.newton import ALIASED, Evaluate, Point, maximise, solve
 from sitefold.models.response import LinearResponse, LogisticResponse
 from sitefold.models.sample import Sample
 
@@ -55,6 +55,10 @@ class Loss(ABC):
         """The slope of the mean log-likelihood in each coefficient, in a model without predictors."""
         return np.asarray(self.covariances[self.active[1:] - 1, -1])
 
+    def ridge(self, penalty: float) -> Floats:
+        """The precision of the normal prior that this ridge penalty puts on each coefficient."""
+        return self.rows.n * penalty * self.deviations**2
+
     def without_penalty(self) -> Fit | None:
         """The fit, if no penalty could change it."""
         return None
@@ -71,14 +75,26 @@ class Loss(ABC):
 class LogLoss(Loss):
     @property
     def curvature(self) -> float:
-        return float(self.covariances[-1, -1])
+        share = self.rows.mean(self.sample.outcome)
+        return share * (1 - share)
+
+    def pulls(self) -> Floats:
+        if self.sample.shift is None or self.without_penalty():
+            return super().pulls()
+        null = maximise(
+            partial(Bernoulli(self.sample, self.active[:1]).evaluate, self.rows), self.start()[1][:1]
+        )
+        return (
+            self.start()[0](np.append(null.theta, np.zeros(len(self.deviations))), False).gradient[1:]
+            / self.rows.n
+        )
 
     def without_penalty(self) -> Fit | None:
         return constant_fit(self.sample, self.rows) if is_constant(self.rows) else None
 
     def start(self) -> tuple[Evaluate, Floats]:
         theta = np.zeros(len(self.active))
-        theta[0] = math.log(self.rows.total / (self.rows.n - self.rows.total))
+        theta[0] = null_intercept(self.sample, self.rows)
         return partial(Bernoulli(self.sample, self.active).evaluate, self.rows), theta
 
     def fields(self, theta: Floats, loglik: float) -> dict[str, Any]:
@@ -121,7 +137,7 @@ def fit_penalised(loss: Loss, penalties: Sequence[float] | Floats, lasso: bool) 
     fits: dict[float, Fit] = {}
     point = evaluate(theta, True)
     for penalty in sorted(set(penalties), reverse=True):
-        weights = loss.rows.n * penalty * (loss.deviations if lasso else loss.deviations**2)
+        weights = loss.rows.n * penalty * loss.deviations if lasso else loss.ridge(penalty)
         for steps in range(1, _MOST_STEPS + 1):  # noqa: B007
             assert point.information is not None
             step = _proximal_step(point.information, point.gradient, theta, weights, lasso)

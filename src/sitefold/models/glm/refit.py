@@ -86,7 +86,13 @@ def refit(
     """
     evaluate, known = penalised(likelihood, rows, prior), start.optimum
     same = start.version == sample.version and start.rows == sample.n
-    if additive and same and 2 * rows.n > sample.n and (prior is None or (prior == start.prior).all()):
+    if (
+        additive
+        and same
+        and rows.sampling is None
+        and 2 * rows.n > sample.n
+        and (prior is None or (prior == start.prior).all())
+    ):
         lost = likelihood(sample.complement(rows), known.theta, True)
         assert lost.information is not None
         information = known.information - lost.information

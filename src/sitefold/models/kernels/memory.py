@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sitefold.arrays import Floats
+from sitefold.arrays import Floats, Ints
 
 WIDTH = 8
 
@@ -20,3 +20,10 @@ def padded_copy(values: Floats) -> Floats:
     copy: Floats = padded(1, len(values))[0]
     copy[: len(values)] = values
     return copy
+
+
+def workspace(lengths: list[int]) -> tuple[Floats, Ints]:
+    """Zeros, and the addresses in them of padded arrays of these lengths."""
+    ends = np.cumsum([0, *((length // WIDTH + 2) * WIDTH for length in lengths)])
+    memory = padded(1, int(ends[-1]))[0]
+    return memory, memory.ctypes.data + memory.itemsize * ends[:-1]

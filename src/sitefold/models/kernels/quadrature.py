@@ -62,7 +62,7 @@ def _log_product(risk: Pointer, safe: Pointer, start: int, stop: int, factor: La
 
 
 @lane_helper
-def _add_scores(
+def add_scores(
     terms: Ints,
     size: int,
     first: int,
@@ -249,7 +249,7 @@ def integrate(
                 row = start
                 while row < stop:
                     rows = _average_with_curvature(by_row, by_node, row, stop, count)
-                    _add_scores(terms, size, base + row, rows, risks, count, scores, pending, row > start)
+                    add_scores(terms, size, base + row, rows, risks, count, scores, pending, row > start)
                     row += rows
                 for node in range(0, count, WIDTH):
                     effect = centre + load(moves, node)

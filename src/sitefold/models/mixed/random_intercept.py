@@ -25,7 +25,9 @@ from sitefold.models.mixed.variance import (
     critical_roots,
     degrees_of_freedom,
     identifiable,
+    moment_estimate,
     profile_limit,
+    unattenuated,
     zero_note,
 )
 from sitefold.models.newton import Evaluate, Optimum, Point, inverse, maximise, pivots, solve
@@ -69,7 +71,12 @@ class _Mixed(Solution):
 
 
 def fit_random_intercept(
-    sample: Sample, *, rows: Bools | None = None, start: Fit | None = None, inference: bool = True
+    sample: Sample,
+    *,
+    rows: Bools | None = None,
+    start: Fit | None = None,
+    inference: bool = True,
+    posterior: bool = True,
 ) -> Fit:
     """logit P(y = 1) = intercept + X coef + offset + u, with one u ~ N(0, sigma^2) for each cluster.
 
@@ -95,6 +102,13 @@ def fit_random_intercept(
     fields: dict[str, Any] = {"extras": (Parameter("sigma", sigma), Parameter("icc", response.icc))}
     if inference:
         fields |= _inference(sample, selection, solution, likelihood, sigma)
+    if inference and posterior:
+        count = len(selection.counts)
+        fields["posterior"] = (
+            likelihood.integral.posterior(selection, optimum.theta[:-1], sigma**2, count)
+            if sigma > 0
+            else np.tile(normal_rule(0.0), (count, 1))
+        )
     return Fit(
         **uncentred(sample, solution.active, optimum.theta, fields.pop("covariance", None)),
         loglik=solution.loglik,
@@ -139,9 +153,7 @@ def _solve_cold(sample: Sample, rows: Selection, start: _Mixed | None) -> tuple[
         noise, 1e-5 * min(total_weight / (float((weight**2).sum()) + 1e-100), noise), LARGEST_SIGMA**2
     )
 
-    # A moment estimate, treating each cluster's score as normal with variance weight + sigma^2 weight^2.
-    trust = (1 + weight / 2) ** -2
-    moment = float((trust * (excess**2 - weight)).sum() / ((trust * weight**2).sum() + 1e-100))
+    moment = unattenuated(moment_estimate(excess, weight), total_weight / rows.n)
     variances = [min(max(moment, noise / 4), 9.0)] if identifiable(rows.counts) else []
     # With unequal clusters the likelihood can have a second maximum, so weak evidence earns a second start.
     against_large = float(np.log1p(weight).sum() - (excess**2 / (1 + weight)).sum()) / 2
@@ -171,14 +183,9 @@ def _inference(
     fields: dict[str, Any] = {"nodes": likelihood.integral.nodes}
     fields["covariance"] = covariance = inverse(optimum.information)
     if sigma > 0:
-        fields["posterior"] = likelihood.integral.posterior(
-            rows, optimum.theta[:-1], sigma**2, len(rows.counts)
-        )
         slope = (sigma**2 + scale.noise) / (2 * sigma)
         with_sigma = uncentring(sample, active) @ covariance[:-1, -1]
         fields["sigma_covariance"] = slope * np.append(with_sigma, slope * covariance[-1, -1])
-    else:
-        fields["posterior"] = np.tile(normal_rule(0.0), (len(rows.counts), 1))
     if not identifiable(rows.counts):
         return fields
 

@@ -99,3 +99,14 @@ def profile_limit(
             return at + move if (at + move - bound) * direction < 0 else bound
         at += min(max(move, -2.0), 2.0)
     return at
+
+
+def moment_estimate(excess: Floats, weight: Floats) -> float:
+    """Of the variance, treating each cluster's score as normal with variance weight + sigma^2 weight^2."""
+    trust = (1 + weight / 2) ** -2
+    return float((trust * (excess**2 - weight)).sum() / ((trust * weight**2).sum() + 1e-100))
+
+
+def unattenuated(variance: float, row_weight: float) -> float:
+    """A moment estimate at the marginal risks understates a large variance of logits."""
+    return variance / (1 - min(max(variance * row_weight, 0.0), 0.7))

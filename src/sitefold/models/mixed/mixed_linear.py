@@ -1,0 +1,241 @@
+"""Linear models with nested intercepts, random slopes or sampling weights, by restricted maximum likelihood."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf
+from scipy.special import chdtri
+
+from sitefold.arrays import Bools, Floats, Ints
+from sitefold.models.fit import LEVEL, Fit, Parameter, uncentred, uncentring
+from sitefold.models.glm.linear import Products, least_squares, products, target
+from sitefold.models.glm.penalised import Loss
+from sitefold.models.kernels.absorbing import add_between
+from sitefold.models.kernels.memory import padded_copy
+from sitefold.models.mixed.linear_mixed import fit_linear_mixed
+from sitefold.models.mixed.responses import MixedLinearResponse
+from sitefold.models.mixed.spreads import estimates, with_intervals
+from sitefold.models.mixed.structure import Search, Structure
+from sitefold.models.mixed.working import WorkingModel
+from sitefold.models.newton import Optimum, Point, inverse, solve
+from sitefold.models.response import LinearResponse
+from sitefold.models.sample import Sample, Selection
+from sitefold.models.weighting import by_clusters, sample_weights
+
+_LARGEST_RATIO = 3e4  # of an effect's SD to the residual's
+_NUDGE = 1e-3
+
+
+class _Reml:
+    """The restricted log-likelihood as a function of the `structure`'s parameters, in residual SDs, from sums alone."""
+
+    def __init__(self, sample: Sample, rows: Selection, sums: Products, active: Ints) -> None:
+        self.structure = structure = Structure.of(sample, rows, active)
+        self.sums, used = sums, np.append(active, -1)
+        terms, outcome = sample.terms.take(active), target(sample, slice(sample.n)) - sums.level
+        gram = sums.gram[used][:, used]
+        residual = outcome - terms.times(
+            solve(gram[:-1, :-1] * (1 + 1e-9 * np.eye(len(active))), gram[:-1, -1])
+        )
+        weights = sample_weights(sample, rows, residual)
+        precision = rows.keep[: sample.n].astype(float) if weights.rows is None else weights.rows
+        self.working = working = WorkingModel(
+            structure, weights, terms.joined(padded_copy(outcome)), precision
+        )
+        self.row_weights = precision * np.repeat(working.cluster_weights, sample.sizes)
+        if sample.weight is not None:
+            gram = working.columns.gram(self.row_weights)
+        flat = (working.whitened * np.sqrt(working.cluster_weights)[:, None, None]).reshape(-1, len(gram))
+        self._within = gram - flat.T @ flat
+        # An exact fit must not be singular, nor a term that is constant within clusters fall below 0.
+        self._within[np.diag_indices(len(gram))] += 2e-15 * gram.diagonal() * math.log(rows.n + 1) + 1e-200
+        self.ridge = np.zeros(len(gram))
+        self.degrees = max(float(self.row_weights.sum()) - len(active), 1.0)
+        self._work = np.zeros((3, len(structure.places), max(len(gram), 3)))
+        spread = float((precision * residual**2).sum() / precision.sum()) + 1e-200
+        sds, noise = working.first_guess(padded_copy(residual), spread)
+        scales = np.append(structure.scales, [1.0] * structure.nested)
+        self._sds = sds / math.sqrt(1 - min(float(((sds * scales) ** 2).sum()), 0.9))
+        units = structure.by_row(noise)
+        across = np.flatnonzero(structure.triangle[0] != structure.triangle[1])
+        units[across] = np.hypot(units, structure.by_row(self._sds))[across]
+        self.search = Search(structure.free, units, _LARGEST_RATIO / structure.by_row(scales))
+
+    def reduced(self, parameters: Floats) -> tuple[Floats, float]:
+        """The lower triangle of the generalised sums of products, and the log determinant of the rows' covariance."""
+        working, structure, gram = self.working, self.structure, self._within + np.diag(self.ridge)
+        factor = structure.factor(parameters)
+        spent = add_between(
+            working.whitened, structure.places, factor, working.cluster_weights, self._work, gram
+        )
+        if structure.nested:
+            inner, weight = working.sums[:, 0], working.weights.parents
+            outer = working.by_parent(inner, 1 / (1 + inner[:, 0] * parameters[0] ** 2))
+            ratio = outer[:, 0] * parameters[1] ** 2
+            gram -= (outer.T * (weight * parameters[1] ** 2 / (1 + ratio))) @ outer
+            spent += float((weight * np.log1p(ratio)).sum())
+        return gram, spent
+
+    def loglik(self, parameters: Floats) -> float:
+        gram, spent = self.reduced(parameters)
+        root, singular = dpotrf(gram, lower=True)
+        if singular:
+            return -math.inf
+        logs = np.log(root.diagonal())
+        constant = self.degrees * (1 + math.log(2 * math.pi / self.degrees))
+        return float(-logs[:-1].sum() - self.degrees * logs[-1] - (spent + constant) / 2)
+
+    def __call__(self, parameters: Floats, curvature: bool) -> Point:
+        """The derivatives are differences: there are at most six parameters, and an evaluation reads no row."""
+        centre, steps = self.loglik(parameters), _NUDGE * np.hypot(parameters, self.search.units)
+        moves = np.diag(steps)
+        up, down = (np.array([self.loglik(parameters + sign * move) for move in moves]) for sign in (1, -1))
+        if not np.isfinite([centre, *up, *down]).all():
+            return Point(-math.inf, np.zeros(len(steps)), np.eye(len(steps)))
+        bends = np.diag(2 * centre - up - down)
+        for one, other in combinations(range(len(steps)), 2):
+            both = moves[one] + moves[other]
+            whole = 2 * centre - self.loglik(parameters + both) - self.loglik(parameters - both)
+            bends[one, other] = bends[other, one] = np.nan_to_num(
+                (whole - bends[one, one] - bends[other, other]) / 2, posinf=0
+            )
+        return Point(centre, (up - down) / (2 * steps), bends / np.outer(steps, steps))
+
+    def solve(self, start: Floats | None = None) -> Optimum:
+        structure, search = self.structure, self.search
+        best = search.climb(
+            self, structure.from_sds(self._sds) if start is None else start, 1e-8, 1e-7 + 1e-12 * self.degrees
+        )
+        sds = structure.from_sds(np.ones(len(self._sds))) > 0
+        if start is None and (best.theta**2 < 8 * np.abs(inverse(best.information).diagonal()))[sds].any():
+            # With little evidence the likelihood can have other maxima, on either side of each correlation.
+            for sign in (1, -1)[: len(structure.places)]:
+                far = np.where(sds, 2.0, 2.0 * sign) * search.largest / _LARGEST_RATIO * structure.free
+                other = search.climb(self, far, 1e-8, 1e-7 + 1e-12 * self.degrees)
+                best = other if other.loglik > best.loglik + 1e-6 else best
+        zero = np.zeros(len(sds))
+        return (
+            search.tidied(best)
+            if best.loglik > self.loglik(zero) + 1e-8
+            else best._replace(theta=zero, loglik=self.loglik(zero))
+        )
+
+    def _solution(self, parameters: Floats) -> tuple[Floats, Floats, float]:
+        """The terms' sums of products, the coefficients and the residual SD."""
+        lower = np.tril(self.reduced(parameters)[0])
+        gram = lower + np.tril(lower, -1).T
+        coef, squares = least_squares(gram)
+        return gram[:-1, :-1], coef, math.sqrt(squares / self.degrees)
+
+    def fit(self, optimum: Optimum) -> Fit:
+        structure, parameters = self.structure, optimum.theta
+        _, coef, sd = self._solution(parameters)
+        found = structure.response_fields(parameters, sd)
+        simple = len(found["sigmas"]) == 1
+        return Fit(
+            **uncentred(structure.sample, structure.active, self.sums.coefficients(coef), None),
+            loglik=optimum.loglik,
+            response=LinearResponse(found["sigmas"][0], sd)
+            if simple
+            else MixedLinearResponse(**found, residual_sd=sd),
+            optimiser=optimum.record("Newton, REML"),
+            notes=optimum.notes + structure.notes(parameters),
+            extras=(*estimates(structure, structure.described(parameters, sd)), Parameter("residual_sd", sd)),
+        )
+
+    def inference(self, optimum: Optimum) -> dict[str, Any]:
+        structure, working, parameters = self.structure, self.working, optimum.theta
+        sample, (gram, coef, sd) = structure.sample, self._solution(parameters)
+        told = np.ix_(*[(parameters != 0) & (np.abs(parameters) < self.search.largest)] * 2)
+        doubt, covariance = np.zeros((len(parameters),) * 2), sd**2 * inverse(gram)
+        doubt[told] = inverse(optimum.information[told])
+        clusters, inflation = np.count_nonzero(structure.rows.counts), 1.0
+        within = max(structure.rows.n - len(coef) - (clusters - 1) * structure.free[0], 1.0)
+        degrees, change, fields = (
+            working.degrees(within)[0],
+            uncentring(sample, structure.active),
+            dict[str, Any](),
+        )
+        if sample.weight is not None:
+            fields["bread"] = change @ covariance @ change.T
+            covariance, most = self._sandwich(parameters, coef, sd, covariance)
+            degrees, weights = np.minimum(degrees, most), working.cluster_weights
+            inflation = max(float((weights**2).sum() / weights.sum()), 1.0)
+
+        def described(at: Floats) -> tuple[Floats, Floats]:
+            return structure.described(at, self._solution(at)[2])
+
+        expected = [
+            each._replace(estimate=each.estimate * sd**2, noise=each.noise * sd**2)
+            for each in working.variances(parameters)
+        ]
+        fields |= with_intervals(
+            structure, parameters, doubt * inflation, described, expected, 2 * inflation / self.degrees
+        )
+        moves = np.diag(_NUDGE * np.hypot(parameters, self.search.units))
+        slope = np.array(
+            [
+                math.log((self._solution(parameters + each)[2] + 1e-300) / (sd + 1e-300)) / each.sum()
+                for each in moves
+            ]
+        )
+        own = 1 / (1 / self.degrees + 2 * abs(float(slope @ doubt @ slope))) / inflation
+        limits = sd * np.sqrt(own / chdtri(own, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]))
+        fields["extras"] += (Parameter("residual_sd", sd, *limits.tolist()),)
+        return fields | {
+            "covariance": change @ covariance @ change.T,
+            "degrees": structure.for_all_terms(degrees, within),
+        }
+
+    def _sandwich(self, parameters: Floats, coef: Floats, sd: float, model: Floats) -> tuple[Floats, float]:
+        working, sample = self.working, self.structure.sample
+        residual = working.unexplained(parameters, len(coef))
+        for index, value in enumerate(coef):
+            residual -= value * working.unexplained(parameters, index)
+        if working.weights.rows is not None:
+            return working.sandwich(parameters, residual * working.precision, sd**2), math.inf
+        scores = working.columns.cluster_sums(residual * self.row_weights / (sd**2 + 1e-300), sample.starts)[
+            :, :-1
+        ]
+        if sample.parent is not None:
+            scores = np.column_stack([np.bincount(sample.parent, each) for each in scores.T])
+        return by_clusters(
+            model, scores, floor=sample.parent is not None and np.ptp(working.weights.clusters) > 0
+        )
+
+
+def fit_mixed_linear(
+    sample: Sample,
+    *,
+    rows: Bools | None = None,
+    start: Fit | None = None,
+    inference: bool = True,
+    posterior: bool = True,
+) -> Fit:
+    """y = intercept + X coef + offset + the normal effects that the sample's layout asks for + e.
+
+    Equals lme4's `lmer`.
+    """
+    if sample.has_one_intercept:
+        return fit_linear_mixed(sample, rows=rows, start=start, inference=inference)
+    selection = sample.select(rows)
+    sums = products(sample, selection, None)
+    likelihood = _Reml(sample, selection, sums, sums.active)
+    fit = likelihood.fit(optimum := likelihood.solve())
+    return replace(fit, **likelihood.inference(optimum)) if inference else fit
+
+
+def ridge_mixed_linear(loss: Loss, penalties: Sequence[float]) -> list[Fit]:
+    """One fit for each of these falling penalties, with the effects unpenalised."""
+    likelihood, fits, start = _Reml(loss.sample, loss.rows, loss.sums, loss.active), [], None
+    likelihood.degrees = max(float(likelihood.row_weights.sum()) - 1, 1.0)
+    for penalty in penalties:
+        likelihood.ridge[1:-1] = loss.ridge(penalty)
+        fit = likelihood.fit(optimum := likelihood.solve(start))
+        fits.append(replace(fit, extras=(*fit.extras, Parameter("penalty", float(penalty)))))
+        start = optimum.theta
+    return fits

@@ -1,0 +1,165 @@
+"""A mixed model as a weighted linear one. That is exact for a continuous outcome; for a binary one it gives starting
+values, degrees of freedom and sandwich errors."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from sitefold.arrays import Floats, Ints
+from sitefold.models.fit import Variance
+from sitefold.models.kernels.absorbing import whiten
+from sitefold.models.kernels.columns import Columns
+from sitefold.models.kernels.memory import padded_copy
+from sitefold.models.mixed.structure import Structure
+from sitefold.models.mixed.variance import moment_estimate
+from sitefold.models.newton import inverse
+from sitefold.models.weighting import LevelWeights
+
+
+class WorkingModel:
+    """`precision` is each arranged row's, and `columns` start with the active terms.
+
+    `sums` is (clusters, effects, columns): the products of the effects' terms with the columns.
+    """
+
+    def __init__(
+        self, structure: Structure, weights: LevelWeights, columns: Columns, precision: Floats
+    ) -> None:
+        self.structure, self.weights, self.columns, self.precision = structure, weights, columns, precision
+        self._sample, self._places = structure.sample, structure.places
+        self._effects = [columns.arrays[place][: columns.n] for place in self._places]
+        self.sums = self._by_effect(precision, columns)
+        parent = self._sample.parent
+        self.cluster_weights = weights.clusters * (1 if parent is None else weights.parents[parent])
+
+    @cached_property
+    def whitened(self) -> Floats:
+        whitened = self.sums.copy()
+        whiten(whitened, self._places)
+        return whitened
+
+    def by_parent(self, values: Floats, times: Floats | float = 1.0) -> Floats:
+        """The weighted sums of each cluster's (down) values."""
+        present, firsts = self._families
+        sums = np.zeros((len(self.weights.parents), values.size // len(values)))
+        sums[present] = np.add.reduceat(
+            values.reshape(len(values), -1) * (self.weights.clusters * times)[:, None], firsts
+        )
+        return sums
+
+    @cached_property
+    def _families(self) -> tuple[Ints, Ints]:
+        assert self._sample.parent is not None
+        firsts = np.flatnonzero(np.diff(self._sample.parent, prepend=-1))
+        return self._sample.parent[firsts], firsts
+
+    def first_guess(self, residual: Floats, dispersion: float) -> tuple[Floats, Floats]:
+        """For each effect and then the outer one: the SD by moments, and the sampling SD of one cluster's effect."""
+        own = Columns([*(self.columns.arrays[place] for place in self._places), residual], self.columns.n)
+        whitened, size = self._by_effect(self.precision, own), len(self._places)
+        whiten(whitened, np.arange(size))
+        roots = whitened[:, range(size), range(size)].T
+        scores = roots * whitened[:, :, -1].T / math.sqrt(dispersion)
+        levels = list(zip(scores, roots**2, [*self.structure.scales], strict=True))
+        if self.structure.nested:
+            levels.append((self.by_parent(scores[0])[:, 0], self.by_parent(roots[0] ** 2)[:, 0], 1.0))
+        noise = np.array([np.count_nonzero(each) / (each.sum() + 1e-100) for _, each, _ in levels])
+        scales = np.array([scale for *_, scale in levels])
+        found = np.array(
+            [moment_estimate(score / scale, each / scale**2) / scale**2 for score, each, scale in levels]
+        )
+        if self.structure.nested:
+            found[0] -= found[1] * (np.count_nonzero(levels[1][1]) > 1)
+        noise = np.clip(noise, 1e-8 / scales**2, 1 / scales**2)
+        return np.sqrt(np.maximum(found, noise / 6)), np.sqrt(noise)
+
+    def degrees(self, within: float) -> tuple[Floats, Floats]:
+        """For each active term, its degrees of freedom and the units that it has for its sample."""
+        structure, size = self.structure, len(self.structure.active)
+        own = self.columns.gram(self.precision).diagonal()[:size]
+        counts = structure.rows.counts
+        levels = [((self.whitened[..., :size] ** 2).sum(axis=(0, 1)), np.count_nonzero(counts))]
+        if self._sample.parent is not None:
+            sums = np.add.reduceat(self.sums[:, 0, :size], self._families[1])
+            sums = sums[sums[:, 0] > 0]
+            levels.append(((sums**2 / sums[:, :1]).sum(axis=0), len(sums)))
+        degrees, units = np.full(size, within), np.full(size, min(within, 1e12))
+        for (explained, count), free in zip(levels, structure.free[[0, -1]], strict=False):
+            if free:
+                between = explained > (1 - 1e-9) * own
+                lost = math.ceil(between.sum() / len(self._places))
+                degrees[between], units[between] = max(count - lost, 1), count
+        return degrees, units
+
+    def variances(self, parameters: Floats) -> list[Variance]:
+        """For each SD, in the order of a response: what the clusters' sizes say of its precision under maximum likelihood."""
+        structure, factor = self.structure, self.structure.factor(parameters)
+        grams = self.sums[..., self._places]
+        precisions = grams - grams @ self._shrinkers(factor) @ grams
+        found = _variances(precisions, self.cluster_weights, factor, structure.to_own)
+        if not structure.nested:
+            return found
+        outer = self.by_parent(precisions[:, 0])[..., None]
+        sd = parameters[-1:, None]
+        return _variances(outer / (1 + outer * sd**2), self.weights.parents, sd, np.ones((1, 1))) + found
+
+    def unexplained(self, parameters: Floats, index: int) -> Floats:
+        """A column less the effects that it would be given, were it the outcome."""
+        sizes, values = self._sample.sizes, self.columns.arrays[index][: self.columns.n]
+        shrinkers, sums = self._shrinkers(self.structure.factor(parameters)), self.sums[..., index]
+        if (parent := self._sample.parent) is not None:
+            counts = self.sums[:, 0, 0]
+            kept = self.by_parent(np.column_stack([counts, sums]) * (1 - counts[:, None] * shrinkers[:, 0]))
+            outer = (parameters[-1] ** 2 * kept[:, 1] / (1 + parameters[-1] ** 2 * kept[:, 0]))[parent]
+            values, sums = values - np.repeat(outer, sizes), sums - (counts * outer)[:, None]
+        for effect, term in zip(np.einsum("kab,kb->ak", shrinkers, sums), self._effects, strict=True):
+            values = values - np.repeat(effect, sizes) * term
+        return values
+
+    def sandwich(self, parameters: Floats, scores: Floats, dispersion: float) -> Floats:
+        """The covariance where rows were sampled within clusters. `scores` are their weighted residuals.
+
+        The effects' part of the scores' variance is the model's, as a few clusters would tell it poorly.
+        """
+        size, n = len(self.structure.active), self.columns.n
+        left = Columns([padded_copy(self.unexplained(parameters, j)) for j in range(size)], n)
+        totals = self._by_effect(self.precision, left)
+        spread = (self.structure.factor(parameters).T @ totals).reshape(-1, size)
+        if self.structure.nested:
+            spread = np.vstack([spread, parameters[-1] * self.by_parent(totals[:, 0])])
+        between = spread.T @ spread
+        bread = inverse(left.gram(self.precision) + between)
+        return np.asarray(bread @ (left.gram(scores**2) + dispersion * between) @ bread)
+
+    def _by_effect(self, precision: Floats, columns: Columns) -> Floats:
+        return np.stack(
+            [columns.cluster_sums(precision * each, self._sample.starts) for each in self._effects], axis=1
+        )
+
+    def _shrinkers(self, factor: Floats) -> Floats:
+        return posterior_covariances(self.sums[..., self._places], factor)
+
+
+def posterior_covariances(grams: Floats, factor: Floats) -> Floats:
+    """Of each cluster's effects, given the information in its rows."""
+    if len(factor) == 1:
+        return factor**2 / (1 + factor**2 * grams)
+    return np.asarray(factor @ np.linalg.inv(np.eye(len(factor)) + factor.T @ grams @ factor) @ factor.T)
+
+
+def _variances(precisions: Floats, weights: Floats, factor: Floats, contrasts: Floats) -> list[Variance]:
+    """By Fisher's information for the covariance of normal effects, each seen with an error."""
+    size, flat = len(factor), precisions.reshape(len(precisions), -1)
+    scale = np.sqrt(np.outer(*[precisions.sum(axis=0).diagonal() + 1e-100] * 2)).ravel()
+    flat, kish = flat / scale, (weights**2).sum() / weights.sum()
+    products = np.einsum("ki,kj->ij", flat * weights[:, None], flat).reshape([size] * 4).transpose(0, 2, 1, 3)
+    covariance = np.linalg.pinv(products.reshape(size**2, -1), 1e-13, hermitian=True)
+    found = []
+    for contrast in contrasts:
+        pair, own = np.outer(contrast, contrast).ravel() / scale, float(np.sum((contrast @ factor) ** 2))
+        whole = max(float(pair @ covariance @ (flat * weights[:, None]).sum(axis=0)), own * (1 + 1e-9))
+        found.append(
+            Variance(own, whole - own, whole**2 / (float(pair @ covariance @ pair) * max(kish, 1) + 1e-300))
+        )
+    return found
