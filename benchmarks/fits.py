@@ -11,7 +11,8 @@ import pandas as pd
 from scipy.special import expit
 from timing import SHARED_DATA, best_time, print_header, print_row
 
-from sitefold.models.estimators.regressions import GEELogistic, Logistic, RandomInterceptLogistic
+from sitefold.models.estimators.mixed import MixedLinear, MixedLogistic, RandomInterceptLogistic
+from sitefold.models.estimators.regressions import GEELogistic, Logistic
 from sitefold.models.glm.linear import fit_linear
 from sitefold.models.glm.logistic import fit_logistic
 from sitefold.models.mixed.random_intercept import fit_random_intercept
@@ -28,6 +29,20 @@ SHAPES = {
     "visits": (60_000, 6_000, 9),
     "few-sites": (200_000, 8, 17),
 }
+EFFECTS = {
+    "nested-small": {"rows": 3_600, "clusters": 600, "outer": 15},
+    "nested-hospitals": {"rows": 20_000, "clusters": 466, "outer": 36, "sigma": 0.5},
+    "nested-patients": {"rows": 100_000, "clusters": 25_000, "outer": 50},
+    "nested-families": {"rows": 9_000, "clusters": 4_000, "outer": 300, "sigma": 2},
+    "slope-small": {"rows": 11_000, "clusters": 15, "slopes": 1, "sigma": 0.5},
+    "slope-sites": {"rows": 100_000, "clusters": 50, "slopes": 1, "sigma": 0.5},
+    "slope-clinics": {"rows": 30_000, "clusters": 300, "slopes": 1, "sigma": 0.7},
+    "slope-patients": {"rows": 20_000, "clusters": 4_000, "slopes": 1},
+    "slope-patients-wide": {"rows": 16_000, "clusters": 2_000, "slopes": 1, "sigma": 2.5},
+    "two-slopes-sites": {"rows": 100_000, "clusters": 50, "slopes": 2, "sigma": 0.5},
+    "two-slopes-patients": {"rows": 20_000, "clusters": 4_000, "slopes": 2},
+    **{f"sigma-{sd}": {"rows": 100_000, "clusters": 25_000, "sigma": sd} for sd in (0, 0.3, 0.76, 1.5, 3, 4)},
+}
 
 
 def make(rows, clusters, predictors, icc=0.15):
@@ -40,46 +55,79 @@ def make(rows, clusters, predictors, icc=0.15):
     return X, (rng.random(rows) < expit(eta)).astype(float), groups
 
 
-def gpboost_fit(X, y, groups):
+def make_effects(rows, clusters, outer=0, slopes=0, sigma=1.0, linear=False):
+    """Six predictors. Outer effects have an SD of 0.5, and slopes of 0.4."""
+    rng = np.random.default_rng(0)
+    groups, X = rng.integers(clusters, size=rows), rng.standard_normal((rows, 6))
+    eta = -2 + X @ rng.normal(0, 6**-0.5, 6) + rng.normal(0, sigma, clusters)[groups]
+    eta += (X[:, :slopes] * rng.normal(0, 0.4, (clusters, slopes))[groups]).sum(axis=1)
+    if outer:
+        groups = np.column_stack([groups % outer, groups])
+        eta += rng.normal(0, 0.5, outer)[groups[:, 0]]
+    return (
+        X,
+        eta + rng.standard_normal(rows) if linear else (rng.random(rows) < expit(eta)).astype(float),
+        groups,
+    )
+
+
+def gpboost_fit(X, y, groups, slopes=0, linear=False):
+    """Its slopes are uncorrelated."""
     import gpboost
 
-    design = np.column_stack([np.ones(len(y)), X])
+    design, options = np.column_stack([np.ones(len(y)), X]), {}
+    if slopes:
+        options = {"group_rand_coef_data": X[:, :slopes], "ind_effect_group_rand_coef": [1] * slopes}
+    if slopes or groups.ndim == 2:
+        options["matrix_inversion_method"] = "cholesky"
 
     def fit():
-        model = gpboost.GPModel(group_data=groups, likelihood="bernoulli_logit")
+        model = gpboost.GPModel(
+            group_data=groups, likelihood="gaussian" if linear else "bernoulli_logit", **options
+        )
         model.fit(y=y, X=design)
         return -model.get_current_neg_log_likelihood()
 
     return fit
 
 
-def glmm_fit(X, y, groups):
+def glmm_fit(X, y, groups, slopes=0, linear=False):
     import glmm
 
     data = {f"x{index}": values for index, values in enumerate(X.T.copy())}
-    formula = f"y ~ {' + '.join(data)} + (1 | g)"
-    data |= {"y": y, "g": pd.Categorical(groups.astype(str))}
-    return lambda: glmm.fit(data, formula, "binomial").loglik
+    labels = {f"g{j}": pd.Categorical(each.astype(str)) for j, each in enumerate(np.atleast_2d(groups.T))}
+    effects = (f"({' + '.join(['1', *list(data)[:slopes]])} | {name})" for name in labels)
+    formula = f"y ~ {' + '.join([*data, *effects])}"
+    return lambda: glmm.fit(data | labels | {"y": y}, formula, "gaussian" if linear else "binomial").loglik
 
 
 def show(case, ours, peer, theirs, remark=""):
     print_row([case, f"{ours * 1e3:,.2f}", peer, f"{theirs * 1e3:,.1f}", f"{theirs / ours:,.1f}", remark])
 
 
-def random_intercept(shape):
-    X, y, groups = make(*SHAPES[shape])
-    fit = partial(RandomInterceptLogistic().fit, X, y, groups=groups)
+def beside_peers(case, model, X, y, groups, *structure):
+    fit = partial(model.fit, X, y, groups=groups)
     fit()
     tracemalloc.start()
     fit()
     peak = tracemalloc.get_traced_memory()[1] / X.nbytes
     tracemalloc.stop()
     ours, model = best_time(fit, runs=30, budget=0.6)
-    peers = {"GPBoost": gpboost_fit(X, y, groups), "glmm": glmm_fit(X, y, groups)}
+    peers = {"GPBoost": gpboost_fit(X, y, groups, *structure), "glmm": glmm_fit(X, y, groups, *structure)}
     times = {name: best_time(work, runs=30, budget=0.6) for name, work in peers.items()}
     peer = min(times, key=times.get)
     remark = f"log-likelihood {model.loglik_:.2f}, theirs {times[peer][1]:.2f}; peak memory {peak:.1f} x X"
-    show(f"random intercept, {shape}", ours, peer, times[peer][0], remark)
+    show(case, ours, peer, times[peer][0], remark)
+
+
+def random_intercept(shape):
+    beside_peers(f"random intercept, {shape}", RandomInterceptLogistic(), *make(*SHAPES[shape]))
+
+
+def several_effects(name, linear=False):
+    shape = EFFECTS[name]
+    model = (MixedLinear if linear else MixedLogistic)(range(slopes := shape.get("slopes", 0)))
+    beside_peers("linear, " * linear + name, model, *make_effects(**shape, linear=linear), slopes, linear)
 
 
 def gee(shape):
@@ -178,6 +226,12 @@ def registry_refits():
 
 CASES = {
     **{shape: partial(random_intercept, shape) for shape in SHAPES},
+    **{name: partial(several_effects, name) for name in EFFECTS},
+    **{
+        f"linear-{name}": partial(several_effects, name, linear=True)
+        for name in EFFECTS
+        if "sigma" not in name
+    },
     **{f"gee-{shape}": partial(gee, shape) for shape in ("medium", "tiny-clusters")},
     **{f"logistic-{shape}": partial(logistic, shape) for shape in ("small", "medium", "large")},
     "predictions": predictions,

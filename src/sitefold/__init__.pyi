@@ -22,12 +22,14 @@ from .designs.splitters import NextVisitSplit as NextVisitSplit
 from .errors import InputError as InputError
 from .features.formula import outcome_of as outcome_of
 from .files.read import read_table as read_table
+from .models.estimators.mixed import MixedLinear as MixedLinear
+from .models.estimators.mixed import MixedLogistic as MixedLogistic
+from .models.estimators.mixed import RandomInterceptLinear as RandomInterceptLinear
+from .models.estimators.mixed import RandomInterceptLogistic as RandomInterceptLogistic
 from .models.estimators.regressions import FirthLogistic as FirthLogistic
 from .models.estimators.regressions import GEELinear as GEELinear
 from .models.estimators.regressions import GEELogistic as GEELogistic
 from .models.estimators.regressions import Logistic as Logistic
-from .models.estimators.regressions import RandomInterceptLinear as RandomInterceptLinear
-from .models.estimators.regressions import RandomInterceptLogistic as RandomInterceptLogistic
 from .models.estimators.survival import Cox as Cox
 from .models.estimators.survival import GammaFrailty as GammaFrailty
 from .options.candidate import Candidate as Candidate

@@ -1,6 +1,7 @@
 """The array types that every stage passes along, and operations on group codes."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -61,3 +62,10 @@ def places_among(codes: Ints, wanted: Ints, n_codes: int) -> Ints:
     places = np.full(n_codes + 1, -1)
     places[wanted] = np.arange(len(wanted))
     return places[codes]
+
+
+def nested_codes(outer: Ints, inner: Ints) -> tuple[Ints, Ints, Ints]:
+    """A code for each row's pair, in the order of the outer codes; and each pair's outer and inner code."""
+    width = int(inner.max(initial=0)) + 1
+    codes, pairs = pd.factorize(outer * width + inner, sort=True)
+    return codes, pairs // width, pairs % width

@@ -12,13 +12,17 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from sitefold.errors import InputError
+from sitefold.models.estimators.mixed import (
+    MixedLinear,
+    MixedLogistic,
+    RandomInterceptLinear,
+    RandomInterceptLogistic,
+)
 from sitefold.models.estimators.regressions import (
     FirthLogistic,
     GEELinear,
     GEELogistic,
     Logistic,
-    RandomInterceptLinear,
-    RandomInterceptLogistic,
 )
 
 FRAME = clinics(sigma=1.5).dropna()
@@ -27,7 +31,17 @@ X, Y, SITE = FRAME[["age", "marker"]], FRAME["y"], FRAME["site"]
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "model", [Logistic, FirthLogistic, GEELogistic, GEELinear, RandomInterceptLogistic, RandomInterceptLinear]
+    "model",
+    [
+        Logistic,
+        FirthLogistic,
+        GEELogistic,
+        GEELinear,
+        RandomInterceptLogistic,
+        RandomInterceptLinear,
+        MixedLogistic,
+        MixedLinear,
+    ],
 )
 def test_scikit_learns_checks(model):
     assert "failed" not in {result["status"] for result in check_estimator(model())}

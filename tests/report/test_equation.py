@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 from made_up import clinics
+from several_effects import visits
 
 import sitefold as sf
 from sitefold.report.blocks import section
@@ -21,7 +22,7 @@ def printed(model):
 
 def by_hand(arithmetic, values):
     """Work the two printed formulas, knowing nothing but their text."""
-    known = {"exp": math.exp, "log": math.log, **values}
+    known = {"exp": math.exp, "log": math.log, "sqrt": math.sqrt, **values}
     for formula in arithmetic.strip().split("\n\n"):
         name, right = formula.split(" = ", 1)
         known[name] = eval(f"({right.replace('^', '**')})", {}, known)
@@ -77,3 +78,11 @@ def test_a_large_spread_between_sites():
 def test_the_risk_by_a_horizon(model, survival_frame):
     study = sf.Study(survival_frame, outcome=("time", "status"), site="site", horizon=200)
     check(sf.fit(study, FORMULA, model=model), survival_frame, 1e-5)
+
+
+@pytest.mark.parametrize("model", ["mixed", "mixed:zero", "random-intercept:zeger"])
+@pytest.mark.parametrize("effects", ["(x | site)", "(x + log(z) | site)", "(1 | site/patient)"])
+def test_the_equation_of_several_effects_gives_what_predict_gives(effects, model):
+    frame = visits().assign(x=lambda each: 60 + 10 * each["x"], z=lambda each: np.exp(each["z"]))
+    study = sf.Study(frame, outcome="y", site="site", patient="patient")
+    check(sf.fit(study, f"x + log(z) + offset(day / 500) + {effects}", model=model), frame, 5e-5)

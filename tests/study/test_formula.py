@@ -49,7 +49,7 @@ def test_the_outcome_is_split_off(text, outcome):
     ("text", "message"),
     [
         ("a + clas", "no column 'clas'.*Did you mean 'class'"),
-        ("a + (1 | b)", "random-intercept"),
+        ("a | b", "not in a random effect"),
         ("a - 1", "intercept"),
         ("a b", "cannot be read"),
         ("", "no predictors"),

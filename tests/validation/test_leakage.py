@@ -93,6 +93,15 @@ STEPS = {
     "rare levels": ("binary", PLAIN, {"min_cell": 60}),
     "site effects": ("binary", PLAIN, {"model": "random-intercept", "cluster": "site"}),
     "patient effects": ("binary", PLAIN, {"model": "random-intercept", "cluster": "patient"}),
+    "nested effects": ("binary", f"{PLAIN} + (1 | site/patient)", {}),
+    "random slopes": ("binary", f"{PLAIN} + (x | site)", {}),
+    "linear slopes and an offset": (
+        "continuous",
+        "x + offset(z) + (x | patient)",
+        {"model": ["mixed", "ridge"]},
+    ),
+    "weights": ("binary", PLAIN, {"model": ["random-intercept", "ridge", "firth"]}),
+    "imputed weights": ("time-to-event", PLAIN, {"model": "frailty", "imputations": 2}),
     "gee and firth": ("binary", PLAIN, {"model": ["gee", "firth"]}),
     "penalties": ("binary", PLAIN, {"model": ["ridge", "lasso"]}),
     "choice of model": ("binary", PLAIN, {"model": ["logistic", "random-intercept"], "choose_best": True}),
@@ -152,8 +161,17 @@ def cohort(seed):
     )
 
 
-def study_of(frame, kind):
-    return sf.Study(frame, site="site", patient="patient", time="time", **OUTCOMES[kind])
+def study_of(frame, kind, weighted=False):
+    """The weights follow the outcomes, as in a sample of cases and controls."""
+    frame = frame.assign(w=np.where(frame.score > 1, 1, 2 + frame.score.abs())) if weighted else frame
+    return sf.Study(
+        frame,
+        weights="w" if weighted else None,
+        site="site",
+        patient="patient",
+        time="time",
+        **OUTCOMES[kind],
+    )
 
 
 def tampered(frame, fold, probes, kind, seed):
@@ -184,7 +202,9 @@ def largest_change(target, step, seed=0):
         options = options | {"impute": "simple"}
 
     def analysis(frame):
-        return prepared(study_of(frame, kind), formula, target=target, **TARGETS[target], **options)
+        return prepared(
+            study_of(frame, kind, "weights" in step), formula, target=target, **TARGETS[target], **options
+        )
 
     frame = cohort(seed)
     before = analysis(frame)

@@ -38,9 +38,15 @@ class Codebook:
     """The delay by which nearly all labels were in; 0 unless it depended on the outcome."""
 
     @classmethod
-    def of(cls, study: Study, predictors: Predictors, min_cell: int) -> Self:
+    def of(cls, study: Study, predictors: Predictors, min_cell: int, groups: Sequence[str] = ()) -> Self:
         table, people = study.table, np.arange(study.n) if study.patient is None else study.patient.codes
-        names = [*predictors.numbers, *predictors.categories, study.outcome_columns[-1], study.roles.site]
+        names = [
+            *predictors.numbers,
+            *predictors.categories,
+            study.outcome_columns[-1],
+            study.roles.site,
+            *groups,
+        ]
         labels = {name: _labels(table, name) for name in names if name and name in table}
         two_codes = {
             name: codes

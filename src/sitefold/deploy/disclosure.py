@@ -1,6 +1,7 @@
 """A saved model is sent around, so nothing in it may rest on fewer than `min_cell` patients."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -66,9 +67,17 @@ def inner_range(values: Floats, people: Ints, min_cell: int) -> InnerRange | Non
 
 
 def discreet(
-    predictor: Predictor, sites: tuple[str, ...], rows: Rows, ranges: dict[str, Pair], min_cell: int
+    predictor: Predictor,
+    sites: tuple[str, ...],
+    rows: Rows,
+    ranges: dict[str, Pair],
+    min_cell: int,
+    levels: Sequence[str],
 ) -> tuple[Predictor, tuple[str, ...]]:
-    """The predictor and its sites, without small sites, single event times or extreme values."""
+    """The predictor and its sites, without small sites, single event times or extreme values.
+
+    The sites are clusters of these `levels`. Small ones of any but the declared sites are already gone.
+    """
     people, changes = rows.clusters.get("patient", rows.origin), {}
     if (imputer := predictor.preparation.imputer) is not None:
         steps = []
@@ -79,7 +88,9 @@ def discreet(
             steps.append(step)
         changes["preparation"] = replace(predictor.preparation, imputer=replace(imputer, steps=tuple(steps)))
     predictor = replace(predictor, **changes)  # type: ignore[type-var]
-    large = large_sites(rows, min_cell) if sites else set()
+    large = set(sites)
+    if sites and "site" in levels:
+        large -= set(rows.site_labels) - large_sites(rows, min_cell)
     if not isinstance(predictor, Equation):
         # An estimator knows its sites by their places, so a small one keeps its place without a name.
         return predictor, tuple(site if site in large else "" for site in sites)

@@ -14,8 +14,9 @@ from sklearn.base import BaseEstimator
 
 from sitefold.errors import InputError, listed
 from sitefold.learners.scikit.early_stopping import StoppedBoostingClassifier, StoppedBoostingRegressor
-from sitefold.models.estimators import regressions, survival
-from sitefold.models.fit import Fit, Optimiser, Parameter
+from sitefold.models.estimators import mixed, regressions, survival
+from sitefold.models.fit import Fit, Optimiser, Parameter, Variance
+from sitefold.models.mixed.responses import MixedLinearResponse, MixedLogisticResponse
 from sitefold.models.response import LinearResponse, LogisticResponse
 from sitefold.models.survival.response import HazardResponse
 
@@ -25,12 +26,8 @@ _OWN = {
     kind.__name__: kind.__module__
     for kind in (
         *(regressions.Logistic, regressions.FirthLogistic, regressions.GEELogistic, regressions.GEELinear),
-        *(
-            regressions.RandomInterceptLogistic,
-            regressions.RandomInterceptLinear,
-            survival.Cox,
-            survival.GammaFrailty,
-        ),
+        *(mixed.RandomInterceptLogistic, mixed.RandomInterceptLinear, mixed.MixedLogistic, mixed.MixedLinear),
+        *(survival.Cox, survival.GammaFrailty, Variance, MixedLogisticResponse, MixedLinearResponse),
         *(StoppedBoostingClassifier, StoppedBoostingRegressor),
         *(Fit, Optimiser, Parameter, LogisticResponse, LinearResponse, HazardResponse),
     )

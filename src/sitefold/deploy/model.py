@@ -14,16 +14,19 @@ from sitefold.arrays import Ints
 from sitefold.columns.cells import rows_phrase
 from sitefold.columns.labels import Categories, read_labels
 from sitefold.deploy.disclosure import patients_in
-from sitefold.deploy.history import knowing_patients, patient_codes
+from sitefold.deploy.groups import combined, label_parts, outer_label, places
+from sitefold.deploy.history import AtSites, knowing_patients, patient_codes
 from sitefold.deploy.new_rows import read_new_rows
 from sitefold.deploy.saved import Adaptation, SavedModel, read_saved
 from sitefold.errors import InputError, counted, listed, option
 from sitefold.features.encoding import Encoding
 from sitefold.files.table import Table
 from sitefold.files.write import csv_writer, write_file, write_files
-from sitefold.learners.equation import Equation
+from sitefold.learners.equation import Equation, SiteEffect
+from sitefold.learners.predictor import Surroundings
 from sitefold.models.prediction import Predicted
 from sitefold.notes.new_rows import NewRowsNote
+from sitefold.notes.note import Note
 from sitefold.options.jobs import PredictOptions, UpdateOptions
 from sitefold.options.option import keywords
 from sitefold.study.rows import Predictors
@@ -104,22 +107,20 @@ class Model(SavedModel):
         new, predictor, labels = read_new_rows(data, options, self), self.predictor, self.named_sites
         sites = self.read_sites(new.table, options.site) if labels else None
         cluster, notes = self.places(sites), list(new.notes)
+        adaptations = self.adaptations
         if options.history is not None:
-            if self.cluster != "patient" or self.equation is None or not self.equation.uses_clusters:
-                raise InputError(
-                    f"{option('history')} is for a model with an effect for each patient; this has none."
-                )
-            history = read_new_rows(options.history, options, self, outcomes=True)
-            predictor, cluster, on_history = knowing_patients(self.equation, self.study, history, new.table)
+            predictor, cluster, on_history = self._knowing_history(options, new.table)
             notes += on_history
-        predicted = self.adapted(predictor.predict(new.predictors, cluster), new.predictors, sites)
+            adaptations = tuple(each for each in adaptations if each.method != "site-effect")
+        predicted = predictor.predict(new.predictors, cluster)
+        predicted = replace(self, adaptations=adaptations).adapted(predicted, new.predictors, sites)
         if (undefined := ~np.isfinite(predicted.values)).any():
             raise InputError(
                 f"The prediction is infinite or undefined in {rows_phrase(undefined)}. Check those rows for extreme "
                 "values; if they have none, the model's file is damaged."
             )
         if labels and sites is None:
-            notes.append(NewRowsNote.NO_SITE_COLUMN(column=str(self.study.site)))
+            notes.append(NewRowsNote.NO_SITE_COLUMN(column=self.site_columns[0]))
         for note in new.surprises:
             warnings.warn(str(note), stacklevel=3)
         frame = pd.DataFrame(
@@ -167,7 +168,7 @@ class Model(SavedModel):
         >>> [(each.site, each.method) for each in model.update(data[here]).adaptations]
         [('picu', 'site-effect')]
         """
-        possible = self.predictor.update_methods(self.cluster)
+        possible = self.predictor.update_methods("site" if self.has_patients_in_sites else self.cluster)
         method = next((each for each in possible if options.method in (None, each)), None)
         if method is None:
             raise InputError(
@@ -184,12 +185,20 @@ class Model(SavedModel):
             raise InputError(
                 f"The site is missing in {counted(len(gaps), 'row')}, first in row {gaps[0] + 1}. Fill it in."
             )
+        nested = len(self.site_columns) > 1
+        if nested and (sites is None or any(outer_label(label) == label for label in sites.levels)):
+            raise InputError(
+                f"To update this model, every row needs both {listed(map(repr, self.site_columns))}. Fill them in."
+            )
         unadapted, learnt = self.predictor.predict(new.predictors), []
         for label, rows in _rows_by_site(sites, len(new.table)).items():
             if not len(rows := rows[has_outcome[rows]]):
                 continue
+            around = Surroundings(people[rows] if self.has_patients_in_sites else None)
+            if nested and (outer := outer_label(str(label))) in self.sites:
+                around = Surroundings(outer=self.sites.index(outer))
             try:
-                change = self.predictor.update(method, unadapted.take(rows), new.outcome.take(rows))
+                change = self.predictor.update(method, unadapted.take(rows), new.outcome.take(rows), around)
             except InputError as error:
                 raise InputError(f"Site {label}: {error}" if sites else str(error)) from None
             learnt.append(Adaptation(label, method, len(rows), change, patients_in(people[rows])))
@@ -200,12 +209,12 @@ class Model(SavedModel):
         notes += [NewRowsNote.IN_UPDATE(note=str(note)) for note in new.counts]
         if known := [label for label in self.sites if label in renewed]:
             notes.append(NewRowsNote.IN_UPDATE(note=str(NewRowsNote.SITE_RELEARNT(sites=listed(known)))))
-        site, codebook = self.study.site or options.site, self.codebook
+        site, codebook = next(reversed(self.site_columns), options.site), self.codebook
         if site and sites is not None:
             codebook = codebook.learning(site, new.table, options.site or site)
         updated = replace(
             self,
-            study=replace(self.study, site=site),
+            study=self.study if self.site_columns else replace(self.study, site=site),
             min_cell=options.min_cell or self.min_cell,
             codebook=codebook,
             adaptations=(*kept, *learnt),
@@ -227,12 +236,47 @@ class Model(SavedModel):
             warnings.warn(str(note), stacklevel=2)
         write_files(Path(path).parent, shared.files(Path(path).name), inputs=inputs)
 
+    def _knowing_history(self, options: PredictOptions, table: Table) -> tuple[Equation, Ints, list[Note]]:
+        equation = self.equation
+        if self.cluster != "patient" or equation is None or not equation.uses_clusters:
+            raise InputError(
+                f"{option('history')} is for a model with an effect for each patient; this has none."
+            )
+        if len(self.groups) > 1 and not self.has_patients_in_sites:
+            raise InputError(
+                f"{option('history')} cannot learn effects that lie within patients. Fit the model with one effect for "
+                "each patient."
+            )
+        history = read_new_rows(options.history, options, self, outcomes=True)
+        if not self.has_patients_in_sites:
+            return knowing_patients(equation, self.study, history, table)
+        now, before = (self.read_sites(each, options.site) for each in (table, history.table))
+        if (now is None) != (before is None):
+            raise InputError(
+                f"A patient's effect is learnt within a site, so both the data and {option('history')} need the column "
+                f"{self.site_columns[0]!r}, or neither. Add it."
+            )
+        learnt = {
+            each.site: np.array([each.change.posterior])
+            for each in self.adaptations
+            if isinstance(each.change, SiteEffect)
+        }
+        known = (
+            dict(
+                zip(
+                    self.sites, [] if equation.posterior is None else equation.posterior[:, None], strict=True
+                )
+            )
+            | learnt
+        )
+        return knowing_patients(equation, self.study, history, table, AtSites(before, now, known))
+
     def _inputs(self, *data: Any) -> list[Path]:
         return [*self.source, *(Path(each) for each in data if isinstance(each, str | os.PathLike))]
 
     def places(self, sites: Categories | None) -> Ints | None:
         """Each row's place among the sites that it knows, or -1."""
-        return None if sites is None else _places(sites, self.sites)
+        return None if sites is None else places(sites, self.sites, len(self.site_columns) > 1)
 
     def adapted(self, predicted: Predicted, predictors: Predictors, sites: Categories | None) -> Predicted:
         """With what `update` has learnt, in place."""
@@ -245,13 +289,20 @@ class Model(SavedModel):
         return predicted
 
     def read_sites(self, table: Table, column: str | None) -> Categories | None:
-        name, labels = self.study.site, self.named_sites
-        if column is None and (name is None or name not in table):
-            return None
-        column = column or str(name)
-        return read_labels(
-            self.codebook.governing(table, name or column, labels, column), column, levels=labels
-        )
+        """`column` stands in for the model's own, or for its inner one."""
+        names = self.site_columns or (column,)
+        found = [
+            read_labels(self.codebook.governing(table, name or given, labels, given), given, levels=labels)
+            if given and (given in table or given == column)
+            else None
+            for name, given, labels in zip(
+                names,
+                (*names[:-1], column or names[-1]),
+                label_parts(self.named_sites, len(names)),
+                strict=True,
+            )
+        ]
+        return found[0] if len(found) == 1 or found[0] is None else combined(found[0], found[1])
 
 
 def load_model(path: str | Path, *, trusted: Sequence[str] = ()) -> Model:
@@ -291,9 +342,3 @@ def _rows_by_site(sites: Categories | None, n: int) -> dict[str | None, Ints]:
     ends = np.cumsum(np.bincount(sites.codes + 1, minlength=len(sites.levels) + 1))
     _, *rows = np.split(np.argsort(sites.codes, kind="stable"), ends[:-1])
     return dict(zip(sites.levels, rows, strict=True))
-
-
-def _places(column: Categories, labels: tuple[str, ...]) -> Ints:
-    """Each row's place among `labels`, or -1."""
-    place = {label: code for code, label in enumerate(labels)}
-    return np.array([*(place.get(level, -1) for level in column.levels), -1], dtype=np.intp)[column.codes]

@@ -16,12 +16,13 @@ from sitefold.features.cluster_facts import is_cluster_fact
 from sitefold.features.predictors import add_indicators
 from sitefold.files.read import read_table
 from sitefold.files.table import Table, name_key, split_code
+from sitefold.notes.data import StudyNote
 from sitefold.notes.new_rows import NewRowsNote
 from sitefold.notes.note import Note
 from sitefold.options.data import Reading
 from sitefold.options.option import stated
 from sitefold.outcomes.outcome import Outcome
-from sitefold.outcomes.reading import outcome_columns, read_outcome
+from sitefold.outcomes.reading import outcome_columns, read_outcome, read_weights
 from sitefold.study.rows import Predictors
 
 # Unknown values in this many rows, and this share of them, are another coding and no rare category.
@@ -168,6 +169,13 @@ def _with_outcomes(new: NewRows, model: SavedModel) -> NewRows:
     counts = []
     if outcome.missing.any():
         counts.append(NewRowsNote.NOTHING_TO_LEARN(rows=counted(int(outcome.missing.sum()), "row")))
+    if roles.weights and roles.weights in table:
+        weight = read_weights(table, roles.weights, ~outcome.missing).values
+        if unsampled := np.count_nonzero(weight[~outcome.missing] == 0):
+            counts.append(StudyNote.NO_WEIGHT(rows=unsampled))
+        outcome = replace(outcome, y=np.where(weight > 0, outcome.y, np.nan), weight=weight)
+    elif roles.weights:
+        counts.append(NewRowsNote.NO_WEIGHTS(column=roles.weights))
     ripe = ripeness(table, roles, outcome, codebook.label_delay)
     new.notes.extend(ripe.notes)
     if ripe.too_recent.any():

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -12,12 +13,15 @@ from pydantic import ValidationError
 
 from sitefold.arrays import Bools, Floats
 from sitefold.deploy.codebook import Codebook
+from sitefold.deploy.groups import label_parts
 from sitefold.errors import InputError, counted, option
 from sitefold.features.encoding import Encoding
 from sitefold.features.iterative import ImputationStep, Imputer
 from sitefold.features.preparation import Preparation
+from sitefold.files.table import name_key
 from sitefold.learners.equation import Equation, SiteEffect
 from sitefold.learners.predictor import Change, Predictor, UpdateMethod
+from sitefold.models.mixed.responses import MixedLinearResponse, MixedLogisticResponse
 from sitefold.models.new_site import SitePrior
 from sitefold.models.response import LinearResponse, LogisticResponse
 from sitefold.models.survival.response import HazardResponse
@@ -32,9 +36,12 @@ from sitefold.outcomes.recalibration import HazardRatio, Line
 from sitefold.storage.model_record import AdaptationRecord, ModelRecord
 from sitefold.storage.reading import first_fault, read_stored
 
-_RESPONSES = {"logistic": LogisticResponse, "linear": LinearResponse, "hazard": HazardResponse}
+_RESPONSES = {
+    each.family: each
+    for each in (LogisticResponse, LinearResponse, HazardResponse, MixedLogisticResponse, MixedLinearResponse)
+}
 _AS_THEY_ARE: tuple[str, ...] = ("name", "cluster", "n", "min_cell", "ranges", "margins", "sites")
-_AS_THEY_ARE += ("settings", "notes", "tables", "versions", "data_sha256")
+_AS_THEY_ARE += ("groups", "settings", "notes", "tables", "versions", "data_sha256")
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,8 @@ class SavedModel:
     margins: dict[str, tuple[float, float]] = field(default_factory=dict)
     min_cell: int = 5
     codebook: Codebook = field(default_factory=Codebook)
+    groups: tuple[str, ...] = ()
+    """The columns of the formula's random effects, the outer first."""
     sites: tuple[str, ...] = ()
     adaptations: tuple[Adaptation, ...] = ()
     settings: dict[str, str] = field(default_factory=dict)
@@ -78,6 +87,23 @@ class SavedModel:
     def named_sites(self) -> list[str]:
         return list(dict.fromkeys(filter(None, [*self.sites, *(each.site for each in self.adaptations)])))
 
+    @property
+    def site_columns(self) -> tuple[str, ...]:
+        """Those that say where a row is from: the groups above any patient; or else the declared site."""
+        patient = name_key(self.study.patient or "")
+        above = tuple(takewhile(lambda name: name_key(name) != patient, self.groups))
+        return above or tuple(filter(None, [self.study.site]))
+
+    @property
+    def top_level(self) -> str:
+        """What a new cluster is called."""
+        roles = {name_key(getattr(self.study, role) or ""): role for role in ("site", "patient")}
+        return roles.get(name_key(self.groups[0]), self.groups[0]) if self.groups else self.cluster or "site"
+
+    @property
+    def has_patients_in_sites(self) -> bool:
+        return self.cluster == "patient" and len(self.groups) > 1 and self.site_columns[:1] == self.groups[:1]
+
     def outside(self, name: str, values: Floats) -> Bools:
         """Which values of a number lie further out than training would lead one to expect."""
         (low, high), (below, above) = self.ranges.get(name, (-np.inf, np.inf)), self.margins.get(name, (0, 0))
@@ -87,8 +113,10 @@ class SavedModel:
         """With no value label but those of the sites, categories and outcome values that it names anyway."""
         known = {name: list(levels) for name, levels in self.predictor.preparation.encoding.levels.items()}
         known[outcome_columns(self.study.outcome)[-1]] = list(self.codebook.outcome_values)
-        if site := self.study.site:
-            known[site] = list(dict.fromkeys([*known.get(site, ()), *self.named_sites]))
+        for site, labels in zip(
+            self.site_columns, label_parts(self.named_sites, len(self.site_columns)), strict=False
+        ):
+            known[site] = list(dict.fromkeys([*known.get(site, ()), *labels]))
         return replace(self, codebook=self.codebook.within(known))
 
     def shareable(self, latest: Sequence[Adaptation] = ()) -> Self:
@@ -156,7 +184,8 @@ def read_saved(path: Path, trusted: Sequence[str]) -> dict[str, Any]:
         predictor = FittedEstimator.from_record(state, preparation, outcome)
     else:
         equation = dict(record.equation)
-        equation["response"] = _RESPONSES[record.equation.response.family](**dict(record.equation.response))
+        for name in ("response", "site_response"):
+            equation[name] = equation[name] and _RESPONSES[equation[name].family](**dict(equation[name]))
         if (prior := record.equation.site_prior) is not None:
             equation["site_prior"] = SitePrior(**dict(prior))
         posterior = np.array(record.site_posteriors) if record.site_posteriors else None
@@ -200,7 +229,7 @@ def _checked(content: dict[str, Any]) -> tuple[ModelRecord, Roles, Preparation]:
 def _change(record: AdaptationRecord, predictor: Predictor, outcome: Outcome) -> Change:
     if record.method == "site-effect":
         assert isinstance(predictor, Equation)
-        return SiteEffect(predictor.new_site_effects, record.posterior)
+        return SiteEffect(predictor.new_site_effects, record.posterior, predictor.effects)
     if record.hazard_ratio is not None:
         return HazardRatio(record.hazard_ratio)
     return Line(outcome.family, record.intercept, record.slope)

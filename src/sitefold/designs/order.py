@@ -76,7 +76,9 @@ def _keys(study: Study) -> Iterator[Floats | Ints]:
     if study.time is not None:
         yield study.time
     roled = {
-        table.find(name) for name in (*study.outcome_columns, roles.site, roles.patient, roles.time) if name
+        table.find(name)
+        for name in (*study.outcome_columns, roles.site, roles.patient, roles.time, roles.weights)
+        if name
     }
     labelled: list[Categories] = []
     unreadable: list[str] = []
@@ -96,3 +98,5 @@ def _keys(study: Study) -> Iterator[Floats | Ints]:
         yield table.column(name).map(str).factorize(sort=True)[0][kept]
     # Follow-up before status: of two rows that are otherwise alike, what a cut hides then decides nothing.
     yield from reversed(study.outcome.arrays().values())
+    if study.outcome.weight is not None:
+        yield study.outcome.weight

@@ -1,7 +1,7 @@
 """From predictors to the columns of a model."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial, reduce
 from itertools import accumulate, product
@@ -13,7 +13,7 @@ from sitefold.arrays import Floats, Ints
 from sitefold.columns.labels import Categories
 from sitefold.errors import InputError, counted
 from sitefold.features.bases import basis, basis_width, describe_basis
-from sitefold.features.formula import Formula, Term, parse_formula
+from sitefold.features.formula import Formula, Term, parse_formula, term_label
 from sitefold.features.formula_terms import Column, Factor, IsLevel, evaluate, leaves
 from sitefold.features.levels import OTHER
 from sitefold.features.mixtures import averaged
@@ -81,7 +81,7 @@ class Encoding:
             partial(self.unchecked, term), predictors, names, self.few_values, self.medians
         ):
             if len(term) > 1 or not self.category(term[0]):
-                _check_finite(":".join(factor.label for factor in term), column, predictors)
+                _check_finite(term_label(term), column, predictors)
             yield column
 
     @cached_property
@@ -89,6 +89,14 @@ class Encoding:
         """Each term's columns in the matrix."""
         ends = list(accumulate(map(self.width, self.parsed.terms), initial=0))
         return dict(zip(self.parsed.terms, map(range, ends, ends[1:]), strict=True))
+
+    def places(self, labels: Collection[str]) -> tuple[int, ...]:
+        """The columns of the terms with these labels."""
+        return tuple(j for term, span in self.spans.items() if term_label(term) in labels for j in span)
+
+    @cached_property
+    def offsets(self) -> tuple[int, ...]:
+        return self.places([term_label(term) for term in self.parsed.offsets])
 
     def product(self, predictors: Predictors, coefficients: Floats, terms: Iterable[Term]) -> Floats:
         """These terms' part of `matrix @ coefficients`, for predictors of any shapes that broadcast."""
@@ -98,6 +106,11 @@ class Encoding:
                 for j, column in zip(self.spans[term], self.unchecked(term, predictors), strict=True):
                     total = total + coefficients[j] * column
         return total
+
+    def column(self, index: int, predictors: Predictors) -> Floats:
+        """One column, for predictors of any shapes that broadcast."""
+        term, span = next(each for each in self.spans.items() if index in each[1])
+        return list(self.unchecked(term, predictors))[index - span.start]
 
     def unchecked(self, term: Term, predictors: Predictors) -> Iterator[Floats]:
         """A term's columns, which may be undefined in places."""

@@ -9,12 +9,13 @@ from typing import Any
 
 from formulaic.parser import DefaultFormulaParser
 
-from sitefold.errors import InputError, option
+from sitefold.errors import InputError
 from sitefold.features.formula_terms import (
     ALLOWED,
     CATEGORY,
     FUNCTIONS,
     IS_MISSING,
+    OFFSET,
     STRING,
     TRANSFORMS,
     WORD,
@@ -61,6 +62,11 @@ class Formula:
     @property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(leaf.name for f in self.factors for leaf in leaves(f.expression)))
+
+    @property
+    def offsets(self) -> list[Term]:
+        """The terms whose coefficient is 1."""
+        return [term for term in self.terms if any(factor.label.startswith(f"{OFFSET}(") for factor in term)]
 
     def terms_of(self, columns: Collection[str]) -> list[Term]:
         """Those that read any of these columns."""
@@ -112,6 +118,10 @@ class Formula:
             if not lacking:
                 complete.add(term)
         return frozenset(found)
+
+
+def term_label(term: Term) -> str:
+    return ":".join(factor.label for factor in term)
 
 
 def _code(factor: Factor) -> str:
@@ -170,6 +180,10 @@ def parse_formula(text: str, table: Table | None = None, spare: Sequence[str] = 
     terms, saved = _expand(code, text), table is None
     factors = {part: parse_factor(part, names, saved) for part in dict.fromkeys(chain(*terms))}
     formula = Formula(tuple(tuple(factors[part] for part in term) for term in terms))
+    if any(len(term) > 1 for term in formula.offsets):
+        raise InputError(
+            "An offset cannot be part of an interaction. Write offset(a * b), or use a plain term."
+        )
     for factor in formula.factors:
         if not any(leaves(factor.expression)):
             raise InputError(f"The formula term {factor.label} uses no column. Remove it.")
@@ -224,7 +238,7 @@ def _stand_ins(text: str, table: Table | None, spare: Sequence[str]) -> tuple[st
 
 def _needing_quotes(columns: Sequence[str]) -> list[str]:
     """Longest first, the names that are not one word and could not be read as a formula of other columns."""
-    words = {*columns, *CATEGORY, *FUNCTIONS, IS_MISSING, *TRANSFORMS}
+    words = {*columns, *CATEGORY, *FUNCTIONS, IS_MISSING, OFFSET, *TRANSFORMS}
 
     def is_formula(name: str) -> bool:
         plain = re.fullmatch(r"[\w.\s+\-*/:()^,]*", name) and not re.search(r"\w\s+\w|\b\d+[^\W\d]", name)
@@ -237,8 +251,8 @@ def _expand(code: str, text: str) -> list[list[str]]:
     """The factors of each term, after formulaic has multiplied out `*`, `**` and `/`."""
     if "|" in re.sub(STRING, "", code):
         raise InputError(
-            "The formula has a '|'. Leave random effects out of it: name the clusters with "
-            f"{option('site')} or {option('patient')}, and choose the model random-intercept."
+            "The formula has a '|' that is not in a random effect. Add those as terms of their own, in brackets, as in "
+            "'y ~ age + (1 | site)'. For 'or', write I(a + b > 0)."
         )
     parser = DefaultFormulaParser()
     try:

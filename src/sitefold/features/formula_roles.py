@@ -7,6 +7,7 @@ from sitefold.designs.order import ROW_NUMBERS
 from sitefold.errors import InputError
 from sitefold.features.formula import Formula, parse_formula, split_formula
 from sitefold.features.formula_terms import quoted
+from sitefold.features.random_effects import RandomEffects, split_effects
 from sitefold.files.table import name_key
 from sitefold.options.data import column_name
 from sitefold.outcomes.reading import outcome_columns
@@ -30,7 +31,9 @@ def swept_in(formula: Formula, predictors: str | Sequence[str]) -> list[str]:
     ]
 
 
-def study_formula(study: Study, predictors: str | Sequence[str], fold_column: str | None) -> Formula:
+def study_formula(
+    study: Study, predictors: str | Sequence[str], fold_column: str | None
+) -> tuple[Formula, RandomEffects | None]:
     """From a formula or a list of columns. A `.` stands for the columns that have no role."""
     table, roles = study.table, study.roles
     outcomes = [table.find(name) for name in study.outcome_columns]
@@ -43,7 +46,15 @@ def study_formula(study: Study, predictors: str | Sequence[str], fold_column: st
             "Make them agree, or leave out the formula's left-hand side."
         )
     times = [roles.time, roles.label_time and roles.label_time.removeprefix("+"), *roles.available.values()]
-    others = [roles.site, roles.patient, fold_column, *times]
+    right, effects = split_effects(right, table)
+    others = [
+        roles.site,
+        roles.patient,
+        roles.weights,
+        fold_column,
+        *times,
+        *(effects.groups if effects else ()),
+    ]
     used = {*outcomes, *(table.find(name) for name in others if name and name in table)}
     # In a file sorted by outcome, its row numbers would give the outcome away.
     spare = [name for name in table.columns if name not in used and not ROW_NUMBERS.fullmatch(name)]
@@ -52,4 +63,6 @@ def study_formula(study: Study, predictors: str | Sequence[str], fold_column: st
         raise InputError(
             f"{times[1]!r} says when the outcome became known, so it cannot be a predictor. Leave it out."
         )
-    return formula
+    if effects is not None:
+        effects.check_against(formula)
+    return formula, effects

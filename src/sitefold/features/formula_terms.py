@@ -60,11 +60,11 @@ TRANSFORMS: dict[str, tuple[str, ...]] = {
 }
 _BY_NAME_ONLY = {"ns": ("boundary",), "poly": ("raw",)}
 CATEGORY = ("C", "factor")
-IS_MISSING = "isna"
+IS_MISSING, OFFSET = "isna", "offset"
 _NAMES_A_REFERENCE = {"base", "contr", "contrast", "contrasts", "ref", "reference"}
 ALLOWED = (
     "A formula may use column names, numbers, arithmetic, comparisons and the functions "
-    f"{listed(sorted([*CATEGORY, *FUNCTIONS, IS_MISSING, *TRANSFORMS], key=str.lower), most=99)}."
+    f"{listed(sorted([*CATEGORY, *FUNCTIONS, IS_MISSING, OFFSET, *TRANSFORMS], key=str.lower), most=99)}."
 )
 
 
@@ -134,6 +134,9 @@ def parse_factor(code: str, names: Mapping[str, str], saved: bool = False) -> Fa
             return Factor(
                 label, _expression(argument, names), spelt(ast.unparse(argument)), function, settings
             )
+        if isinstance(node, ast.Call) and function == OFFSET and len(node.args) == 1 and not node.keywords:
+            number = Apply(np.positive, (_expression(node.args[0], names),))
+            return Factor(label, number, spelt(ast.unparse(node.args[0])))
         expression = _expression(node, names)
         while isinstance(node, ast.Call) and _called(node) == "I":
             node = node.args[0]

@@ -47,6 +47,16 @@ def check_identifiers(
     _check_named_levels(formula, predictors, headcount)
 
 
+def check_grouping(name: str, headcount: Headcount) -> None:
+    """A column with random effects must not be the patient id in disguise."""
+    if headcount.patient is None and _is_personal(name):
+        raise InputError(
+            f"{name!r} has a random effect and looks like a patient id. Give it as {option('patient')}, so that the "
+            "folds "
+            "respect it and no file names a patient; or rename it."
+        )
+
+
 def _refusal(name: str, found: str, remedy: str, patient: Ints | None) -> InputError:
     declare = f" If it is the patient id, give it as {option('patient')}." * (patient is None)
     return InputError(

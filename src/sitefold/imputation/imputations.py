@@ -24,7 +24,8 @@ _FOLD_SHARE = 1 / 4
 class Request:
     """`count` is the number of imputations, if the user has set it. New rows may lack any of the `wanted` columns.
 
-    `inference` says whether intervals rest on the imputations. `cluster` is the kind that a model can know again.
+    `inference` says whether intervals rest on the imputations. `cluster` is the level, and its role, that a model can
+    know again.
     """
 
     seed: int
@@ -32,7 +33,7 @@ class Request:
     count: int | None
     inference: bool
     wanted: Collection[str]
-    cluster: str | None
+    cluster: tuple[str, str] | None
 
 
 class Gaps(NamedTuple):
@@ -91,15 +92,17 @@ def impute(rows: Rows, order: Ints, teach: Bools | None, encoding: Encoding, req
             request.count or _needed(estimates, variances, int(taught.sum()), request.inference)
         ):
             break
+    if (weight := rows.outcome.weight) is not None:
+        chain.represent(weight[order], request.seed)
     for column in chain.columns:
-        if not len(column.gaps) and column.bands.name in request.wanted:
+        if column.bands.name in request.wanted if not len(column.gaps) else weight is not None:
             chain.settle(column)
             column.remember()
     model = GapModel(tuple(_stored(column, chain) for column in chain.columns))
     known = None
     if request.cluster is not None and teach is None:
-        level = request.cluster
-        known = _known(chain, model, level, rows.clusters[level][order], len(rows.cluster_sizes[level]))
+        level, role = request.cluster
+        known = _known(chain, model, role, rows.clusters[level][order], len(rows.cluster_sizes[level]))
     return Imputations(rows.predictors, np.flatnonzero(incomplete), gaps, len(estimates), model, known)
 
 

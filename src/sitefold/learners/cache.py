@@ -7,19 +7,29 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sitefold.arrays import Ints
 from sitefold.features.encoder import Encoder
+from sitefold.features.encoding import Encoding
 from sitefold.features.formula import Formula
 from sitefold.headcount import Headcount
 from sitefold.imputation.imputations import Imputations
 from sitefold.models.fit import Fit
-from sitefold.models.sample import Sample
+from sitefold.models.sample import Layout, Sample
 from sitefold.outcomes.methods import Fitter
 from sitefold.study.rows import Predictors, Rows
+
+
+class GroupLevel(NamedTuple):
+    """A grouping that a formula names: its key among the rows' clusters, its column, and that column's role, if any."""
+
+    key: str
+    column: str
+    role: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +41,27 @@ class Specification:
     min_cell: int = 1
     other_readings: frozenset[tuple[str, str]] = frozenset()
     """Columns that only another formula of the run reads as "numbers", or as "categories"."""
+    levels: tuple[GroupLevel, ...] = ()
+    """Of the formula's random effects, the outer first. `cluster` is then the last one's key."""
+    slopes: tuple[str, ...] = ()
+    """The labels of the terms with random slopes."""
+
+    @property
+    def outer(self) -> str | None:
+        return self.levels[0].key if len(self.levels) > 1 else None
+
+    @property
+    def groupings(self) -> tuple[GroupLevel, ...]:
+        """`levels`; or else the declared role, whose column is left empty."""
+        return self.levels or (() if self.cluster is None else (GroupLevel(self.cluster, "", self.cluster),))
+
+    @property
+    def named_levels(self) -> tuple[GroupLevel, ...]:
+        """Those whose clusters a saved model may know: not patients, or anything within them."""
+        return tuple(takewhile(lambda level: level.role != "patient", self.groupings))
+
+    def layout(self, rows: Rows, encoding: Encoding, which: Ints | slice = slice(None)) -> Layout:
+        return Layout(rows.codes(self.outer, which), encoding.places(self.slopes), encoding.offsets)
 
     def own(self, predictors: Predictors) -> Predictors:
         own = predictors.only(self.formula.columns)
@@ -74,7 +105,8 @@ class WholeFits:
 
     @cached_property
     def sample(self) -> Sample:
-        return self.rows.outcome.sample(self.encoder.matrix, self.rows.codes(self.specification.cluster))
+        rows, layout = self.rows, self.specification.layout(self.rows, self.encoder.whole)
+        return rows.outcome.sample(self.encoder.matrix, rows.codes(self.specification.cluster), layout=layout)
 
 
 class Cache:

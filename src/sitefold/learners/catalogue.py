@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from sitefold.errors import InputError, choices, listed, option
+from sitefold.features.formula import Formula
+from sitefold.features.random_effects import RandomEffects
 from sitefold.learners.cache import Specification
 from sitefold.learners.learner import Contender, Learner
 from sitefold.learners.regressions import PenalisedRegression, Regression
@@ -41,15 +43,23 @@ def make_candidates(
     no_clusters: str,
     seed: int,
     dtypes: Mapping[str, str],
+    with_effects: Specification | None = None,
 ) -> list[Contender]:
-    """`no_clusters` is the remedy, where a model needs clusters and there are none."""
+    """`no_clusters` is the remedy, where a model needs clusters and there are none.
+
+    The models that can fit a formula's random effects do so, under `with_effects`.
+    """
     default = next(iter(outcome.methods))
     models = models or {default: default}
     learners: dict[str, Learner] = {}
     estimators: dict[str, Any] = {}
+    own = dict.fromkeys(models, specification)
     for name, model in models.items():
-        match _look_up(model, outcome) if isinstance(model, str) else model:
-            case Unpenalised(needs_clusters=True) if specification.cluster is None:
+        found = _look_up(model, outcome) if isinstance(model, str) else model
+        if with_effects is not None and _fits_effects(found, with_effects):
+            own[name] = with_effects
+        match found:
+            case Unpenalised(needs_clusters=True) if own[name].cluster is None:
                 raise InputError(f"The model {name} needs clusters. {no_clusters}")
             case Unpenalised() as method:
                 learners[name] = Regression(method)
@@ -63,6 +73,20 @@ def make_candidates(
                 raise InputError(
                     f"model= got {other!r}. Give a model's name, or an instance of a scikit-learn estimator."
                 )
+    if with_effects is not None and with_effects not in own.values():
+        able = [
+            name
+            for name, method in outcome.methods.items()
+            if _fits_effects(method, with_effects) and ":" not in name
+        ]
+        raise InputError(
+            f"The formula has random effects, which {listed(models)} cannot fit. Take them out, or choose from "
+            f"{listed(able)} with {option('model')}."
+        )
+    if estimators and specification.formula.offsets:
+        raise InputError(
+            f"An offset is for regressions, and {listed(estimators)} cannot take one. Make it a plain term."
+        )
     if estimators:
         from sitefold.learners.scikit.learner import estimator_learners
 
@@ -72,20 +96,49 @@ def make_candidates(
     elif tune:
         raise InputError("tune= applies to scikit-learn estimators, forest and boosting. Leave it out.")
     return [
-        Contender(name, specification, learners[name], model if isinstance(model, str) else "estimator")
+        Contender(name, own[name], learners[name], model if isinstance(model, str) else "estimator")
         for name, model in models.items()
     ]
+
+
+def _fits_effects(method: Any, specification: Specification) -> bool:
+    if isinstance(method, Unpenalised):
+        return method.has_effects or (
+            method.needs_clusters and not (specification.slopes or specification.outer)
+        )
+    return isinstance(method, Penalised) and method.with_effects is not None
+
+
+def default_model(outcome: Outcome, effects: RandomEffects | None) -> str:
+    """The outcome's plain regression; or the one that fits these random effects."""
+    if effects is None:
+        return next(iter(outcome.methods))
+    simplest, *others = (name for name, method in outcome.methods.items() if method.integrates_effects)
+    if not (effects.is_one_intercept or others):
+        nearest = RandomEffects(effects.groups[:1], Formula(())).text
+        raise InputError(
+            f"A {outcome.kind} outcome can have one random effect, and not {effects.text}. The nearest is {nearest}."
+        )
+    return simplest if effects.is_one_intercept else others[0]
 
 
 def refined(contenders: list[Contender], learning: Learning, outcome: Outcome) -> list[Contender]:
     """With the regressions' terms selected and their coefficients shrunk, where that is asked for."""
     default = next(iter(outcome.methods.values()))
+    mixed = next(method for method in outcome.methods.values() if method.integrates_effects)
     assert isinstance(default, Unpenalised)
+    assert isinstance(mixed, Unpenalised)
 
-    def refine(learner: Learner) -> Learner:
+    def refine(learner: Learner, specification: Specification) -> Learner:
         if not isinstance(learner, Regression | PenalisedRegression):
             return learner
-        fitter = (learner.method if isinstance(learner, Regression) else default).fitter
+        fitter = (
+            learner.method if isinstance(learner, Regression) else mixed if specification.levels else default
+        ).fitter
+        if learning.shrink and specification.slopes:
+            raise InputError(
+                f"{option('shrink')} cannot scale random slopes. Use the model ridge, which keeps them."
+            )
         chosen = (
             Selected(learner, learning.select)
             if learning.select and isinstance(learner, Regression)
@@ -98,7 +151,7 @@ def refined(contenders: list[Contender], learning: Learning, outcome: Outcome) -
         raise InputError(f"{option('select')} is for regressions without a penalty, and this run has none.")
     if learning.shrink and not any(isinstance(each, Regression | PenalisedRegression) for each in learners):
         raise InputError(f"{option('shrink')} is for sitefold's regressions, and this run has none.")
-    return [replace(each, learner=refine(each.learner)) for each in contenders]
+    return [replace(each, learner=refine(each.learner, each.specification)) for each in contenders]
 
 
 def wrapped(
@@ -110,6 +163,10 @@ def wrapped(
         if not outcome.can_oversample:
             raise InputError(
                 f"{option('oversample')} is for a binary outcome, and this one is {outcome.kind}."
+            )
+        if outcome.weight is not None:
+            raise InputError(
+                f"{option('oversample')} would undo what {option('weights')} are for. Leave one out."
             )
         others = candidates
         asked = [

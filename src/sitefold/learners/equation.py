@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
-from sitefold.arrays import Floats, Ints, in_turn, row_products
+from sitefold.arrays import Floats, Ints, in_turn, renumbered, row_products
 from sitefold.features.preparation import Preparation
 from sitefold.imputation.gap_model import Cases, GapModel, Known
-from sitefold.learners.predictor import Change, Predictor, PredictorRecord, UpdateMethod
+from sitefold.learners.predictor import ALONE, Change, Predictor, PredictorRecord, Surroundings, UpdateMethod
+from sitefold.models.integration.posteriors import Nesting
+from sitefold.models.mixed.responses import MixedResponse
 from sitefold.models.new_site import SitePrior
-from sitefold.models.prediction import EffectRule, Effects, Predicted, Response
+from sitefold.models.prediction import EffectRule, Effects, Predicted, Response, fixed_part, with_slopes
 from sitefold.outcomes.outcome import Outcome
 from sitefold.storage.model_record import EquationRecord
 from sitefold.study.rows import Predictors
@@ -19,8 +21,9 @@ from sitefold.study.rows import Predictors
 
 @dataclass(frozen=True)
 class Equation(Predictor):
-    """`posterior` has a row for each cluster that it knows. `site_prior` is where an update starts from.
+    """`posterior` has a row for each cluster that it knows.
 
+    An update starts from `site_prior`; or, with more effects than one intercept, from `site_response`.
     With a `gap_model`, a row with gaps gets the mean prediction over what they could hold, and `cluster_gaps` has what
     each known cluster tells of that.
     """
@@ -33,6 +36,7 @@ class Equation(Predictor):
     rule: EffectRule = "marginal"
     posterior: Floats | None = field(default=None, repr=False, compare=False)
     site_prior: SitePrior | None = field(default=None, repr=False)
+    site_response: MixedResponse | None = field(default=None, repr=False)
     gap_model: GapModel | None = field(default=None, repr=False)
     cluster_gaps: Floats | None = field(default=None, repr=False, compare=False)
 
@@ -43,6 +47,8 @@ class Equation(Predictor):
     @property
     def new_site_effects(self) -> Effects:
         """Without a prior, as in a model of format 1, sigma and the intercept are taken as known."""
+        if self.site_response is not None:
+            return Effects(cast(Response, self.site_response))
         return self.effects if self.site_prior is None else Effects(self.site_prior.applied_to(self.response))
 
     @property
@@ -53,7 +59,7 @@ class Equation(Predictor):
         return self.gap_model is not None and self.gap_model.covers(column)
 
     def linear_predictor(self, predictors: Predictors) -> Floats:
-        return self.effects.linear_predictor(self.predict(predictors))
+        return fixed_part(self.effects.linear_predictor(self.predict(predictors)))
 
     def predict(self, predictors: Predictors, cluster: Ints | None = None) -> Predicted:
         gaps, known = self.gap_model, None
@@ -73,20 +79,24 @@ class Equation(Predictor):
         if cluster is not None and posterior is not None:
             posterior = posterior[cluster]
             cluster = np.tile(np.where(cluster < 0, -1, np.arange(len(cluster))), len(eta))
-        values = self.effects.predict(np.where(chances > 0, eta, 0).ravel(), posterior, cluster).values
+        flat = np.where(chances > 0, eta, 0).ravel()
+        if slopes := getattr(self.response, "slopes", ()):
+            columns = (np.broadcast_to(encoding.column(j, cases.predictors), eta.shape) for j in slopes)
+            flat = np.column_stack([flat, *(np.where(chances > 0, each, 0).ravel() for each in columns)])
+        values = self.effects.predict(flat, posterior, cluster).values
         with np.errstate(invalid="ignore"):
             return np.asarray(in_turn(values.reshape(eta.shape) * chances) / in_turn(chances))
 
     def written(self, cluster: str) -> tuple[str, list[str]]:
         """How to work it by hand: in words, and as lines of arithmetic."""
-        factors = (
+        factors = [
             each if each.isidentifier() else f"({each})" for each in self.preparation.encoding.definitions()
-        )
+        ]
         terms = [
             f"   {'-' if coefficient < 0 else '+'} {abs(coefficient):.8g} * {factor}"
             for coefficient, factor in zip(self.coefficients, factors, strict=True)
         ]
-        words, lines = self.outcome.by_hand(self.effects, cluster)
+        words, lines = self.outcome.by_hand(self.effects, cluster, factors)
         return words, [f"LP = {self.intercept:.8g}", *terms, "", *lines]
 
     def knowing(self, posterior: Floats | None, cluster_gaps: Floats | None) -> Self:
@@ -96,13 +106,25 @@ class Equation(Predictor):
         others = super().update_methods(level)
         return ("site-effect", *others) if self.new_site_effects.uses_clusters and level == "site" else others
 
-    def update(self, method: UpdateMethod, unadapted: Predicted, outcome: Outcome) -> Change:
+    def update(
+        self, method: UpdateMethod, unadapted: Predicted, outcome: Outcome, around: Surroundings = ALONE
+    ) -> Change:
         if method != "site-effect":
             return outcome.recalibration(unadapted.values, method == "slope", self.response)
         effects = self.new_site_effects
-        eta = effects.linear_predictor(unadapted)
-        posterior = outcome.posterior(effects.response, eta, np.zeros(len(outcome), np.intp), 1)
-        return SiteEffect(effects, tuple(posterior[0].tolist()))
+        eta, cluster, nesting = (
+            self.effects.linear_predictor(unadapted),
+            np.zeros(len(outcome), np.intp),
+            None,
+        )
+        if around.patients is not None:
+            # Cluster 0 has no rows, and so gets the posterior of the outer one.
+            cluster = renumbered(around.patients) + 1
+            nesting = Nesting(np.zeros(cluster.max() + 1, np.intp))
+        elif around.outer >= 0 and self.posterior is not None:
+            nesting = Nesting(np.zeros(1, np.intp), self.posterior[[around.outer]])
+        posterior = outcome.posterior(effects.response, eta, cluster, 1, nesting)
+        return SiteEffect(effects, tuple(posterior[0].tolist()), self.effects)
 
     def to_record(self) -> PredictorRecord:
         posteriors = () if self.posterior is None else self.posterior.tolist()
@@ -121,7 +143,10 @@ def _predicted(
 ) -> list[Predicted]:
     preparation, gaps = equations[0].preparation, equations[0].gap_model
     matrix = preparation.matrix(predictors)
-    etas = [each.intercept + row_products(matrix, np.array(each.coefficients)) for each in equations]
+    etas = [
+        with_slopes(each.response, each.intercept + row_products(matrix, np.array(each.coefficients)), matrix)
+        for each in equations
+    ]
     found = [
         each.effects.predict(eta, each.posterior, cluster) for each, eta in zip(equations, etas, strict=True)
     ]
@@ -129,17 +154,20 @@ def _predicted(
         for equation, eta, predicted in zip(equations, etas, found, strict=True):
             mean = equation.mean_over(cases, None if cluster is None else cluster[cases.rows])
             rows = cases.rows[~np.isnan(mean)]
-            predicted.values[rows], eta[rows] = mean[~np.isnan(mean)], np.nan
+            predicted.values[rows], fixed_part(eta)[rows] = mean[~np.isnan(mean)], np.nan
     return found
 
 
 @dataclass(frozen=True)
 class SiteEffect:
+    """The `posterior` is under `effects`. Unadapted predictions were made under `before`."""
+
     effects: Effects
     posterior: tuple[float, ...]
+    before: Effects
 
     def apply(self, unadapted: Predicted) -> Predicted:
-        eta = self.effects.linear_predictor(unadapted)
+        eta = self.before.linear_predictor(unadapted)
         return self.effects.predict(eta, np.array([self.posterior]), np.zeros(len(eta), np.intp))
 
     def to_record(self) -> dict[str, object]:

@@ -16,7 +16,7 @@ from sitefold.imputation.imputations import Imputations, Request, impute
 from sitefold.learners.cache import Cache, Specification
 from sitefold.learners.training import TrainingSet, learnt
 from sitefold.models.fit import Fit
-from sitefold.models.sample import Sample
+from sitefold.models.sample import Layout, Sample
 from sitefold.notes.design import DesignNote
 from sitefold.notes.note import Note
 from sitefold.outcomes.methods import Fitter
@@ -63,7 +63,8 @@ class ModelFrame:
         wanted = self.specification.formula.columns if final else list(whole.gaps)
         if rules.impute != "multiple" or not wanted:
             return None
-        cluster, rows = self.specification.cluster, replace(training.rows, predictors=self._own_columns)
+        level, rows = self.specification.groupings[-1:], replace(training.rows, predictors=self._own_columns)
+        cluster = next(((each.key, each.role) for each in level if each.role), None)
         request = Request(rules.seed, self.specification.min_cell, rules.imputations, final, wanted, cluster)
         if (batch := self.batch) is not None and self._keeps_enough(batch.untested):
             everyone, teach = replace(training, mask=None), batch.untested
@@ -108,6 +109,17 @@ class ModelFrame:
     def clusters(self, rows: Ints) -> Ints | None:
         return self.training.rows.codes(self.specification.cluster, rows)
 
+    def known_clusters(self, test: Ints) -> Ints | None:
+        """Each test row's cluster; or -1, where neither it nor its outer cluster has a training row."""
+        known = self.training.known_clusters(self.specification.outer or self.specification.cluster, test)
+        inner = self.clusters(test)
+        return None if known is None or inner is None else np.where(known >= 0, inner, -1)
+
+    def sample_of(self, rows: Ints, X: Floats, offset: Floats | None = None) -> Sample:
+        """With other columns in place of the terms, and so without random slopes."""
+        layout = Layout(self.training.rows.codes(self.specification.outer, rows))
+        return self.training.outcome.take(rows).sample(X, self.clusters(rows), offset, layout)
+
     def imputed(self, rows: Ints) -> Predictors:
         return self._encoder.predictors.take(rows)
 
@@ -140,7 +152,10 @@ class ModelFrame:
         if self._masked_sample is not None:
             return self._masked_sample, self.training.mask
         rows = self.training.fitted_positions
-        return self.training.outcome.take(rows).sample(self.matrix(rows), self.clusters(rows)), None
+        layout = self.specification.layout(self.training.rows, self.preparation.encoding, rows)
+        return self.training.outcome.take(rows).sample(
+            self.matrix(rows), self.clusters(rows), None, layout
+        ), None
 
     @property
     def is_final(self) -> bool:

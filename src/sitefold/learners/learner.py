@@ -31,8 +31,8 @@ class Trained:
     def predict(self, test: Ints) -> Predicted:
         """Conditional for a cluster that has training rows, so the split decides the kind of prediction."""
         frame = self.frame
-        level = frame.specification.cluster if self.predictor.uses_clusters else None
-        return self.predict_others(frame.predictors(test), frame.training.known_clusters(level, test))
+        known = frame.known_clusters(test) if self.predictor.uses_clusters else None
+        return self.predict_others(frame.predictors(test), known)
 
     def predict_others(self, predictors: Predictors, cluster: Ints | None) -> Predicted:
         """For any rows. `cluster` has the training set's codes, and -1 for a cluster that is not in it."""

@@ -20,6 +20,16 @@ class Change(Protocol):
     def to_record(self) -> dict[str, object]: ...
 
 
+class Surroundings(NamedTuple):
+    """Of the site to be learnt, in a nested model: its rows' patients, or its outer cluster among the known ones."""
+
+    patients: Ints | None = None
+    outer: int = -1
+
+
+ALONE = Surroundings()
+
+
 class PredictorRecord(NamedTuple):
     """Fields of model.json, and the state of an estimator that needs a file of its own."""
 
@@ -48,7 +58,9 @@ class Predictor(Protocol):
         """The ways to adapt it to a site, if its clusters are of this level. The first is the default."""
         return "intercept", "slope"
 
-    def update(self, method: UpdateMethod, unadapted: Predicted, outcome: Outcome) -> Change:
+    def update(
+        self, method: UpdateMethod, unadapted: Predicted, outcome: Outcome, around: Surroundings = ALONE
+    ) -> Change:
         """Learn from the outcomes of one site, whose rows were predicted as those of an unknown one."""
         return outcome.recalibration(unadapted.values, method == "slope")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,13 @@ import pandas as pd
 from sitefold.arrays import Floats, Ints, places_among
 from sitefold.errors import listed
 from sitefold.imputation.summary import describe_imputations
+from sitefold.learners.cluster_effects import (
+    cluster_count,
+    heterogeneity,
+    named_clusters,
+    posterior_of,
+    site_tables,
+)
 from sitefold.learners.equation import Equation, predict_each
 from sitefold.learners.frame import ModelFrame
 from sitefold.learners.learner import Learner, Trained
@@ -19,15 +27,17 @@ from sitefold.learners.training import Rules
 from sitefold.learners.tuning import choose
 from sitefold.models.fit import Fit
 from sitefold.models.glm.penalised import Loss, fit_penalised, penalty_grid
+from sitefold.models.mixed.responses import MixedResponse
 from sitefold.models.prediction import EffectRule, Predicted
 from sitefold.models.robust import robust
-from sitefold.models.rubin import pool_fits, rubin
+from sitefold.models.rubin import pool_fits
 from sitefold.notes.fits import FitNote
 from sitefold.notes.note import Note
 from sitefold.outcomes.methods import Penalised, Unpenalised
 from sitefold.study.rows import Predictors
 
 _MOST_TESTED = 9
+_CLUSTERS_AT_ONCE = 10_000  # with several effects, whose posteriors have hundreds of nodes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +57,10 @@ class TrainedRegression(Trained):
         notes = list(fit.notes)
         for columns, note in (
             (fit.separating, FitNote.SEPARATING_COLUMNS),
-            (fit.aliased, FitNote.ALIASED_COLUMNS),
+            (
+                [j for j in fit.aliased if j not in frame.preparation.encoding.offsets],
+                FitNote.ALIASED_COLUMNS,
+            ),
         ):
             if len(columns):
                 names = frame.preparation.encoding.names()
@@ -59,21 +72,36 @@ class TrainedRegression(Trained):
         if cluster is None or not self.predictor.uses_clusters or (cluster < 0).all():
             return self.predictor.predict(predictors)
         wanted = np.flatnonzero(np.bincount(cluster + 1)[1:])
-        return self._knowing(wanted).predict(
-            predictors, places_among(cluster, wanted, len(self._cluster_sizes))
-        )
+        if len(wanted) <= _CLUSTERS_AT_ONCE or not isinstance(self.fit.response, MixedResponse):
+            return self._knowing(wanted).predict(
+                predictors, places_among(cluster, wanted, int(wanted[-1]) + 1)
+            )
+        found = self.predictor.predict(predictors)
+        for part in np.array_split(wanted, len(wanted) // _CLUSTERS_AT_ONCE + 1):
+            rows = np.flatnonzero((cluster >= part[0]) & (cluster <= part[-1]))
+            found.values[rows], found.kinds[rows], _ = self.predict_others(
+                predictors.take(rows), cluster[rows]
+            )
+        return found
 
     def updatable(self) -> Equation:
-        prior = (
-            site_prior(self.frame, self.predictor) if self.method and self.method.integrates_effects else None
-        )
-        return replace(self.predictor, site_prior=prior)
+        frame, response, named = self.frame, self.fit.response, self.frame.specification.named_levels
+        if not (named and self._has_effects and self.predictor.rule == "marginal"):
+            return self.predictor
+        if not isinstance(response, MixedResponse):
+            return replace(self.predictor, site_prior=site_prior(frame, self.predictor))
+        rows, outer = frame.training.rows, frame.specification.outer
+        sites = np.count_nonzero(np.bincount(rows.clusters[named[-1].key][frame.training.positions]))
+        known = self.predictor
+        if len(named) > 1:
+            known = self._knowing(cluster_count(frame) + np.arange(len(rows.cluster_sizes[str(outer)])))
+        return replace(known, site_response=response.widened(int(sites), outer=named[-1].key == outer))
 
     def at_sites(self) -> tuple[Predictor, tuple[str, ...]]:
-        if not (labels := super().at_sites()[1]):
-            return self.predictor, ()
-        seen = np.flatnonzero(self._cluster_sizes)
-        return self._knowing(seen), tuple(labels[code] for code in seen)
+        codes, labels = named_clusters(self.frame)
+        if not (labels and self.predictor.uses_clusters):
+            return self.predictor.knowing(None, None), ()
+        return self._knowing(codes), labels
 
     def tables(self) -> dict[str, pd.DataFrame]:
         frame, encoding = self.frame, self.frame.preparation.encoding
@@ -81,16 +109,12 @@ class TrainedRegression(Trained):
         coefficients = fit.table(encoding.names()).assign(
             definition=["1", *encoding.definitions()], model_se=self.fit.table(encoding.names())["se"]
         )
-        tables = {"coefficients": coefficients, "parameters": fit.parameters()}
-        if self.predictor.uses_clusters:
-            tables |= self._mixed_model_tables(fit)
-        if sites := self.at_sites()[1]:
-            seen = np.flatnonzero(self._cluster_sizes)
-            effects, sds = np.transpose(
-                [fit.response.effects(each) for each in self._posteriors(seen)], (1, 0, 2)
-            )
-            sd = np.sqrt(rubin(effects, sds**2).variance) if len(effects) > 1 else sds[0]
-            tables["site_effects"] = pd.DataFrame({"site": sites, "effect": effects.mean(axis=0), "sd": sd})
+        tables = {"coefficients": coefficients, "parameters": fit.parameters(encoding.names())}
+        if getattr(fit.response, "slopes", ()):
+            clusters = np.count_nonzero(frame.training.rows.cluster_sizes[str(frame.specification.cluster)])
+            tables["heterogeneity"] = heterogeneity(fit, encoding.names(), int(clusters))
+        if self.predictor.uses_clusters or "heterogeneity" in tables:
+            tables |= self._mixed_model_tables(fit) | site_tables(frame, fit, self.fits)
         if frame.imputations is not None and frame.imputations.count:
             tables |= describe_imputations(
                 frame.imputations, encoding, frame.cache[frame.specification].headcount
@@ -100,6 +124,8 @@ class TrainedRegression(Trained):
     def _mixed_model_tables(self, fit: Fit) -> dict[str, pd.DataFrame]:
         """A test gives its median over some imputations (Eekhout, van de Wiel and Heymans 2017)."""
         outcome, tables, tests = self.predictor.outcome, {}, list[pd.DataFrame]()
+        if self.method is None or not next(self.frame.completed()).arranged[0].has_one_intercept:
+            return {}
         for frame, own in zip(self.frame.completed(), self.fits[:_MOST_TESTED], strict=False):
             if not tests and (marginal := outcome.marginal_fit(frame.arranged[0], fit)):
                 tables["marginal_coefficients"] = marginal.table(frame.preparation.encoding.names())
@@ -116,22 +142,25 @@ class TrainedRegression(Trained):
 
     def _robust(self, frame: ModelFrame, fit: Fit) -> Fit:
         """With intervals that respect each declared level of clusters which the model does not."""
-        rows = frame.training.fitted_positions
-        own = frame.specification.cluster if self.method and self.method.needs_clusters else None
-        levels = {name: codes[rows] for name, codes in frame.training.rows.clusters.items() if name != own}
-        levels = {name: codes for name, codes in levels.items() if 1 < np.bincount(codes).max() < len(rows)}
+        rows, everyone = frame.training.fitted_positions, frame.training.rows
+        own = frame.specification.groupings if self.method and self.method.needs_clusters else ()
+        unmodelled = {"site", "patient"} & set(everyone.clusters) - {level.role for level in own}
+        levels = [everyone.clusters[name][rows] for name in sorted(unmodelled, reverse=True)]
+        levels = [codes for codes in levels if 1 < np.bincount(codes).max() < len(rows)]
         if fit.covariance is None or not levels or not np.isfinite(fit.covariance).all():
             return fit
-        modelled = frame.clusters(rows) if own else None
-        if modelled is not None and own == "site":
-            # The patients are inside the sites, whose rows the model has already joined.
-            levels = {own: modelled}
-        everyone = np.arange(len(self._cluster_sizes)) if own and fit.response.clustered else None
+        top = everyone.codes(own[0].key, rows) if own else None
+        if top is not None:
+            # Clusters that lie inside the model's have already been joined by it.
+            levels = [top if codes.max() > top.max() else codes for codes in levels]
         sample, mask = frame.arranged
-        X = sample.X if mask is None else sample.X[mask]
-        posterior = None if everyone is None else _posterior(frame, fit, everyone)
-        working = frame.training.outcome.take(rows).working(fit, X, modelled, posterior)
-        return robust(fit, X, working, modelled, list(levels.values()))
+        X, posterior = sample.X if mask is None else sample.X[mask], None
+        if own and fit.response.clustered:
+            posterior = posterior_of(frame, fit, np.arange(cluster_count(frame)))
+        working = frame.training.outcome.take(rows).working(
+            fit, X, frame.clusters(rows) if own else None, posterior, top
+        )
+        return robust(fit, X, working, top, levels)
 
     def facts(self) -> dict[str, Any]:
         imputations = self.frame.imputations.count if self.frame.imputations else 0
@@ -142,19 +171,19 @@ class TrainedRegression(Trained):
         }
 
     @property
-    def _cluster_sizes(self) -> Ints:
-        return self.frame.training.rows.cluster_sizes[str(self.frame.specification.cluster)]
+    def _has_effects(self) -> bool:
+        return self.method.has_effects if self.method else bool(self.frame.specification.levels)
 
     def _knowing(self, clusters: Ints) -> Equation:
-        gaps = None if self.frame.imputations is None else self.frame.imputations.known
-        return self.predictor.knowing(self._posterior(clusters), None if gaps is None else gaps[clusters])
-
-    def _posterior(self, clusters: Ints) -> Floats:
-        posteriors = self._posteriors(clusters)
-        return posteriors[0] if len(posteriors) == 1 else np.asarray(self.fit.response.merged(posteriors))
-
-    def _posteriors(self, clusters: Ints) -> list[Floats]:
-        return [_posterior(frame, self.fit, clusters) for frame in self.frame.completed()]
+        imputations, gaps = self.frame.imputations, None
+        if imputations is not None and imputations.known is not None:
+            gaps = np.vstack([imputations.known, imputations.model.unknown(1)])[
+                clusters.clip(max=len(imputations.known))
+            ]
+        posteriors = [posterior_of(frame, self.fit, clusters) for frame in self.frame.completed()]
+        return self.predictor.knowing(
+            posteriors[0] if len(posteriors) == 1 else self.fit.response.merged(posteriors), gaps
+        )
 
 
 def _equation(frame: ModelFrame, fit: Fit, rule: EffectRule = "marginal") -> Equation:
@@ -164,19 +193,6 @@ def _equation(frame: ModelFrame, fit: Fit, rule: EffectRule = "marginal") -> Equ
         frame.imputations.model if frame.imputations else None,
     )
     return Equation(frame.preparation, outcome, *coefficients, fit.response, rule, gap_model=gaps)
-
-
-def _posterior(frame: ModelFrame, fit: Fit, clusters: Ints) -> Floats:
-    """What the training rows say of these clusters' effects."""
-    if fit.posterior is not None:
-        return fit.posterior[clusters]
-    training = frame.training
-    codes = frame.clusters(training.fitted_positions)
-    assert codes is not None
-    place = places_among(codes, clusters, len(training.rows.cluster_sizes[str(frame.specification.cluster)]))
-    rows = training.fitted_positions[place >= 0]
-    eta = fit.intercept + frame.product(fit.coef, rows)
-    return training.outcome.take(rows).posterior(fit.response, eta, place[place >= 0], len(clusters))
 
 
 @dataclass(frozen=True)
@@ -190,7 +206,7 @@ class Regression(Learner):
 
 @dataclass(frozen=True)
 class PenalisedRegression(Learner):
-    """Ridge or lasso, with the penalty tuned along a path."""
+    """Ridge or lasso, with the penalty tuned along a path. Ridge fits the formula's random effects too."""
 
     method: Penalised
 
@@ -202,7 +218,10 @@ class PenalisedRegression(Learner):
         penalties = list(penalty_grid(self._loss(next(frame.completed())), self.method.lasso))
 
         def predictions(inner: ModelFrame, test: Ints) -> list[Floats]:
-            fits = [pool_fits(each) for each in self._path(inner, penalties)]
+            path = self._path(inner, penalties)
+            if inner.specification.levels and inner.known_clusters(test) is not None:
+                return [TrainedRegression.of(inner, fits).predict(test).values for fits in path]
+            fits = [pool_fits(each) for each in path]
             return predict_each([_equation(inner, fit) for fit in fits], inner.predictors(test))
 
         best = choose(frame, predictions)
@@ -216,5 +235,7 @@ class PenalisedRegression(Learner):
 
     def _path(self, frame: ModelFrame, penalties: Sequence[float]) -> list[tuple[Fit, ...]]:
         """For each penalty, the fit to each completion."""
-        paths = [fit_penalised(self._loss(each), penalties, self.method.lasso) for each in frame.completed()]
+        with_effects = self.method.with_effects if frame.specification.levels else None
+        fit = with_effects or partial(fit_penalised, lasso=self.method.lasso)
+        paths = [fit(self._loss(each), penalties) for each in frame.completed()]
         return list(zip(*paths, strict=True))

@@ -1,13 +1,13 @@
 """Backward selection of terms, as a step that every training set takes for itself."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtrc
 
-from sitefold.features.formula import Formula, Term
+from sitefold.features.formula import Formula, Term, term_label
 from sitefold.learners.cache import Cache
 from sitefold.learners.frame import ModelFrame
 from sitefold.learners.learner import Learner, Trained
@@ -29,21 +29,25 @@ class Selected(Learner):
         events = frame.training.outcome.take(frame.training.positions).events()
         size = len(frame.training.positions) if events is None else min(events.sum(), (~events).sum())
         spans = frame.preparation.encoding.spans
-        kept = backward(fit, spans, self.rule, int(size))
+        forced = [*frame.specification.slopes, *map(term_label, frame.specification.formula.offsets)]
+        kept = backward(fit, spans, self.rule, int(size), forced)
         if len(kept) < len(spans):
             # Its own cache, as the next training set will keep other terms.
             specification = replace(frame.specification, formula=Formula(tuple(kept)))
             frame = replace(
                 frame, specification=specification, cache=Cache(frame.cache.rows, frame.cache.inference)
             )
-        selected = {":".join(factor.label for factor in term): term in kept for term in spans}
+        selected = {term_label(term): term in kept for term in spans}
         return replace(self.regression.train(frame), selected=selected)
 
 
-def backward(fit: Fit, spans: Mapping[Term, range], rule: str, size: int) -> list[Term]:
+def backward(
+    fit: Fit, spans: Mapping[Term, range], rule: str, size: int, forced: Collection[str] = ()
+) -> list[Term]:
     """By Wald tests, with each smaller model worked out from the full one (Lawless and Singhal 1978).
 
-    A term stays for as long as an interaction that holds it does. `size` is the sample size of the BIC.
+    A term stays for as long as an interaction that holds it does. `size` is the sample size of the BIC. Terms with
+    the `forced` labels always stay.
     """
     if fit.covariance is None or not np.isfinite(fit.covariance).all():
         return list(spans)
@@ -52,6 +56,8 @@ def backward(fit: Fit, spans: Mapping[Term, range], rule: str, size: int) -> lis
 
     def excess(term: Term) -> float:
         """Negative for a term that is not worth keeping."""
+        if term_label(term) in forced:
+            return math.inf
         if not (columns := kept[term]):
             return -math.inf
         wald = float(coef[columns] @ inverse(covariance[np.ix_(columns, columns)]) @ coef[columns])

@@ -57,14 +57,15 @@ class Shrunk(Learner):
         return trained
 
     def _factor(self, frame: ModelFrame) -> float:
-        tests, etas, sizes = [], [], []
+        tests, parts, sizes = [], [], []
         for inner, test in frame.inner():
             tests.append(test)
-            etas.append(_centred(self._plain(inner), test))
+            parts.append(_centred(self._plain(inner), test))
             sizes.append(len(inner.training.positions))
         rows = np.concatenate(tests)
         outcome = frame.training.outcome.take(rows)
-        sample = outcome.sample(np.concatenate(etas)[:, None], frame.clusters(rows))
+        eta, offset = np.concatenate(parts, axis=1)
+        sample = frame.sample_of(rows, eta[:, None], offset if offset.any() else None)
         line = outcome.fit(self.fitter, sample, inference=False)
         slope = 1.0 if line.aliased or outcome.is_constant else min(float(line.coef[0]), 1.0)
         # Overfitting, 1 / slope - 1, goes with 1 / rows, and the inner models had fewer.
@@ -74,19 +75,25 @@ class Shrunk(Learner):
 
     def _refitted(self, frame: ModelFrame, fit: Fit, factor: float, inference: bool) -> Fit:
         rows, coef = frame.training.fitted_positions, factor * fit.coef
+        coef[list(frame.preparation.encoding.offsets)] = 1
         outcome, offset = frame.training.outcome.take(rows), frame.product(coef, rows)
-        sample = outcome.sample(np.empty((len(rows), 0)), frame.clusters(rows), offset - offset.mean())
+        sample = frame.sample_of(rows, np.empty((len(rows), 0)), offset - offset.mean())
         refit = outcome.fit(self.fitter, sample, inference=inference)
         found = {name: getattr(refit, name) for name in ("loglik", "response", "posterior", "extras")}
-        found |= dict.fromkeys(("covariance", "sigma_covariance", "degrees", "memory"))
+        found |= dict.fromkeys(("covariance", "sigma_covariance", "degrees", "memory", "bread"))
         return replace(fit, intercept=refit.intercept - offset.mean(), coef=coef, **found)
 
 
 def _centred(trained: TrainedRegression, test: Ints) -> Floats:
-    """The linear predictor less its training mean. Each fold's own intercept would lean against its test rows."""
+    """The linear predictor less its training mean and its offset; and that offset.
+
+    Each fold's own intercept would lean against its test rows.
+    """
     frame, fit = trained.frame, trained.fit
-    level = fit.intercept + frame.product(fit.coef, frame.training.positions).mean()
-    return np.asarray(trained.predictor.linear_predictor(frame.predictors(test)) - level)
+    fixed = np.isin(np.arange(len(fit.coef)), frame.preparation.encoding.offsets).astype(float)
+    level = fit.intercept + frame.product(fit.coef - fixed, frame.training.positions).mean()
+    offset = frame.product(fixed, test) if fixed.any() else np.zeros(len(test))
+    return np.array([trained.predictor.linear_predictor(frame.predictors(test)) - level - offset, offset])
 
 
 def _posterior_mean(slope: float, coefficients: int) -> float:

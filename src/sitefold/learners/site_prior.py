@@ -13,9 +13,9 @@ _MOST_IMPUTATIONS = 5
 
 
 def site_prior(frame: ModelFrame, equation: Equation) -> SitePrior | None:
-    """None unless the equation's clusters are sites, and it can predict."""
+    """None if the equation cannot predict."""
     training = frame.training
-    if frame.specification.cluster != "site" or training.outcome.take(training.fitted_positions).is_constant:
+    if training.outcome.take(training.fitted_positions).is_constant:
         return None
     if getattr(equation.response, "inestimable", None):
         return None
@@ -27,7 +27,9 @@ def site_prior(frame: ModelFrame, equation: Equation) -> SitePrior | None:
 def _learn(frame: ModelFrame, equation: Equation) -> SitePrior:
     training, rows = frame.training, frame.training.fitted_positions
     outcome = training.outcome.take(rows)
-    _, first, site = np.unique(training.rows.clusters["site"][rows], return_index=True, return_inverse=True)
+    _, first, site = np.unique(
+        training.rows.clusters[str(frame.specification.cluster)][rows], return_index=True, return_inverse=True
+    )
     working = working_response(equation.response)
     eta = equation.intercept + frame.product(np.array(equation.coefficients), rows)
     some, at_sites = slice(None, None, len(rows) // _ROWS_COMPARED + 1), frame.matrix(rows[first])

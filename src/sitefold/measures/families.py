@@ -164,13 +164,25 @@ class Gaussian(Family):
         return np.ones_like(mean)
 
     def error_unit(self, scored: Scored) -> float:
-        return float(np.sqrt(np.mean((scored.y - scored.prediction) ** 2)))
+        return float(np.sqrt(scored.mean((scored.y - scored.prediction) ** 2)))
 
     def as_auc(self, scored: Scored, ranking: Floats) -> Floats:
         """From a slope to a correlation, and on to the AUC for an outcome above its median, if both are normal."""
         sites = scored.sites
         x, y = (
-            np.std([each - sites.each_row(sites.mean(each))], axis=1)
+            np.sqrt(
+                [
+                    scored.mean(
+                        (
+                            each
+                            - sites.each_row(
+                                divide(sites.total(scored.weighted(each)), scored.weight_of(sites))
+                            )
+                        )
+                        ** 2
+                    )
+                ]
+            )
             for each in (scored.prediction, scored.y)
         )
         correlation = np.clip(ranking * divide(x, y), -1, 1)
@@ -186,7 +198,9 @@ class Gaussian(Family):
         return float(residual @ residual) / max(len(residual) - terms, 1)
 
     def site_dispersions(self, scored: Scored, squares: Floats, fitted: Floats) -> Floats:
-        return divide(squares, scored.sites.sizes - 3)
+        return divide(
+            squares, (scored.sites.sizes - 3) * divide(scored.weight_of(scored.sites), scored.sites.sizes)
+        )
 
     def axis_start(self, predictions: Floats) -> float:
         return float(predictions.min())

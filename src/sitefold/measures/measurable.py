@@ -38,6 +38,10 @@ class Measurable(Protocol):
     def y(self) -> Floats: ...
 
     @property
+    def weight(self) -> Floats | None:
+        """For sampling. The least is about 1."""
+
+    @property
     def by_horizon(self) -> Floats:
         """What the predictions are of, as far as it was seen."""
 

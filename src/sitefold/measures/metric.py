@@ -84,7 +84,7 @@ class Metric:
 
     def value(self, scored: Scored) -> float:
         """The metric over all rows together; NaN if undefined."""
-        if self.quick_value is not None:
+        if self.quick_value is not None and not scored.sampled:
             return self.quick_value(scored)
         return float(self.estimate(scored, scored.whole).value[0])
 

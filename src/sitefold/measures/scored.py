@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sitefold.arrays import Bools, Floats, Ints
-from sitefold.measures.groups import Groups
+from sitefold.measures.groups import Groups, divide
 
 if TYPE_CHECKING:
     from sitefold.measures.measurable import Measurable
@@ -33,11 +33,10 @@ class Scored:
     `baseline` is each row's prediction from a model without predictors. `row` says which input row each
     entry is, where repeated cross-validation scores a row several times. With `new_sites`, sites are the
     independent unit of `overall` intervals; otherwise patients are, or else rows. `fitted` marks
-    cross-validated predictions, and `training_noise` comes from `intervals.training_noise`. `weight` is
-    for censored outcomes: sampling weights, which only calibration and decision curves read;
-    they come from `dropout`, each row's relative hazard of censoring. `shift` is how far the level of a row's
-    fold stands above that of the final model, on the link scale. `cutoff` is the threshold that was learnt
-    for the row's fold.
+    cross-validated predictions, and `training_noise` comes from `intervals.training_noise`. `weight` is the outcome's
+    sampling weights; once a censored outcome is `observed`, times those for censoring, which come from `dropout`,
+    each row's relative hazard of it. `shift` is how far the level of a row's fold stands above that of the final
+    model, on the link scale. `cutoff` is the threshold that was learnt for the row's fold.
     """
 
     outcome: "Measurable"
@@ -56,6 +55,8 @@ class Scored:
     cutoff: Floats | None = None
 
     def __post_init__(self) -> None:
+        if self.weight is None:
+            object.__setattr__(self, "weight", self.outcome.weight)
         # One array type for each field, so that each kernel compiles once.
         for names, dtype in ((_NUMBERS, np.float64), (_CODES, np.intp)):
             for name in names:
@@ -83,6 +84,28 @@ class Scored:
 
     def weight_of(self, groups: Groups) -> Floats:
         return groups.sizes if self.weight is None else groups.total(self.weight)
+
+    @property
+    def sampled(self) -> bool:
+        """Whether there are sampling weights."""
+        return self.outcome.weight is not None
+
+    def mean(self, values: Floats) -> float:
+        """In the population that was sampled."""
+        return float(np.average(values, weights=self.outcome.weight))
+
+    def at_shares(self, shares: Floats) -> Ints:
+        """The rows at these quantiles of that population's predictions."""
+        if (weight := self.outcome.weight) is None:
+            return self.order[np.rint(shares * (len(self) - 1)).astype(np.intp)]
+        below = np.cumsum(weight[self.order])
+        return np.asarray(self.order[np.searchsorted(below, shares * below[-1]).clip(max=len(self) - 1)])
+
+    def design_effects(self, groups: Groups) -> Floats:
+        """About how far sampling raises each group's variance above that of the population it stands for."""
+        if (weight := self.outcome.weight) is None:
+            return np.ones(groups.count)
+        return np.nan_to_num(divide(groups.total(weight**2), groups.total(weight)), nan=1)
 
     def classes(self, groups: Groups) -> Groups:
         """Each group split in two: its non-events, then its events."""

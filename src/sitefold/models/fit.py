@@ -1,5 +1,6 @@
 """The result of fitting any of the regression models."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -36,7 +37,7 @@ class Parameter(NamedTuple):
 
 
 class Variance(NamedTuple):
-    """An unbiased estimate, such that it plus `noise` is about (the true value plus `noise`) x chi-square / `degrees`."""
+    """The `estimate` plus `noise` is about (the true variance plus `noise`) x chi-square / `degrees`."""
 
     estimate: float
     noise: float
@@ -90,9 +91,13 @@ class Fit:
             bounds["fmi"] = np.where(np.isnan(se), np.nan, self.missing_information)
         return pd.DataFrame({"term": ["Intercept", *names], "estimate": estimate, "se": se, **bounds})
 
-    def parameters(self) -> pd.DataFrame:
-        """Sigma, the ICC and the like, with 95% intervals."""
-        return pd.DataFrame(self.extras, columns=list(Parameter._fields))
+    def parameters(self, names: Sequence[str]) -> pd.DataFrame:
+        """Sigma, the ICC and the like, with 95% intervals. Those of slopes get the `names` of their columns."""
+        named = (
+            each._replace(name=re.sub(r"x(\d+)", lambda j: names[int(j[1])], each.name))
+            for each in self.extras
+        )
+        return pd.DataFrame(named, columns=list(Parameter._fields))
 
 
 def uncentred(sample: Sample, active: Ints, theta: Floats, covariance: Floats | None) -> dict[str, Any]:

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln, log_expit, logsumexp, softmax
+from scipy.special import expit, gammaln, log_expit, logsumexp, softmax
 
 from sitefold.arrays import Floats, Ints
 from sitefold.models.response import LinearResponse, LogisticResponse
 from sitefold.models.survival.response import HazardResponse
+from sitefold.models.weighting import within_clusters
 
 # In units of the link, or of the residual SD. Sigma is half-Cauchy with a scale of 1 in them.
 _SIGMA_SPAN = 0.002, 5.0
@@ -20,6 +21,7 @@ _WORKING_SIGMA = 0.2
 _QUANTILES = (0.03, 0.15, 0.35, 0.55, 0.75, 0.9, 0.97, 0.995, 0.9995)
 _NEGLIGIBLE = 18.0  # in log density
 _FEWEST_NODES, _MOST_NODES = 101, 801
+_MOST_ROWS, _BAND = 5_000, 0.005  # Bands this narrow move the effect by under 1e-6.
 
 
 @dataclass(frozen=True)
@@ -45,20 +47,24 @@ class _Uncertain:
 
 @dataclass(frozen=True)
 class UncertainLogistic(_Uncertain, LogisticResponse):
-    def posterior(self, eta: Floats, y: Floats, groups: Ints, n_groups: int) -> Floats:
+    def posterior(
+        self, eta: Floats, y: Floats, groups: Ints, n_groups: int, weight: Floats | None = None
+    ) -> Floats:
         assert n_groups == 1
-        sign, sds = 2 * y - 1, np.array(self.prior.sds)
-        signed = sign * eta
+        sign, signed, counts = _pooled(eta, y, within_clusters(weight, y - expit(eta), groups))
+        sds = np.array(self.prior.sds)
 
         def log_density(nodes: Floats) -> Floats:
             resolved = np.maximum(sds, nodes[1] - nodes[0])
             prior = logsumexp(
                 -((nodes[:, None] / resolved) ** 2) / 2, axis=1, b=self.prior.weights / resolved
             )
-            parts = np.array_split(nodes, min(len(nodes), 1 + len(nodes) * len(y) // 1_000_000))
+            parts = np.array_split(nodes, min(len(nodes), 1 + len(nodes) * len(sign) // 1_000_000))
             return np.asarray(
                 prior
-                + np.concatenate([log_expit(signed + part[:, None] * sign).sum(axis=1) for part in parts])
+                + np.concatenate(
+                    [(log_expit(signed + part[:, None] * sign) * counts).sum(axis=1) for part in parts]
+                )
             )
 
         low, high = -30.0, 30.0
@@ -73,7 +79,7 @@ class UncertainLogistic(_Uncertain, LogisticResponse):
 
 @dataclass(frozen=True)
 class UncertainLinear(_Uncertain, LinearResponse):
-    def posterior_of_sums(self, residual_sums: Floats, counts: Ints) -> Floats:
+    def posterior_of_sums(self, residual_sums: Floats, counts: Floats | Ints) -> Floats:
         error, noise = (residual_sums / counts)[:, None], self.residual_sd**2 / counts[:, None]
         total = np.square(self.prior.sds) + noise
         weights = softmax(np.log(self.prior.weights) - (np.log(total) + error**2 / total) / 2, axis=1)
@@ -106,6 +112,20 @@ class UncertainHazard(_Uncertain, HazardResponse):
 
 
 _UNCERTAIN = {"logistic": UncertainLogistic, "linear": UncertainLinear, "hazard": UncertainHazard}
+
+
+def _pooled(eta: Floats, y: Floats, weight: Floats) -> tuple[Floats, Floats, Floats]:
+    """Signs of the outcomes, signed logits and weights. Many rows are pooled in narrow bands, at their means."""
+    if len(y) > _MOST_ROWS:
+        bands = 2 * np.rint((eta.clip(-40, 40) + 40) / _BAND).astype(np.intp) + y.astype(np.intp)
+        counts: Floats = np.bincount(bands, weight).astype(float)
+        seen = np.flatnonzero(counts)
+        eta, y, weight = (
+            np.bincount(bands, weight * eta)[seen] / counts[seen],
+            (seen % 2).astype(float),
+            counts[seen],
+        )
+    return 2 * y - 1, (2 * y - 1) * eta, weight
 
 
 def _moments(weights: Floats, means: Floats, sds: Floats) -> tuple[Floats, Floats]:

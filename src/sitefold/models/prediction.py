@@ -23,6 +23,7 @@ Kinds = NDArray[np.int8]  # places in KINDS_OF_PREDICTION
 EffectRule = Literal["marginal", "zero", "zeger"]
 _FARTHEST_ETA, _HALVINGS = 750, 60
 _CONDITIONAL = KINDS_OF_PREDICTION.index("conditional")
+PARTLY_CONDITIONAL = KINDS_OF_PREDICTION.index("partly-conditional")  # on the outer cluster alone
 
 
 class Response(Protocol):
@@ -115,9 +116,7 @@ class Effects:
         ):
             values[known] = response.conditional(eta[known], posterior, cluster[known])
             if partly := getattr(response, "partly", None):
-                kinds[known[partly(posterior)[cluster[known]]]] = KINDS_OF_PREDICTION.index(
-                    "partly-conditional"
-                )
+                kinds[known[partly(posterior)[cluster[known]]]] = PARTLY_CONDITIONAL
         return Predicted(values, kinds, eta)
 
     def linear_predictor(self, predicted: Predicted) -> Floats:

@@ -8,11 +8,11 @@ from typing import Literal
 import numpy as np
 
 from sitefold.arrays import Floats, Ints, spanning
-from sitefold.models.integral import Integral
+from sitefold.models.integration.one_intercept import Integral
+from sitefold.models.integration.posteriors import on_even_grid
 from sitefold.models.kernels.memory import padded_copy
 from sitefold.models.kernels.nodes import normal_rule
 from sitefold.models.kernels.risks import average, average_by_cluster
-from sitefold.models.mixed.posteriors import on_even_grid
 from sitefold.models.sample import Sample
 from sitefold.models.weighting import within_clusters
 
@@ -90,6 +90,11 @@ class LogisticResponse:
         merged[:, 0] += np.mean(means, axis=0) - means[0]
         return merged
 
+    def stacked(self, posteriors: Sequence[Floats]) -> Floats:
+        """One table from some whose numbers of nodes differ."""
+        width = max(each.shape[1] for each in posteriors)
+        return np.vstack([np.pad(each, [(0, 0), (0, width - each.shape[1])]) for each in posteriors])
+
 
 @dataclass(frozen=True)
 class LinearResponse:
@@ -142,6 +147,9 @@ class LinearResponse:
 
     def merged(self, posteriors: Sequence[Floats]) -> Floats:
         return np.asarray(np.mean(posteriors, axis=0))
+
+    def stacked(self, posteriors: Sequence[Floats]) -> Floats:
+        return np.vstack(posteriors)
 
 
 def inside(risks: Floats) -> Floats:

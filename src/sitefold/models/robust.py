@@ -12,6 +12,7 @@ from scipy.special import stdtrit
 from sitefold.arrays import Floats, Ints
 from sitefold.models.fit import LEVEL, Fit
 from sitefold.models.newton import inverse
+from sitefold.models.weighting import as_fitted
 
 # With more clusters than this, for few terms, each has next to no leverage. With more work, the correction is slow.
 _MANY_CLUSTERS, _CLUSTERS_PER_TERM, _MOST_WORK = 500, 50, 2e9
@@ -25,7 +26,7 @@ class Working:
     A row's score is `residual` times its terms, less `centring` (terms, rows) where the model has that. The
     information is that of independent rows of this `weight`; a cluster that the model knows takes away its
     `shrinkage` times the square of its terms' sum by `loading`. `exact` says that this is the whole information,
-    and otherwise the fit's own covariance serves.
+    and otherwise the fit's own covariance serves: for the intercept too, if the model has `more_effects` than this one.
     """
 
     residual: Floats
@@ -34,6 +35,7 @@ class Working:
     shrinkage: Floats | None = None
     centring: Floats | None = None
     exact: bool = False
+    more_effects: bool = False
 
     def with_effects(self, cluster: Ints, variance: float) -> "Working":
         """For random effects of this variance, given which the residuals were taken."""
@@ -42,9 +44,14 @@ class Working:
         )
 
 
-def glm_working(fit: Fit, y: Floats, mean: Floats, variance: Floats, cluster: Ints | None) -> Working:
+def glm_working(
+    fit: Fit, y: Floats, mean: Floats, variance: Floats, cluster: Ints | None, weight: Floats | None
+) -> Working:
     """For a canonical link. `variance` is up to the dispersion, and `mean` is given each cluster's effect."""
     extras = {parameter.name: parameter.estimate for parameter in fit.extras}
+    if weight is not None:
+        weight = as_fitted(weight, y - mean, cluster if fit.response.clustered else None)
+        y, mean, variance = weight * y, weight * mean, weight * variance
     if cluster is not None and "alpha" in extras:
         root, alpha = np.sqrt(variance), extras["alpha"]
         shrinkage = alpha / (1 + (np.bincount(cluster) - 1) * alpha)
@@ -52,9 +59,11 @@ def glm_working(fit: Fit, y: Floats, mean: Floats, variance: Floats, cluster: In
         residual = root * (pearson - (shrinkage * np.bincount(cluster, pearson))[cluster])
         return Working(residual, variance, root, shrinkage, exact=True)
     dispersion = getattr(fit.response, "residual_sd", 1.0) ** 2 + 1e-300
-    working = Working((y - mean) / dispersion, variance / dispersion)
+    working = Working(
+        (y - mean) / dispersion, variance / dispersion, more_effects=hasattr(fit.response, "sigmas")
+    )
     return (
-        working.with_effects(cluster, fit.response.sigma**2)
+        working.with_effects(cluster, fit.response.sigma**2 + 1e-100)
         if cluster is not None and fit.response.clustered
         else working
     )
@@ -72,8 +81,9 @@ def robust(fit: Fit, X: Floats, working: Working, modelled: Ints | None, levels:
     degrees = np.full(size, np.inf) if fit.degrees is None else fit.degrees.astype(float)
     widening = np.ones(size) * fit.widening
     terms = _Terms(X, active[1:] - 1, working, modelled)
+    bread = fit.covariance if fit.bread is None else fit.bread
     for codes in levels:
-        if (found := terms.sandwich(codes, fit.covariance[np.ix_(active[1:], active[1:])])) is None:
+        if (found := terms.sandwich(codes, bread[np.ix_(active, active)])) is None:
             continue
         covariance, df = np.zeros((size, size)), np.ones(size)
         covariance[np.ix_(active, active)], df[active] = found
@@ -120,7 +130,7 @@ class _Terms:
         return total
 
     def sandwich(self, codes: Ints, own: Floats) -> tuple[Floats, Floats] | None:
-        """The covariance by these clusters, and its degrees of freedom. `own` is the model's, for the columns."""
+        """The covariance by these clusters, and its degrees of freedom. `own` is the model's."""
         home = np.zeros(len(self.loadings), np.intp)
         if self.modelled is not None and len(home):
             # A patient who was seen at several sites counts for one of them.
@@ -149,11 +159,14 @@ class _Terms:
 
         # About this centre the intercept is orthogonal to the rest, whose covariance the fit may know better.
         shift, bread, change = total[0, 1:] / total[0, 0], np.zeros_like(total), np.eye(size)
-        bread[0, 0], bread[1:, 1:] = 1 / total[0, 0], inverse(total)[1:, 1:] if self.working.exact else own
+        bread[0, 0], bread[1:, 1:] = (
+            1 / total[0, 0],
+            inverse(total)[1:, 1:] if self.working.exact else own[1:, 1:],
+        )
         change[0, 1:] = -shift
         bread = change @ bread @ change.T
         change[0, 1:] = -self.centre
-        bread = change @ bread
+        bread = own @ np.linalg.inv(change).T if self.working.more_effects else change @ bread
         if parts is None:
             influence, df = scores @ bread.T * np.sqrt(count / (count - 1)), np.full(size, count - 1.0)
         else:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from sitefold.arrays import Floats
-from sitefold.models.fit import LEVEL, Fit, Parameter
+from sitefold.models.fit import LEVEL, Fit, Parameter, Variance
 from sitefold.notes.note import Note
 
 _SHARES = ("icc", "kendall_tau")
@@ -54,6 +54,10 @@ def pool_fits(fits: Sequence[Fit]) -> Fit:
         notes=tuple(note for note, count in _tally(fits).items() if 2 * count >= len(fits)),
         extras=tuple(map(_parameter, zip(*(fit.extras for fit in fits), strict=False))),
         posterior=None,
+        variances=tuple(
+            Variance(*np.mean(each, axis=0).tolist())
+            for each in zip(*(fit.variances for fit in fits), strict=False)
+        ),
         memory=None,
         **_uncertainty(fits, estimates),
     )
@@ -102,7 +106,10 @@ def _parameter(found: Sequence[Parameter]) -> Parameter:
     added = stdtrit(count - 1, (1 + LEVEL) / 2) * np.sqrt((1 + 1 / count) * estimates.var(ddof=1))
     lower, upper = mean - np.hypot(mean - lowers.mean(), added), mean + np.hypot(uppers.mean() - mean, added)
     name = found[0].name
-    # All that have intervals are spreads or shares.
+    least = -1 if name.startswith("correlation") else 0
     return Parameter(
-        name, mean, float(np.maximum(lower, 0)), float(np.minimum(upper, 1 if name in _SHARES else np.inf))
+        name,
+        mean,
+        float(np.maximum(lower, least)),
+        float(np.minimum(upper, 1 if least or name in _SHARES else np.inf)),
     )

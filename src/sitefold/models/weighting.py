@@ -37,7 +37,9 @@ def by_level(
     if parent is None:
         return found._replace(clusters=own / own[own > 0].mean())
     if spanning(parent[own > 0], own[own > 0]).any():
-        return found._replace(clusters=own * _worth(own, np.bincount(cluster, residual * kept, count)))
+        return found._replace(
+            clusters=own * _worth(own, np.bincount(cluster, residual * kept, count).astype(float))
+        )
     found.parents[:], found.parents[parent[own > 0]] = 0, own[own > 0]
     return found._replace(parents=found.parents / found.parents[found.parents > 0].mean())
 
@@ -51,7 +53,7 @@ def sample_weights(sample: Sample, rows: Selection, residual: Floats) -> LevelWe
 
 
 def by_rows(sample: Sample, rows: Selection, active: Ints, model: Floats, residual: Floats) -> dict[str, Any]:
-    """The `covariance` and `bread` of a weighted Fit to independent rows, whose scores are `residual` times their terms."""
+    """The `covariance` and `bread` of a weighted Fit to independent rows, with scores `residual` x terms."""
     meat = (
         sample.terms.take(active).gram((rows.weights * residual) ** 2) * rows.n / max(rows.n - len(active), 1)
     )
@@ -78,6 +80,14 @@ def within_clusters(weight: Floats | None, residual: Floats, cluster: Ints) -> F
     if weight is None or not spanning(cluster, weight).any():
         return np.ones(len(cluster))
     return weight * _worth(weight, residual)
+
+
+def as_fitted(weight: Floats, residual: Floats, cluster: Ints | None) -> Floats:
+    """On the scale that they had in a fit, with effects for these clusters if any."""
+    if cluster is None:
+        return np.asarray(weight / weight.mean())
+    found = by_level(weight, residual, cluster, int(cluster.max()) + 1, None)
+    return found.clusters[cluster] if found.rows is None else found.rows
 
 
 def _worth(weight: Floats, residual: Floats) -> float:

@@ -41,6 +41,11 @@ class StudyNote(Wording):
     )
     FOLLOW_UP_FROM_ENTRY = "If the rows are visits: {finding}"
     NO_OUTCOME = "Left out for lack of an outcome: {rows:#row} of {of:,}."
+    NO_WEIGHT = "Left out for a weight of 0: {rows:#row}."
+    WEIGHTED = (
+        "Fits and measures are weighted by {column!r}, and so speak of the population that was sampled. Counts of rows "
+        "and events are the sample's."
+    )
     SITES_WITHOUT_OUTCOME = "Left out, as no row there has an outcome: site {sites}."
     IDS_RESTART = "Patient ids restart in each site, which makes {patients:#patient}."
     PATIENTS_AT_SEVERAL_SITES = (

@@ -11,6 +11,7 @@ class Unused(StrEnum):
 
     NO_OUTCOME = "no outcome"
     NO_PREDICTION = "no prediction"
+    NO_WEIGHT = "a weight of 0"
     NO_TIME = "time is missing"
     BEFORE_FIRST_CUT = "before the first cut"
     BEFORE_WINDOW = "before the window"
@@ -76,6 +77,12 @@ class DesignNote(Wording):
         "The version +frozen is built once, at the first cut. The version +sliding is rebuilt at each cut, on the "
         "latest {window} of rows that can be used."
     )
+    EFFECT_AT_EACH = (
+        "{crossing:,} of the {count:,} values of {inner!r} occur in more than one {outer!r}, and have a separate "
+        "effect in "
+        "each."
+    )
+    EFFECTS_UNUSED = "The random effects in the formula are not part of {models}."
     UPDATES_REFUSED = "In {updates:#update} follow-up was too short, so the predictions stayed as they were."
 
 

@@ -24,6 +24,9 @@ class NewRowsNote(Wording):
         "their outcomes away. {--min_cell} sets that number."
     )
     NO_SITE_COLUMN = "There is no column {column!r}, so each row is taken to be from an unknown site."
+    NO_WEIGHTS = (
+        "There is no column {column!r} of sampling weights, so the rows are taken to be a random sample."
+    )
     SITE_RELEARNT = "What the model knew of site {sites} is replaced by what these rows show."
     IN_UPDATE = "Update: {note}"
     IN_UPDATE_ROWS = "Update, not saved: {note}"

@@ -91,6 +91,9 @@ class OutcomeAndIds:
     )
     site: ColumnName = Option("COL", "The column of hospitals, clinics or studies.", read=column_name)
     patient: ColumnName = Option("COL", "The column of patient ids.", read=column_name)
+    weights: ColumnName = Option(
+        "COL", "Sampling weights: 1 over the chance of being sampled.", read=column_name
+    )
     ids_restart: Flag = Option("", "Patient ids start again in each site.")
     event: Option[str | float | None, str | None] = Option(
         "LABEL", "The outcome's value that is the event, unless it is 0/1.", read=str

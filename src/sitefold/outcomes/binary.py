@@ -1,7 +1,8 @@
 """An event that did or did not happen."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -24,7 +25,8 @@ from sitefold.models.glm.logistic import fit_logistic
 from sitefold.models.glm.penalised import LogLoss
 from sitefold.models.mixed.assumptions import check_assumptions
 from sitefold.models.mixed.marginal import marginal_coefficients
-from sitefold.models.mixed.random_intercept import fit_random_intercept
+from sitefold.models.mixed.mixed_logistic import fit_mixed_logistic, ridge_mixed_logistic
+from sitefold.models.mixed.responses import MixedResponse
 from sitefold.models.prediction import Effects
 from sitefold.models.response import ZEGER, LogisticResponse
 from sitefold.models.row_likelihood import BernoulliRows
@@ -85,14 +87,15 @@ class Binary(Risk):
     methods: ClassVar = {
         "logistic": Unpenalised("logistic regression", fit_logistic),
         "firth": Unpenalised("logistic regression with Firth's penalty", fit_firth),
-        **penalised("logistic regression", LogLoss),
+        **penalised("logistic regression", LogLoss, ridge_mixed_logistic),
         **with_effects(
             "random-intercept",
-            "logistic regression with a normal random intercept for each {cluster}",
-            fit_random_intercept,
+            "logistic regression with {effects}",
+            fit_mixed_logistic,
             "zeger",
             "zero",
         ),
+        **with_effects("mixed", "mixed logistic regression with {effects}", fit_mixed_logistic, "zero"),
         **gee("logistic regression", fit_gee_logistic),
         **ensembles("Classifier"),
     }
@@ -121,7 +124,11 @@ class Binary(Risk):
     def recalibration(self, prediction: Floats, slope: bool, response: Any = None) -> Recalibration:
         return Line(self.family, *recalibrate_risks(Scored(self, prediction, prediction), slope))
 
-    def by_hand(self, effects: Effects, cluster: str) -> tuple[str, list[str]]:
+    def by_hand(self, effects: Effects, cluster: str, columns: Sequence[str]) -> tuple[str, list[str]]:
+        if isinstance(mixed := effects.response, MixedResponse):
+            if mixed.slopes and effects.rule != "zero" and mixed.clustered:
+                return _with_slopes_by_hand(mixed, effects.rule, cluster, columns)
+            effects = replace(effects, response=LogisticResponse(mixed.sigma))
         response = cast(LogisticResponse, effects.response)
         if effects.rule == "zeger":
             shrunk = f"risk = 1 / (1 + exp(-LP / {math.hypot(1, ZEGER * response.sigma):.8g}))"
@@ -136,8 +143,45 @@ class Binary(Risk):
         return f"{words} The sum below gives that mean to four decimal places.", _weighted_sum(response)
 
 
-def _weighted_sum(response: LogisticResponse) -> list[str]:
-    """The shortest sum that stands in for the integral: Gauss-Hermite's, or even steps if sigma is large."""
+def _with_slopes_by_hand(
+    response: MixedResponse, rule: str, cluster: str, columns: Sequence[str]
+) -> tuple[str, list[str]]:
+    terms = [
+        f"({columns[j]} - {centre:.8g})" for j, centre in zip(response.slopes, response.centres, strict=True)
+    ]
+    squares = [
+        " ".join(
+            [
+                f"({own:.8g}",
+                *(
+                    f"{each:+.8g} * {term}"
+                    for each, term in zip(slopes / response.scales, terms, strict=True)
+                    if each
+                ),
+            ]
+        )
+        + ")^2"
+        for own, slopes in zip(response.factor[0], response.factor[1:].T, strict=True)
+        if own or slopes.any()
+    ]
+    lines = ("SD = sqrt(" + "\n        + ".join(squares) + ")").split("\n")
+    words = f"At a new {cluster} the effects add up to a normal one, whose SD depends on the patient."
+    if rule == "zeger":
+        shrunk = f"risk = 1 / (1 + exp(-LP / sqrt(1 + {ZEGER**2:.8g} * SD^2)))"
+        return f"{words} Zeger's rescaling approximates the mean risk over it.", [*lines, "", shrunk]
+    widest = (
+        math.ceil(10 * float(np.linalg.norm(np.array([1, 4, 4])[: len(terms) + 1] @ np.abs(response.factor))))
+        / 10
+    )
+    words += f" The sum below is the mean risk over it, to four decimal places while SD is under {widest:g}."
+    return words, [*lines, "", *_weighted_sum(LogisticResponse(widest), "SD")]
+
+
+def _weighted_sum(response: LogisticResponse, sd: str = "") -> list[str]:
+    """The shortest sum that stands in for the integral: Gauss-Hermite's, or even steps if sigma is large.
+
+    With `sd`, it is written for any sigma of that name, up to the response's.
+    """
     grid = np.linspace(-12 - 3 * response.sigma, 0, 97)
     exact = response.marginal(grid)
     for count in range(2, 200):
@@ -145,8 +189,9 @@ def _weighted_sum(response: LogisticResponse) -> list[str]:
         nodes, weights = response.sigma * scores, weights / weights.sum()
         if np.abs(expit(grid[:, None] + nodes) @ weights - exact).max() < _BY_HAND / 2:
             break
+    nodes, times = (scores, f" * {sd}") if sd else (nodes, "")
     parts = [
-        f"{weight:.7f} / (1 + exp(-(LP {'-' if node < 0 else '+'} {abs(node):.6f})))"
+        f"{weight:.7f} / (1 + exp(-(LP {'-' if node < 0 else '+'} {abs(node):.6f}{times})))"
         for node, weight in zip(nodes, weights, strict=True)
         if weight > 5e-8
     ]

@@ -1,5 +1,6 @@
 """A measurement."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -18,7 +19,7 @@ from sitefold.models.glm.gee import fit_gee_linear
 from sitefold.models.glm.linear import fit_linear
 from sitefold.models.glm.penalised import SquaredError
 from sitefold.models.mixed.assumptions import check_assumptions
-from sitefold.models.mixed.linear_mixed import fit_linear_mixed
+from sitefold.models.mixed.mixed_linear import fit_mixed_linear, ridge_mixed_linear
 from sitefold.models.prediction import Effects
 from sitefold.models.row_likelihood import NormalRows
 from sitefold.models.sample import Sample
@@ -52,13 +53,14 @@ class Continuous(Outcome):
     )
     methods: ClassVar = {
         "linear": Unpenalised("linear regression", fit_linear),
-        **penalised("linear regression", SquaredError),
+        **penalised("linear regression", SquaredError, ridge_mixed_linear),
         **with_effects(
             "random-intercept",
-            "linear regression with a normal random intercept for each {cluster}",
-            fit_linear_mixed,
+            "linear regression with {effects}",
+            fit_mixed_linear,
             "zero",
         ),
+        **with_effects("mixed", "mixed linear regression with {effects}", fit_mixed_linear, "zero"),
         **gee("linear regression", fit_gee_linear),
         **ensembles("Regressor"),
     }
@@ -89,7 +91,7 @@ class Continuous(Outcome):
     def recalibration(self, prediction: Floats, slope: bool, response: Any = None) -> Recalibration:
         return Line(self.family, *recalibrate_linear(Scored(self, prediction, prediction), slope))
 
-    def by_hand(self, effects: Effects, cluster: str) -> tuple[str, list[str]]:
+    def by_hand(self, effects: Effects, cluster: str, columns: Sequence[str]) -> tuple[str, list[str]]:
         return f"It is the prediction{f' for a new {cluster}' * effects.response.clustered}.", [
             "prediction = LP"
         ]

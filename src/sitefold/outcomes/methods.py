@@ -1,6 +1,6 @@
 """How an outcome describes the models that can be named for it. `words` follow "The model was"."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from sitefold.models.fit import Fit
@@ -8,6 +8,7 @@ from sitefold.models.glm.penalised import Loss
 from sitefold.models.prediction import EffectRule
 
 Fitter = Callable[..., Fit]
+RidgePath = Callable[[Loss, Sequence[float]], list[Fit]]
 
 _SHORTCUT_WORDS = {
     "zero": ", with that effect set to zero to predict",
@@ -26,12 +27,14 @@ class Unpenalised(Method):
     fitter: Fitter
     needs_clusters: bool = False
     rule: EffectRule = "marginal"
+    has_effects: bool = False
 
 
 @dataclass(frozen=True)
 class Penalised(Method):
     loss: type[Loss]
     lasso: bool
+    with_effects: RidgePath | None = None
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Ensemble(Method):
 
 def with_effects(name: str, words: str, fitter: Fitter, *shortcuts: EffectRule) -> dict[str, Method]:
     """A model with an effect for each cluster, and its variants for comparison."""
-    method = Unpenalised(words, fitter, needs_clusters=True, integrates_effects=True)
+    method = Unpenalised(words, fitter, needs_clusters=True, integrates_effects=True, has_effects=True)
     variants = {
         f"{name}:{rule}": replace(
             method, rule=rule, integrates_effects=False, words=words + _SHORTCUT_WORDS[rule]
@@ -55,9 +58,11 @@ def with_effects(name: str, words: str, fitter: Fitter, *shortcuts: EffectRule) 
     return {name: method, **variants}
 
 
-def penalised(regression: str, loss: type[Loss]) -> dict[str, Method]:
+def penalised(regression: str, loss: type[Loss], ridge: RidgePath) -> dict[str, Method]:
     return {
-        name: Penalised(f"{regression} with a {name} penalty", loss, name == "lasso")
+        name: Penalised(
+            f"{regression} with a {name} penalty", loss, name == "lasso", ridge if name == "ridge" else None
+        )
         for name in ("ridge", "lasso")
     }
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
@@ -15,10 +15,11 @@ from sitefold.measures.groups import Groups
 from sitefold.measures.metric import Metric
 from sitefold.measures.scored import Scored
 from sitefold.models.fit import Fit
-from sitefold.models.prediction import Effects
+from sitefold.models.integration.posteriors import Nesting
+from sitefold.models.prediction import Effects, with_slopes
 from sitefold.models.robust import Working, glm_working
 from sitefold.models.row_likelihood import RowLikelihood
-from sitefold.models.sample import Sample
+from sitefold.models.sample import PLAIN, Layout, Sample
 from sitefold.notes.design import Lack
 from sitefold.outcomes.methods import Method
 from sitefold.outcomes.recalibration import Recalibration
@@ -33,6 +34,8 @@ class Outcome(ABC):
     """The outcomes of some rows. One without rows (`blank`) says what a saved model predicts."""
 
     y: Floats
+    weight: Floats | None = field(default=None, kw_only=True)
+    """For sampling: how many patients each row stands for. The least is about 1."""
 
     kind: ClassVar[Kind]
     family: ClassVar[Family]
@@ -74,7 +77,7 @@ class Outcome(ABC):
 
     def take(self, rows: Ints | Bools) -> Self:
         taken: dict[str, Any] = {name: values[rows] for name, values in self.arrays().items()}
-        return replace(self, **taken)
+        return replace(self, **taken, weight=None if self.weight is None else self.weight[rows])
 
     @property
     def missing(self) -> Bools:
@@ -134,21 +137,32 @@ class Outcome(ABC):
 
     # The fits
 
-    def sample(self, X: Floats, cluster: Ints | None, offset: Floats | None = None) -> Sample:
-        return Sample(X, self.y, cluster, offset)
+    def sample(
+        self, X: Floats, cluster: Ints | None, offset: Floats | None = None, layout: Layout = PLAIN
+    ) -> Sample:
+        return Sample(X, self.y, cluster, offset, weight=self.weight, layout=layout)
 
     def fit(self, fitter: Callable[..., Made], sample: Sample, **options: Any) -> Made:
         """Call a fitter, or make a loss, with whatever else those of this outcome take."""
         return fitter(sample, **options)
 
-    def posterior(self, response: Any, eta: Floats, cluster: Ints, count: int) -> Floats:
+    def posterior(
+        self, response: Any, eta: Floats, cluster: Ints, count: int, nesting: Nesting | None = None
+    ) -> Floats:
         """What these rows say of their clusters' effects."""
-        return np.asarray(response.posterior(eta, self.y, cluster, count))
+        nested = {} if nesting is None else {"nesting": nesting}
+        return np.asarray(response.posterior(eta, self.y, cluster, count, self.weight, **nested))
 
-    def working(self, fit: Fit, X: Floats, cluster: Ints | None, posterior: Floats | None) -> Working:
-        """The estimating equations of a fit to these rows. `cluster` is given if the model knows of clusters."""
-        mean = Effects(fit.response).predict(fit.linear_predictor(X), posterior, cluster).values
-        return glm_working(fit, self.y, mean, self.family.variance(mean), cluster)
+    def working(
+        self, fit: Fit, X: Floats, cluster: Ints | None, posterior: Floats | None, top: Ints | None
+    ) -> Working:
+        """The estimating equations of a fit to these rows.
+
+        `cluster` is given if the model knows of clusters, and `top` is then its outermost level.
+        """
+        eta = with_slopes(fit.response, fit.linear_predictor(X), X)
+        mean = Effects(fit.response).predict(eta, posterior, cluster).values
+        return glm_working(fit, self.y, mean, self.family.variance(mean), top, self.weight)
 
     @abstractmethod
     def row_likelihood(self, teach: Bools) -> RowLikelihood:
@@ -185,7 +199,7 @@ class Outcome(ABC):
         return replace(self, y=y)
 
     def baseline(self) -> float:
-        return float(self.y.mean())
+        return float(np.average(self.y, weights=self.weight))
 
     def observed(self, scored: Scored, groups: Groups | None = None) -> Scored:
         return scored
@@ -203,5 +217,5 @@ class Outcome(ABC):
     # The report
 
     @abstractmethod
-    def by_hand(self, effects: Effects, cluster: str) -> tuple[str, list[str]]:
-        """How a regression's linear predictor, LP, becomes a prediction: in words, and as arithmetic."""
+    def by_hand(self, effects: Effects, cluster: str, columns: Sequence[str]) -> tuple[str, list[str]]:
+        """How a regression's linear predictor, LP, becomes a prediction: in words, and as arithmetic on `columns`."""

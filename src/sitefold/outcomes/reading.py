@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from sitefold.arrays import Bools
 from sitefold.columns.cells import rows_phrase
 from sitefold.columns.labels import Categories, read_labels
 from sitefold.columns.numbers import FALSE, TRUE, Numbers, Text, as_number, read_numbers, try_numbers
@@ -31,6 +32,7 @@ from sitefold.outcomes.time_to_event import TimeToEvent
 
 _COMPETING = ("censor", "composite")
 _FEW_VALUES = 5
+_WIDEST_WEIGHTS = 1_000_000
 _MOST_STATUSES = 30
 _UNDECIDED = re.compile(r"pending|awaiting.*|tbd|not yet known|lost to follow.?up|ltfu|未確定")
 
@@ -88,6 +90,27 @@ def read_outcome(
     y = np.where(follow_up.missing, np.nan, status.outcome.y)
     followed = replace(blank, y=y, follow_up=follow_up.values)
     return status._replace(outcome=followed, notes=status.notes + follow_up.notes)
+
+
+def read_weights(table: Table, name: str, needed: Bools) -> Numbers:
+    """Scaled so that the least is 1. They must be there in the `needed` rows."""
+    found = read_numbers(table, name)
+    if (bad := needed & ~(np.isfinite(found.values) & (found.values >= 0))).any():
+        raise InputError(
+            f"{table.where(name)} is missing or negative in {rows_phrase(bad)}. A sampling weight is 1 over the "
+            "chance that the row was sampled. Give 0 to a row that was not."
+        )
+    if not (counted := found.values[needed & (found.values > 0)]).size:
+        raise InputError(
+            f"{table.where(name)} is 0 in every row that has an outcome. Check {option('weights')}."
+        )
+    if counted.max() > _WIDEST_WEIGHTS * counted.min():
+        raise InputError(
+            f"{table.where(name)} runs from {counted.min():g} to {counted.max():g}, so a few rows would decide "
+            "everything. "
+            f"Check that it holds sampling weights, and trim them to a ratio of {_WIDEST_WEIGHTS:,} at most."
+        )
+    return replace(found, values=found.values / counted.min())
 
 
 def _check_options(table: Table, roles: Roles, time: list[str], name: str) -> None:

@@ -16,12 +16,13 @@ from sitefold.measures.groups import Groups
 from sitefold.measures.metrics.recalibration import recalibrate_risks
 from sitefold.measures.scored import Scored
 from sitefold.models.fit import Fit
+from sitefold.models.integration.posteriors import Nesting
 from sitefold.models.prediction import Effects
 from sitefold.models.robust import Working
 from sitefold.models.row_likelihood import HazardRows
-from sitefold.models.sample import Sample
+from sitefold.models.sample import PLAIN, Layout, Sample
 from sitefold.models.survival.cox import fit_cox
-from sitefold.models.survival.frailty import fit_frailty
+from sitefold.models.survival.frailty import fit_frailty, ridge_frailty
 from sitefold.models.survival.horizon import event_by, evidence, without_rounding_errors
 from sitefold.models.survival.penalised_cox import PartialLoss
 from sitefold.models.survival.response import HazardResponse
@@ -55,7 +56,7 @@ class TimeToEvent(Risk):
     )
     methods: ClassVar = {
         "cox": Unpenalised("Cox regression", fit_cox),
-        **penalised("Cox regression", PartialLoss),
+        **penalised("Cox regression", PartialLoss, ridge_frailty),
         **with_effects(
             "frailty", "Cox regression with a shared gamma frailty for each {cluster}", fit_frailty, "zero"
         ),
@@ -144,23 +145,29 @@ class TimeToEvent(Risk):
             "horizon": self.horizon,
         }
 
-    def sample(self, X: Floats, cluster: Ints | None, offset: Floats | None = None) -> Sample:
-        return Sample(X, self.y, cluster, offset, follow_up=self.follow_up)
+    def sample(
+        self, X: Floats, cluster: Ints | None, offset: Floats | None = None, layout: Layout = PLAIN
+    ) -> Sample:
+        return Sample(X, self.y, cluster, offset, self.follow_up, weight=self.weight, layout=layout)
 
     def fit(self, fitter: Callable[..., Made], sample: Sample, **options: Any) -> Made:
         return fitter(sample, horizon=self.horizon, **options)
 
-    def posterior(self, response: HazardResponse, eta: Floats, cluster: Ints, count: int) -> Floats:
-        return response.posterior(eta, self.y, cluster, count, self.follow_up)
+    def posterior(
+        self, response: HazardResponse, eta: Floats, cluster: Ints, count: int, nesting: Nesting | None = None
+    ) -> Floats:
+        return response.posterior(eta, self.y, cluster, count, self.follow_up, self.weight)
 
-    def working(self, fit: Fit, X: Floats, cluster: Ints | None, posterior: Floats | None) -> Working:
+    def working(
+        self, fit: Fit, X: Floats, cluster: Ints | None, posterior: Floats | None, top: Ints | None
+    ) -> Working:
         eta, variance = fit.linear_predictor(X), fit.response.variance
         relative = np.exp(eta - eta.max())
         if cluster is None or posterior is None:
-            return hazard_working(X, self.y, self.follow_up, relative)
+            return hazard_working(X, self.y, self.follow_up, relative, self.weight, None)
         events, expected = posterior.T
         frailty = (1 + variance * events) / (1 + variance * expected)
-        working = hazard_working(X, self.y, self.follow_up, relative * frailty[cluster])
+        working = hazard_working(X, self.y, self.follow_up, relative * frailty[cluster], self.weight, cluster)
         return working.with_effects(cluster, variance)
 
     def row_likelihood(self, teach: Bools) -> HazardRows:
@@ -215,10 +222,10 @@ class TimeToEvent(Risk):
         return replace(self, y=y, follow_up=self.horizon * np.where(y > 0, 0.5, 2.0))
 
     def known_status(self, y: Floats) -> Binary:
-        return Binary(y)
+        return Binary(y, weight=self.weight)
 
     def baseline(self) -> float:
-        return kaplan_meier_risk(self.y, self.follow_up, self.horizon)
+        return kaplan_meier_risk(self.y, self.follow_up, self.horizon, self.weight)
 
     def observed(self, scored: Scored, groups: Groups | None = None) -> Scored:
         return observed(scored, groups)
@@ -232,7 +239,7 @@ class TimeToEvent(Risk):
         return super().facts(scored) | {
             "horizon": self.horizon,
             "censored_before_horizon": int(np.count_nonzero(~weights.case & np.isfinite(weights.time))),
-            "largest_censoring_weight": float(weights.weight.max(initial=0)),
+            "largest_censoring_weight": float(weights.inverse_chance.max(initial=0)),
             "short_follow_up_sites": sites,
             "short_follow_up_rows": rows,
         }
@@ -243,7 +250,7 @@ class TimeToEvent(Risk):
             return ""
         return f"without {counted(rows, 'row')} of {counted(sites, 'site')} whose {SHORT_FOLLOW_UP}"
 
-    def by_hand(self, effects: Effects, cluster: str) -> tuple[str, list[str]]:
+    def by_hand(self, effects: Effects, cluster: str, columns: Sequence[str]) -> tuple[str, list[str]]:
         response = cast(HazardResponse, effects.response)
         words = "The constant includes the baseline hazard up to the horizon, so the risk by then follows directly."
         if not effects.uses_clusters:

@@ -13,7 +13,7 @@ from sitefold.measures.metric import Metric
 from sitefold.report.drawing import ARROWS, INTERVAL, Drawing, metric_panel
 from sitefold.report.plots import curves, folds, imputed, intervals, stability, trends
 from sitefold.report.plots.intervals import Panel
-from sitefold.report.sections import alerts, periods, subgroups
+from sitefold.report.sections import alerts, effects, periods, subgroups
 from sitefold.report.view import TARGETS, UPDATES, View, records
 from sitefold.report.wording import in_sentence
 from sitefold.results.results import Results
@@ -49,6 +49,7 @@ def drawings(view: View) -> dict[str, Drawing]:
             *periods.drawings(view),
             *_of_comparisons(view),
             *_of_gaps(view),
+            *effects.drawings(view),
             *_of_refits(view),
             *design,
         )
@@ -64,6 +65,7 @@ def _of_curves(view: View) -> Iterator[Drawing]:
         )
         if len(curve) and curve["pi_lower"].notna().any():
             caption += " The amber band is where a single site's curve can be expected to lie."
+        caption += " The bars count the sample's rows, without weights." * bool(view.plan.study.weights)
         yield Drawing(
             "calibration",
             "Calibration",

@@ -90,7 +90,7 @@ def sections(view: View, known: Mapping[str, Drawing]) -> Iterator[Section]:
     if view.fitted:
         apart = charts("extrapolation") if len(view.results.folds) > _FEW_FOLDS else []
         yield from section("design", "Design", design.blocks(view, charts("folds"), apart))
-        yield from section("model", "Model", model.blocks(view, charts("instability")))
+        yield from section("model", "Model", model.blocks(view, charts))
     yield from section("existing", "Existing model", external.blocks(view))
     yield from section("text", "Draft text", paper.blocks(view))
     yield from section("checklist", "Checklist", checklist.blocks(view))

@@ -161,6 +161,11 @@ class View:
     def skill(self) -> Metric:
         return self.metrics[self.key.skill]
 
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """Those at which the model has effects, or would have: the outer first."""
+        return self.own.groups or (str(self.plan.cluster),)
+
     def site_name(self, site: str) -> str:
         """A site as a heading, where a bare number would puzzle."""
         return f"Site {site}" if site.isdigit() else site

@@ -110,6 +110,9 @@ class ModelFacts(Sizes):
     optimiser: OptimiserFacts | None = None
     imputations: int = 0
     formula: str | None = None
+    groups: tuple[str, ...] = ()
+    """Of the formula's random effects, the outer first: "site", "patient", or a column."""
+    slopes: tuple[str, ...] = ()
     existing: ExistingFacts | None = None
     expected_auc: Number = None
     instability: Number = None

@@ -47,6 +47,8 @@ TableName = Literal[
     "marginal_coefficients",
     "parameters",
     "site_effects",
+    "site_coefficients",
+    "heterogeneity",
     "assumptions",
     "site_facts",
     "settings",

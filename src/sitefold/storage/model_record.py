@@ -109,6 +109,50 @@ class HazardRecord(Record):
         return len(posterior) == 2 and min(posterior) >= 0
 
 
+class _MixedRecord(Record):
+    sigmas: tuple[Size, ...]
+    correlations: tuple[Annotated[Real, Field(ge=-1, le=1)], ...] = ()
+    slopes: tuple[Annotated[int, Field(ge=0)], ...] = ()
+    centres: Vector = ()
+    scales: tuple[Positive, ...] = ()
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        count = len(self.slopes)
+        sizes = len(self.sigmas), len(self.correlations), len(self.centres), len(self.scales)
+        whole = count <= 2 and sizes == (max(count + 1, 2), count * (count + 1) // 2, count, count)
+        need(whole, "Its random effects are incomplete.")
+        return self
+
+
+class MixedLogisticRecord(_MixedRecord):
+    family: Literal["mixed logistic"]
+
+    @model_validator(mode="after")
+    def _is_finite(self) -> Self:
+        own = zip(self.sigmas[1:], self.scales, strict=False)
+        spreads = [sd * scale for sd, scale in own] or self.sigmas
+        need(max(spreads) <= _LARGEST_SD, "An SD of its random effects is too large.")
+        return self
+
+    def allows(self, posterior: Vector) -> bool:
+        nodes, rest = divmod(len(posterior) - 1, len(self.slopes) + 2)
+        return (
+            nodes > 0
+            and not rest
+            and posterior[0] in (0, not self.slopes)
+            and are_probabilities(posterior[1 : 1 + nodes])
+        )
+
+
+class MixedLinearRecord(_MixedRecord):
+    residual_sd: Size
+    family: Literal["mixed linear"]
+
+    def allows(self, posterior: Vector) -> bool:
+        return len(posterior) == 3 + 2 * len(self.slopes) and posterior[0] in (0, 1)
+
+
 class SitePriorRecord(Record):
     sds: tuple[Positive, ...]
     weights: tuple[Positive, ...]
@@ -122,9 +166,27 @@ class SitePriorRecord(Record):
 class EquationRecord(Record):
     intercept: Real
     coefficients: Vector
-    response: Annotated[LogisticRecord | LinearRecord | HazardRecord, Field(discriminator="family")]
+    response: Annotated[
+        LogisticRecord | LinearRecord | HazardRecord | MixedLogisticRecord | MixedLinearRecord,
+        Field(discriminator="family"),
+    ]
     rule: Literal["marginal", "zero", "zeger"] = "marginal"
     site_prior: SitePriorRecord | None = None
+    site_response: (
+        Annotated[MixedLogisticRecord | MixedLinearRecord, Field(discriminator="family")] | None
+    ) = None
+
+    @model_validator(mode="after")
+    def _effects_agree(self) -> Self:
+        response, other = self.response, self.site_response
+        slopes = getattr(response, "slopes", ())
+        need(all(j < len(self.coefficients) for j in slopes), "A random slope has no column.")
+        need(
+            other is None or (other.family, other.slopes) == (response.family, slopes),
+            "Its effects do not agree.",
+        )
+        need(self.site_prior is None or not isinstance(response, _MixedRecord), "Its effects do not agree.")
+        return self
 
 
 class AdaptationRecord(Record):
@@ -154,6 +216,7 @@ class ModelRecord(Record):
     columns: tuple[str, ...] = ()
     equation: EquationRecord | None = None
     estimator_sha256: str | None = None
+    groups: Annotated[tuple[str, ...], Field(max_length=2)] = ()
     sites: tuple[str, ...] = ()
     site_posteriors: tuple[Vector, ...] = ()
     gap_model: GapModelRecord | None = None
@@ -184,7 +247,7 @@ class ModelRecord(Record):
             need(not learnt, "It has a site's effect, but no equation.")
             return self
         response = self.equation.response
-        need(response.family == family, "Its equation does not fit its outcome.")
+        need(response.family.endswith(family), "Its equation does not fit its outcome.")
         need(self.equation.rule != "zeger" or family == "logistic", "Its rule does not fit its outcome.")
         need(getattr(response, "horizon", None) == self.horizon, "It has two horizons.")
         need(len(self.sites) == len(self.site_posteriors), "Its sites and their effects differ in number.")

@@ -1,7 +1,7 @@
 """Rows as arrays: all that fits and measures know of the data. No table or patient id goes further than this."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -67,6 +67,7 @@ class Rows:
     """A study, or a resample of it.
 
     `clusters` has each row's code at each declared level ("site", "patient"), and `origin` its place in the study.
+    A formula's random effects add other levels, whose labels are in `group_labels` unless they lie within patients.
     """
 
     outcome: Outcome
@@ -75,6 +76,7 @@ class Rows:
     origin: Ints
     time: Floats | None = None
     site_labels: tuple[str, ...] = ()
+    group_labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, study: Study, predictors: Predictors) -> Self:
@@ -98,6 +100,15 @@ class Rows:
     def codes(self, level: str | None, rows: Ints | slice = slice(None)) -> Ints | None:
         """Some rows' clusters; None if there is no such level."""
         return self.clusters[level][rows] if level in self.clusters and level is not None else None
+
+    def labels(self, level: str) -> tuple[str, ...]:
+        return self.site_labels if level == "site" else self.group_labels[level]
+
+    def parents(self, level: str, outer: str) -> Ints:
+        """Each cluster's outer cluster."""
+        parents = np.zeros(len(self.cluster_sizes[level]), np.intp)
+        parents[self.clusters[level]] = self.clusters[outer]
+        return parents
 
     @cached_property
     def cluster_sizes(self) -> dict[str, Ints]:

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sitefold.arrays import Bools, Floats, Ints, spanning
+from sitefold.arrays import Bools, Floats, Ints, nested_codes, spanning
 from sitefold.columns.cells import rows_phrase
 from sitefold.columns.durations import Duration
 from sitefold.columns.labels import Categories, Ids, Role, read_ids, read_labels
@@ -26,7 +26,7 @@ from sitefold.notes.note import Note
 from sitefold.options.data import Reading, Roles
 from sitefold.options.option import documented, keywords, stated
 from sitefold.outcomes.outcome import Kind
-from sitefold.outcomes.reading import constant_outcome, outcome_columns, read_outcome
+from sitefold.outcomes.reading import constant_outcome, outcome_columns, read_outcome, read_weights
 from sitefold.study.clock import check_real_dates, in_units, is_delay
 
 Read = TypeVar("Read", bound=Numbers | Categories)
@@ -171,6 +171,20 @@ class Study:
         )
         return found
 
+    def groups(self, name: str) -> Categories:
+        """A column whose values have random effects, over the rows kept."""
+        self._check_predictor(name)
+        found = read_labels(self.table, name)
+        found = found.take(self._kept) if self.excluded else found
+        if found.missing.any():
+            raise InputError(
+                f"{self.table.where(name)} is missing in {rows_phrase(self._in_input(found.missing))}, and each "
+                "row needs a group for its random effect. Fill it in, or leave those rows out."
+            )
+        # Labels are not recorded: a rare one may stand for a patient.
+        self._record(name, "random effect", counted(len(found.levels), "group"), 0)
+        return found
+
     def check_available(self, predictors: Iterable[str]) -> None:
         """Refuse a predictor that, in any row, became known only after the prediction was due."""
         used = {self.table.find(name) for name in predictors}
@@ -215,7 +229,7 @@ class Study:
         roles, table = self.roles, self.table
         self.outcome_columns = outcome_columns(roles.outcome, table)
         name = self.outcome_columns[-1]
-        for role in ("site", "patient", "time"):
+        for role in ("site", "patient", "time", "weights"):
             if (other := getattr(roles, role)) and table.find(other) in map(table.find, self.outcome_columns):
                 raise InputError(
                     f"{other!r} cannot be both the outcome and the {role}. Check {option(role)}."
@@ -223,11 +237,30 @@ class Study:
         outcome, self.event_label, notes = read_outcome(table, roles)
         *durations, _ = columns = self.outcome_columns
         self.outcome_name = f"Surv({', '.join(columns)})" if durations else name
-        self._kept = ~outcome.missing & ~too_recent
+        self._kept, unsampled = ~outcome.missing & ~too_recent, 0
+        if roles.weights and self._kept.any():
+            weights = read_weights(table, roles.weights, self._kept)
+            outcome, unsampled = (
+                replace(outcome, weight=weights.values),
+                int((weights.values[self._kept] == 0).sum()),
+            )
+            self._kept &= weights.values > 0
+            self._record(
+                roles.weights,
+                "weights",
+                "numbers",
+                0,
+                [*weights.notes, StudyNote.WEIGHTED(column=roles.weights)],
+            )
+            self.notes += [StudyNote.NO_WEIGHT(rows=unsampled)] * bool(unsampled)
         self.rows: Ints = np.flatnonzero(self._kept) + 1
         self.n = len(self.rows)
         lost = int(outcome.missing.sum())
-        counts = {Unused.NO_OUTCOME: lost, Unused.TOO_RECENT: int(too_recent.sum())}
+        counts = {
+            Unused.NO_OUTCOME: lost,
+            Unused.TOO_RECENT: int(too_recent.sum()),
+            Unused.NO_WEIGHT: unsampled,
+        }
         self.excluded = {reason: rows for reason, rows in counts.items() if rows}
         self.outcome = outcome.take(self._kept) if self.excluded else outcome
         if not self.n:
@@ -276,13 +309,12 @@ class Study:
     def _match_patients(self, site: Categories, patient: Categories) -> None:
         if self.roles.ids_restart:
             assert isinstance(patient.levels, Ids)
-            codes, pairs = pd.factorize(site.codes * len(patient.levels) + patient.codes, sort=True)
-            sites, patients = np.divmod(pairs, len(patient.levels))
+            codes, sites, patients = nested_codes(site.codes, patient.codes)
             names = pc.binary_join_element_wise(
                 pa.array(site.levels).take(sites), patient.levels.texts.take(patients), "/"
             )
             self.patient = Categories(codes, Ids(names))
-            self.notes.append(StudyNote.IDS_RESTART(patients=len(pairs)))
+            self.notes.append(StudyNote.IDS_RESTART(patients=len(sites)))
         elif crossing := np.count_nonzero(spanning(patient.codes, site.codes)):
             self.notes.append(StudyNote.PATIENTS_AT_SEVERAL_SITES(crossing=crossing, ids=len(patient.levels)))
 
@@ -350,6 +382,10 @@ class Study:
             )
         if column in map(self.table.find, self.outcome_columns):
             raise InputError(f"{name!r} is the outcome, so it cannot also be a predictor. Leave it out.")
+        if self.roles.weights and column == self.table.find(self.roles.weights):
+            raise InputError(
+                f"{name!r} holds the sampling weights, which may give the outcome away. Leave it out."
+            )
 
     def _keep(self, values: Floats) -> Floats:
         return values[self._kept] if self.excluded else values

@@ -86,6 +86,11 @@ def _check_alike(given: Sequence[tuple[str, Results]]) -> None:
             raise InputError(
                 f"{name} is not from score. Each site should run: sitefold score DATA --existing MODEL."
             )
+        if results.plan.study.weights:
+            raise InputError(
+                f"{name} has sampling weights, which the grouped rows that sites share cannot carry. Pool each site's "
+                "estimate and standard error as a table instead."
+            )
         for what, own in _identity(results).items():
             if own != _identity(wanted)[what]:
                 raise InputError(

@@ -49,7 +49,9 @@ def _declared(function: Callable[Arguments, float]) -> MetricFunction[Arguments]
 
 
 @_declared
-def auc(y: ArrayLike, prediction: ArrayLike, *, event: object = None) -> float:
+def auc(
+    y: ArrayLike, prediction: ArrayLike, *, event: object = None, weights: ArrayLike | None = None
+) -> float:
     """The chance that a row with the event has a higher prediction than a row without it.
 
     AUC = mean over all such pairs of [p_event > p_other] + [p_event = p_other] / 2. It depends on the order of the
@@ -63,6 +65,8 @@ def auc(y: ArrayLike, prediction: ArrayLike, *, event: object = None) -> float:
         Each row's risk, or any score that rises with it.
     event
         The event's label. Needed unless `y` is 0/1 or boolean.
+    weights
+        Sampling weights.
 
     Returns
     -------
@@ -79,11 +83,13 @@ def auc(y: ArrayLike, prediction: ArrayLike, *, event: object = None) -> float:
     >>> sf.auc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
     0.75
     """
-    return _value("auc", _scored(_events(y, event), prediction, Binary))
+    return _value("auc", _scored(_events(y, event), prediction, Binary), weights)
 
 
 @_declared
-def brier(y: ArrayLike, prediction: ArrayLike, *, event: object = None) -> float:
+def brier(
+    y: ArrayLike, prediction: ArrayLike, *, event: object = None, weights: ArrayLike | None = None
+) -> float:
     """The mean squared error of risks: mean of (y - p)^2.
 
     The true risks minimise it. It falls with prevalence, so read it beside `brier_skill`.
@@ -96,6 +102,8 @@ def brier(y: ArrayLike, prediction: ArrayLike, *, event: object = None) -> float
         Each row's risk, from 0 to 1.
     event
         The event's label. Needed unless `y` is 0/1 or boolean.
+    weights
+        Sampling weights.
 
     Returns
     -------
@@ -111,11 +119,18 @@ def brier(y: ArrayLike, prediction: ArrayLike, *, event: object = None) -> float
     >>> sf.brier([0, 1], [0.25, 0.5])
     0.15625
     """
-    return _value("brier", _risks(y, prediction, event))
+    return _value("brier", _risks(y, prediction, event), weights)
 
 
 @_declared
-def brier_skill(y: ArrayLike, prediction: ArrayLike, *, baseline: ArrayLike, event: object = None) -> float:
+def brier_skill(
+    y: ArrayLike,
+    prediction: ArrayLike,
+    *,
+    baseline: ArrayLike,
+    event: object = None,
+    weights: ArrayLike | None = None,
+) -> float:
     """The share of a baseline's Brier score that the model removes: 1 - Brier(p) / Brier(baseline).
 
     The baseline must not have seen `y`, or it is too hard to beat.
@@ -130,6 +145,8 @@ def brier_skill(y: ArrayLike, prediction: ArrayLike, *, baseline: ArrayLike, eve
         The training set's event rate, as one number or one for each row.
     event
         The event's label. Needed unless `y` is 0/1 or boolean.
+    weights
+        Sampling weights.
 
     Returns
     -------
@@ -147,11 +164,13 @@ def brier_skill(y: ArrayLike, prediction: ArrayLike, *, baseline: ArrayLike, eve
     """
     scored = _with_baseline(_risks(y, prediction, event), baseline)
     check_risks(scored.baseline, "baseline")
-    return _value("brier_skill", scored)
+    return _value("brier_skill", scored, weights)
 
 
 @_declared
-def log_loss(y: ArrayLike, prediction: ArrayLike, *, event: object = None) -> float:
+def log_loss(
+    y: ArrayLike, prediction: ArrayLike, *, event: object = None, weights: ArrayLike | None = None
+) -> float:
     """The mean of -log(chance given to what happened): -mean of y log(p) + (1 - y) log(1 - p).
 
     The true risks minimise it. Risks are kept 1e-15 from 0 and 1, whatever their dtype, and a `ClippedRiskWarning`
@@ -165,6 +184,8 @@ def log_loss(y: ArrayLike, prediction: ArrayLike, *, event: object = None) -> fl
         Each row's risk, from 0 to 1.
     event
         The event's label. Needed unless `y` is 0/1 or boolean.
+    weights
+        Sampling weights.
 
     Returns
     -------
@@ -184,11 +205,18 @@ def log_loss(y: ArrayLike, prediction: ArrayLike, *, event: object = None) -> fl
     if misses := int((np.abs(1 - scored.y - scored.prediction) < RISK_BOUND).sum()):
         message = f"In {counted(misses, 'row')}, what happened had no chance; clipped at {RISK_BOUND:g}."
         warnings.warn(message, ClippedRiskWarning, stacklevel=2)
-    return _value("log_loss", scored)
+    return _value("log_loss", scored, weights)
 
 
 @_declared
-def citl(y: ArrayLike, prediction: ArrayLike, *, event: object = None, continuous: bool = False) -> float:
+def citl(
+    y: ArrayLike,
+    prediction: ArrayLike,
+    *,
+    event: object = None,
+    continuous: bool = False,
+    weights: ArrayLike | None = None,
+) -> float:
     """Calibration-in-the-large: the maximum likelihood estimate of a in logit P(event) = a + logit(p).
 
     It takes the error to be one shift of the log odds. It is not the "Intercept" of rms's `val.prob`, which leaves
@@ -204,6 +232,8 @@ def citl(y: ArrayLike, prediction: ArrayLike, *, event: object = None, continuou
         The event's label. Needed unless `y` is 0/1 or boolean.
     continuous
         Whether `y` is a measurement, and `prediction` its predicted value.
+    weights
+        Sampling weights.
 
     Returns
     -------
@@ -219,11 +249,18 @@ def citl(y: ArrayLike, prediction: ArrayLike, *, event: object = None, continuou
     >>> round(sf.citl([0, 1], [0.2, 0.2]), 4)
     1.3863
     """
-    return _value("citl", _scored(y, prediction) if continuous else _risks(y, prediction, event))
+    return _value("citl", _scored(y, prediction) if continuous else _risks(y, prediction, event), weights)
 
 
 @_declared
-def slope(y: ArrayLike, prediction: ArrayLike, *, event: object = None, continuous: bool = False) -> float:
+def slope(
+    y: ArrayLike,
+    prediction: ArrayLike,
+    *,
+    event: object = None,
+    continuous: bool = False,
+    weights: ArrayLike | None = None,
+) -> float:
     """The calibration slope: the maximum likelihood estimate of b in logit P(event) = a + b logit(p).
 
     It takes the calibration curve to be a line in the log odds, and can be 1 for a curve that bends. For a
@@ -239,6 +276,8 @@ def slope(y: ArrayLike, prediction: ArrayLike, *, event: object = None, continuo
         The event's label. Needed unless `y` is 0/1 or boolean.
     continuous
         Whether `y` is a measurement, and `prediction` its predicted value.
+    weights
+        Sampling weights.
 
     Returns
     -------
@@ -254,11 +293,13 @@ def slope(y: ArrayLike, prediction: ArrayLike, *, event: object = None, continuo
     >>> round(sf.slope([0, 0, 1, 0, 1, 1], [0.2, 0.2, 0.2, 0.8, 0.8, 0.8]), 4)
     0.5
     """
-    return _value("slope", _scored(y, prediction) if continuous else _risks(y, prediction, event))
+    return _value("slope", _scored(y, prediction) if continuous else _risks(y, prediction, event), weights)
 
 
 @_declared
-def oe(y: ArrayLike, prediction: ArrayLike, *, event: object = None) -> float:
+def oe(
+    y: ArrayLike, prediction: ArrayLike, *, event: object = None, weights: ArrayLike | None = None
+) -> float:
     """Observed over expected events: sum(y) / sum(p).
 
     Errors in low and high risks can cancel in it.
@@ -271,6 +312,8 @@ def oe(y: ArrayLike, prediction: ArrayLike, *, event: object = None) -> float:
         Each row's risk, from 0 to 1.
     event
         The event's label. Needed unless `y` is 0/1 or boolean.
+    weights
+        Sampling weights.
 
     Returns
     -------
@@ -287,17 +330,19 @@ def oe(y: ArrayLike, prediction: ArrayLike, *, event: object = None) -> float:
     >>> sf.oe([0, 1], [0.25, 0.25])
     2.0
     """
-    return _value("oe", _risks(y, prediction, event))
+    return _value("oe", _risks(y, prediction, event), weights)
 
 
 @_declared
-def rmse(y: ArrayLike, prediction: ArrayLike) -> float:
+def rmse(y: ArrayLike, prediction: ArrayLike, *, weights: ArrayLike | None = None) -> float:
     """The root mean squared error: sqrt(mean of (y - p)^2). The true means minimise it.
 
     Parameters
     ----------
     y, prediction
         The measured and the predicted values.
+    weights
+        Sampling weights.
 
     Returns
     -------
@@ -309,17 +354,19 @@ def rmse(y: ArrayLike, prediction: ArrayLike) -> float:
     >>> sf.rmse([1, 2], [2, 9])
     5.0
     """
-    return _value("rmse", _scored(y, prediction))
+    return _value("rmse", _scored(y, prediction), weights)
 
 
 @_declared
-def mae(y: ArrayLike, prediction: ArrayLike) -> float:
+def mae(y: ArrayLike, prediction: ArrayLike, *, weights: ArrayLike | None = None) -> float:
     """The mean absolute error: mean of |y - p|. The true medians minimise it.
 
     Parameters
     ----------
     y, prediction
         The measured and the predicted values.
+    weights
+        Sampling weights.
 
     Returns
     -------
@@ -331,11 +378,13 @@ def mae(y: ArrayLike, prediction: ArrayLike) -> float:
     >>> sf.mae([1, 2], [2, 9])
     4.0
     """
-    return _value("mae", _scored(y, prediction))
+    return _value("mae", _scored(y, prediction), weights)
 
 
 @_declared
-def r2_baseline(y: ArrayLike, prediction: ArrayLike, *, baseline: ArrayLike) -> float:
+def r2_baseline(
+    y: ArrayLike, prediction: ArrayLike, *, baseline: ArrayLike, weights: ArrayLike | None = None
+) -> float:
     """The share of a baseline's squared error that the model removes: 1 - sum (y - p)^2 / sum (y - baseline)^2.
 
     It is not a squared correlation. scikit-learn's `r2_score` takes the mean of `y` itself as the baseline, which
@@ -347,6 +396,8 @@ def r2_baseline(y: ArrayLike, prediction: ArrayLike, *, baseline: ArrayLike) -> 
         The measured and the predicted values.
     baseline
         The training set's mean outcome, as one number or one for each row.
+    weights
+        Sampling weights.
 
     Returns
     -------
@@ -358,7 +409,7 @@ def r2_baseline(y: ArrayLike, prediction: ArrayLike, *, baseline: ArrayLike) -> 
     >>> sf.r2_baseline([0, 4], [1, 3], baseline=2)
     0.75
     """
-    return _value("r2_baseline", _with_baseline(_scored(y, prediction), baseline))
+    return _value("r2_baseline", _with_baseline(_scored(y, prediction), baseline), weights)
 
 
 def bootstrap_auc(
@@ -413,7 +464,15 @@ def bootstrap_auc(
     return bootstrap_aucs(scored.y, scored.prediction, codes, resamples, np.random.default_rng(seed))
 
 
-def _value(name: str, scored: Scored) -> float:
+def _value(name: str, scored: Scored, weights: ArrayLike | None) -> float:
+    if weights is not None:
+        _check_length(weight := _numbers(weights, "weights"), len(scored), "weights")
+        if weight.min() < 0 or not weight.any():
+            raise InputError(
+                "'weights' must be 0 or more, and not all 0. Give 1 over each row's chance of being sampled."
+            )
+        outcome = replace(cast(Outcome, scored.outcome), weight=weight / weight[weight > 0].min())
+        scored = replace(scored, outcome=outcome).take(weight > 0)
     metric = scored.outcome.metrics[name]
     if (
         np.isnan(value := metric.value(scored))

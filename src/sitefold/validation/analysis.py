@@ -17,7 +17,7 @@ from sitefold.designs.folds import Design
 from sitefold.designs.maturity import extract_wait, span
 from sitefold.designs.order import RowOrder
 from sitefold.designs.rule import TARGETS, is_temporal
-from sitefold.errors import InputError, choices, option
+from sitefold.errors import InputError, choices, listed, option
 from sitefold.features.cluster_facts import add_cluster_facts
 from sitefold.features.identifiers import check_identifiers
 from sitefold.features.predictors import read_predictors
@@ -28,6 +28,7 @@ from sitefold.learners.learner import Contender
 from sitefold.learners.retraining import with_less_past
 from sitefold.learners.training import Rules
 from sitefold.notes.data import StudyNote
+from sitefold.notes.design import DesignNote
 from sitefold.notes.new_rows import NewRowsNote
 from sitefold.options.analysis import Choices
 from sitefold.options.option import values_of
@@ -39,7 +40,7 @@ from sitefold.validation import gaps
 from sitefold.validation.breakdown.calendar import periods_of_design
 from sitefold.validation.breakdown.patients import check_scoring_level
 from sitefold.validation.breakdown.reading import read_subgroups
-from sitefold.validation.clusters import cluster_role
+from sitefold.validation.clusters import Groupings, check_slopes, cluster_role
 from sitefold.validation.entries import Asked, read_entries
 from sitefold.validation.external.existing import Existing, on_record, read_existing
 from sitefold.validation.job import Job
@@ -158,6 +159,7 @@ def prepare(
     earlier = read_existing(study, existing, names, plan.min_cell, new_sites=design.holds_out_sites)
     plan = on_record(replace(plan, target=design.target, cluster=level), earlier)
     headcount = Headcount(plan.min_cell, None if study.patient is None else study.patient.codes)
+    groupings = Groupings(study, headcount)
 
     def job_for(plan: Plan, design: Design, first_only: bool = False) -> tuple[Job, pd.DataFrame | None]:
         columns, read, site_facts = Predictors({}, {}, study.rows), [], []
@@ -173,9 +175,12 @@ def prepare(
         found, dtypes = dict[str, Contender](), _frame_dtypes(study, columns)
         for entry, (terms, own) in zip(entries, read, strict=True):
             specification = Specification(terms, level, plan.min_cell, _other_readings(own, columns))
+            mixed = None if entry.effects is None else groupings.specified(specification, entry.effects)
             made = make_candidates(
-                entry.models, entry.tune, study.outcome, specification, no_clusters, plan.seed, dtypes
+                entry.models, entry.tune, study.outcome, specification, no_clusters, plan.seed, dtypes, mixed
             )
+            if mixed and (without := [each.name for each in made if each.specification is not mixed]):
+                groupings.notes.append(DesignNote.EFFECTS_UNUSED(models=listed(without)))
             found |= {each.name: each for each in made}
         named = [found[name] for name in names]
         plan = replace(plan, impute=gaps.method(plan, named, columns))
@@ -191,16 +196,21 @@ def prepare(
         if plan.sensitivity and not first_only:
             design.check_inner()
         design.notes += dict.fromkeys(note for each in candidates for note in each.learner.check(rules))
-        job = Job(plan, Cache(Rows.of(study, columns)), rules, candidates)
+        design.notes += dict.fromkeys(groupings.notes)
+        job = Job(plan, Cache(groupings.joined(Rows.of(study, columns))), rules, candidates)
         return job, pd.concat(site_facts, axis=1).loc[
             :, lambda each: ~each.columns.duplicated()
         ] if site_facts else None
 
     job, site_facts = job_for(plan, design)
-    job = replace(job, codebook=Codebook.of(study, job.rows.predictors, plan.min_cell))
+    groups = [level.column for each in job.candidates for level in each.specification.named_levels]
+    job = replace(job, codebook=Codebook.of(study, job.rows.predictors, plan.min_cell, groups))
     # Building a matrix can refuse the input, which must happen before the plan is put on record.
     for each in job.candidates:
-        _ = job.cache[each.specification].encoder.matrix
+        encoder, own = job.cache[each.specification].encoder, each.specification
+        matrix = encoder.matrix
+        if own.slopes:
+            check_slopes(own, encoder.whole, matrix, job.rows.clusters[str(own.cluster)])
     others = [
         job_for(other, _design(study, other, used, order), first_only=True)[0] for other in _other_plans(plan)
     ]

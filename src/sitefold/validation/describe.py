@@ -1,6 +1,7 @@
 """What a result says of the data: its size, the flow of rows, and each variable by site."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -126,7 +127,7 @@ def size_facts(job: Job, parameters: int, folds: pd.DataFrame) -> SizeFacts | No
     training = job.frame(fold.train, fold.cut).training
     has = counts(training.outcome.take(fold.train), job.rows.codes("patient", training.positions))
     repeated = has["patients"] not in (None, has["rows"])
-    needed = sample_size(parameters=parameters, **job.rows.outcome.size_inputs())
+    needed = sample_size(parameters=parameters, **replace(job.rows.outcome, weight=None).size_inputs())
     return SizeFacts(
         parameters=parameters,
         needed_rows=needed.rows,

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from sitefold.errors import InputError, listed, option
 from sitefold.features.formula import Formula, formula_name
 from sitefold.features.formula_roles import outcome_text, study_formula, swept_in
-from sitefold.learners.catalogue import named_models
+from sitefold.features.random_effects import RandomEffects
+from sitefold.learners.catalogue import default_model, named_models
 from sitefold.options.candidate import Candidate
 from sitefold.results.plan import Plan, written_grids
 from sitefold.study.study import Study
@@ -23,6 +24,7 @@ class Entry(NamedTuple):
     swept: list[str]
     models: dict[str, Any]
     tune: Any
+    effects: RandomEffects | None
 
 
 class Entries(NamedTuple):
@@ -34,7 +36,7 @@ class Entries(NamedTuple):
 
 
 def read_entries(study: Study, predictors: Asked, model: Any, tune: Any, plan: Plan) -> Entries:
-    formulas, models, default = _named(predictors), named_models(model), next(iter(study.outcome.methods))
+    formulas, models = _named(predictors), named_models(model)
     own = {name: each for name, each in models.items() if isinstance(each, Candidate)}
     shared = {name: each for name, each in models.items() if name not in own}
     if (shared or tune) and not formulas:
@@ -43,24 +45,27 @@ def read_entries(study: Study, predictors: Asked, model: Any, tune: Any, plan: P
         )
     if own and formulas and not shared and None in formulas:
         formulas = {}  # Each candidate has its own, so these would only add a model that nobody named.
-    shared = shared or ({default: default} if formulas else {})
 
-    def entry(terms: Terms, models: dict[str, Any], tune: Any) -> Entry:
-        formula = study_formula(study, terms, plan.fold_column)
+    def entry(terms: Terms, title: str | None, models: dict[str, Any], tune: Any) -> Entry:
+        """Without models, it has the formula's default."""
+        formula, effects = study_formula(study, terms, plan.fold_column)
         study.check_available(formula.sources)
-        return Entry(formula, swept_in(formula, terms), models, tune)
+        default = default_model(study.outcome, effects)
+        models = models or {default: default}
+        if title is not None:
+            models = {title if len(models) == 1 else f"{title}/{name}": each for name, each in models.items()}
+        return Entry(formula, swept_in(formula, terms), models, tune, effects)
 
-    def title(formula: str | None, name: str) -> str:
-        return name if formula is None else formula if len(shared) == 1 else f"{formula}/{name}"
-
-    entries = {
-        key: entry(terms, {title(key, name): each for name, each in shared.items()}, tune)
-        for key, terms in formulas.items()
-    }
+    entries = {key: entry(terms, key, shared, tune) for key, terms in formulas.items()}
     apart = {
-        name: entry(c.predictors, {name: default if c.model is None else c.model}, c.tune)
+        name: entry(c.predictors, name, {} if c.model is None else {name: c.model}, c.tune)
         for name, c in own.items()
     }
+    if (
+        not shared
+        and len(defaults := {name for each in entries.values() for name in each.models.values()}) == 1
+    ):
+        shared = {name: name for name in defaults}
     order = [name for each in (*entries.values(), *apart.values()) for name in each.models]
     if twice := [name for name in order if order.count(name) > 1]:
         raise InputError(f"Two models are both called {twice[0]!r}. Rename one.")
@@ -68,7 +73,9 @@ def read_entries(study: Study, predictors: Asked, model: Any, tune: Any, plan: P
         order = list(models)
 
     def text(each: Entry) -> str:
-        return f"{outcome_text(study)} ~ {each.formula.text}"
+        return f"{outcome_text(study)} ~ {each.formula.text}" + (
+            f" + {each.effects.text}" if each.effects else ""
+        )
 
     written = tuple(text(each) if key is None else f"{key}: {text(each)}" for key, each in entries.items())
     used = shared | {name: each.models[name] for name, each in apart.items()}

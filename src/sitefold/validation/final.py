@@ -36,27 +36,36 @@ def fit_final(job: Job, index: int) -> FinalFit:
     else:
         model = _model(job, candidate.name, trained, tables, kept=index == 0)
     facts = trained.facts() | {"settings": settings, "formula": model.encoding.formula}
+    own = trained.frame.specification
+    facts |= {"groups": [level.role or level.column for level in own.levels], "slopes": own.slopes}
     return FinalFit(model, facts, tables, Refit.of(trained, job.reference_predictors))
 
 
 def _model(job: Job, name: str, trained: Trained, tables: dict[str, pd.DataFrame], *, kept: bool) -> Model:
     """One that is not `kept` goes without what only a saved model needs."""
     plan, rows = job.plan, trained.frame.training.rows
-    own = trained.frame.specification.own(rows.predictors)
+    specification = trained.frame.specification
+    own, levels = specification.own(rows.predictors), specification.groupings
     people = rows.clusters.get("patient", rows.origin)
     found = {name: inner_range(values, people, plan.min_cell) for name, values in own.numbers.items() if kept}
     inner = {name: each for name, each in found.items() if each}
     ranges = {name: each.ends for name, each in inner.items()}
     predictor, sites = (replace(trained, predictor=trained.updatable()) if kept else trained).at_sites()
     if kept:
-        predictor, sites = discreet(predictor, sites, rows, ranges, plan.min_cell)
-        predictions = predictor.predict(own.take(reference_rows(own, _CASE_MIX_ROWS))).values
+        predictor, sites = discreet(
+            predictor, sites, rows, ranges, plan.min_cell, [level.key for level in specification.named_levels]
+        )
+        some = reference_rows(own, _CASE_MIX_ROWS)
+        predictions = predictor.predict(own.take(some)).values
         headcount, encoding = Headcount(plan.min_cell, rows.codes("patient")), predictor.preparation.encoding
-        tables = tables | {"patients": case_mix.patients(rows.outcome, own, encoding, predictions, headcount)}
+        tables = tables | {
+            "patients": case_mix.patients(rows.outcome, own, encoding, predictions, headcount, some)
+        }
     return Model(
         name=name,
         study=plan.study,
-        cluster=plan.cluster,
+        cluster=None if not levels else "site" if levels == specification.named_levels else "patient",
+        groups=tuple(level.column for level in specification.levels),
         n=len(rows),
         min_cell=plan.min_cell,
         predictor=predictor,

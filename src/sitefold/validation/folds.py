@@ -50,7 +50,7 @@ def run_fold(job: Job, index: int) -> FoldResult:
         shared = frame.predictors(job.reference)
     first, local = job.candidates[0].name, None
     if job.plan.local_patients:
-        local = update_locally(job, trained[first].updatable(), predicted[first], fold.test)
+        local = update_locally(job, trained[first], predicted[first], fold.test)
     cutoffs = {
         each.name: learn_threshold(each, frame, job.plan) for each in job.candidates if job.plan.sensitivity
     }

@@ -34,7 +34,8 @@ def describe_models(
             facts |= finals[name].facts | moving.facts
             tables |= finals[name].tables | moving.tables
         if not (candidate.learner.learns or name in analysis.scores) and job.rows.outcome.family.gives_risks:
-            facts["expected_auc"] = expected_auc(held_out.scored[name].once.prediction)
+            once = held_out.scored[name].once
+            facts["expected_auc"] = expected_auc(once.prediction, once.weight)
     for each in analysis.existing:
         facts, tables = found[each.model.name]
         facts |= {"existing": each.facts(), "formula": each.model.encoding.formula}

@@ -12,7 +12,7 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.utils.validation import has_fit_parameter
 
 from sitefold.arrays import Floats, Ints
-from sitefold.errors import InputError, listed
+from sitefold.errors import InputError, listed, option
 from sitefold.learners.frame import ModelFrame
 from sitefold.learners.learner import Learner, Trained
 from sitefold.learners.scikit.fitted import FittedEstimator
@@ -21,6 +21,7 @@ from sitefold.learners.scikit.inputs import Inputs, last_step, parts
 from sitefold.learners.scikit.nesting import check_nestable, with_inner_folds
 from sitefold.learners.training import Rules
 from sitefold.learners.tuning import choose
+from sitefold.models.estimators.base import RegressionEstimator
 from sitefold.notes.fits import FitNote
 from sitefold.notes.note import Note
 from sitefold.outcomes.methods import Ensemble
@@ -81,6 +82,8 @@ class EstimatorLearner(Learner):
                 f"{self.name} does not suit a {outcome.kind} outcome, which needs an estimator for that kind "
                 f"of outcome with the method {outcome.estimator_methods[0]}. Choose another estimator."
             )
+        if outcome.weight is not None:
+            _weight_parameter(estimator)
         self.settings = list(ParameterGrid(tune))
         self.variants = [_seeded(clone(estimator).set_params(**one), seed) for one in self.settings]
         self.tunes = len(self.variants) > 1
@@ -112,8 +115,7 @@ class EstimatorLearner(Learner):
             return [np.full(len(test), np.nan)] * len(self.variants)
         inputs_for, predictions = _builder(inner, test), []
         for fitted in self._fit(inner, self.variants):
-            level = inner.specification.cluster if fitted.uses_clusters else None
-            cluster = inner.training.known_clusters(level, test)
+            cluster = inner.known_clusters(test) if fitted.uses_clusters else None
             predictions.append(fitted.predict_inputs(inputs_for(fitted.inputs), cluster).values)
         return predictions
 
@@ -134,14 +136,30 @@ class EstimatorLearner(Learner):
             )
             prefix, last = last_step(estimator)
             clustered = cluster is not None and has_fit_parameter(last, "groups")
+            given: dict[str, Any] = {f"{prefix}groups": cluster} if clustered else {}
+            if outcome.weight is not None:
+                given[_weight_parameter(estimator)] = outcome.weight[rows] / outcome.weight[rows].mean()
             try:
-                estimator.fit(
-                    inputs_for(inputs), target, **({f"{prefix}groups": cluster} if clustered else {})
-                )
+                estimator.fit(inputs_for(inputs), target, **given)
             except ValueError as error:
                 raise InputError(f"{self.name} could not be fitted to a training set: {error}") from error
             by_group = clustered and _predicts_by_group(last)
             yield FittedEstimator(frame.preparation, outcome.without_rows(), estimator, inputs, by_group)
+
+
+def _weight_parameter(estimator: Any) -> str:
+    """The name by which `fit` passes weights to the last step, through any pipelines and searches."""
+    prefix, last = last_step(estimator)
+    if hasattr(last, "refit") and hasattr(last, "estimator"):
+        return prefix + _weight_parameter(last.estimator)
+    if isinstance(last, RegressionEstimator):
+        return f"{prefix}weights"
+    if not has_fit_parameter(last, "sample_weight"):
+        raise InputError(
+            f"{type(last).__name__} takes no sample_weight, so it cannot be fitted with {option('weights')}. Choose "
+            "an estimator that does."
+        )
+    return f"{prefix}sample_weight"
 
 
 def _builder(frame: ModelFrame, rows: Ints) -> Callable[[Inputs], Any]:

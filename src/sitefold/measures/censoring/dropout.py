@@ -40,15 +40,19 @@ def relative_dropout(models: Sequence[Scored]) -> Floats | None:
         np.flatnonzero(censored[order]),
     )
     new = np.append(True, (np.diff(time[places]) > 0) | (np.diff(codes[places]) > 0))
-    starts, counts = places[new], np.diff(np.append(np.flatnonzero(new), len(places)))
-    stops, seen = np.cumsum(rows.strata.sizes).astype(np.intp)[codes[starts]], x[:, places].sum(axis=1)
+    weight = rows.sampling[order] / rows.sampling.mean()
+    starts, counts = places[new], np.add.reduceat(weight[places], np.flatnonzero(new))
+    stops, seen = (
+        np.cumsum(rows.strata.sizes).astype(np.intp)[codes[starts]],
+        (x * weight)[:, places].sum(axis=1),
+    )
 
     def at_risk(values: Floats) -> Floats:
         later = np.pad(np.cumsum(values[:, ::-1], axis=1), [(0, 0), (1, 0)])[:, ::-1]
         return np.asarray(later[:, starts] - later[:, stops])
 
     def breslow(coef: Floats, curvature: bool) -> Point:
-        hazard = np.exp(coef @ x)
+        hazard = weight * np.exp(coef @ x)
         total = np.maximum(at_risk(hazard[None])[0], 1e-300)
         means, jumps = at_risk(x * hazard) / total, counts / total
         steps = np.bincount(starts, jumps, len(order) + 1) - np.bincount(stops, jumps, len(order) + 1)

@@ -42,7 +42,7 @@ def _at_horizon(metric: Metric, estimate: Weighted, within: Within | None = None
 
 def _mean_loss(loss: Floats, groups: Groups, weights: Censoring) -> Estimates:
     mean, influence, _ = losses.ratio_of(weights.weight * loss, weights.weight, groups)
-    return Estimates(mean, weights.with_noise(influence), groups.total(weights.included), weights.included)
+    return Estimates(mean, weights.with_noise(influence), groups.total(weights.counted), weights.counted)
 
 
 def _brier(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:
@@ -59,23 +59,19 @@ def _skill(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:
     note = reasons((below == 0, "the baseline makes no error"))
     influence = -weights.with_noise(influence)
     se = np.where(below > 0, _by_class(influence, groups, weights), np.nan)
-    return Estimates(1 - ratio, influence, below, weights.included, se, note=note)
+    return Estimates(1 - ratio, influence, below, weights.counted, se, note=note)
 
 
 def _observed_to_expected(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:
     """The weighted events are the rows times the Kaplan-Meier risk."""
-    events, risks = weights.weight * weights.y, weights.included * scored.prediction
+    events, risks = weights.weight * weights.y, weights.counted * scored.prediction
     ratio, influence, expected = losses.ratio_of(events, risks, groups)
     influence = weights.with_noise(influence, events * groups.each_row(divide(1, expected)))
     none, only = one_class(groups.total(events > 0), groups.total(weights.weight > 0))
-    se = np.where(none[0] | only[0], np.nan, _sandwich(influence, groups))
+    se = np.where(none[0] | only[0], np.nan, losses.sandwich(influence, groups))
     return Estimates(
         ratio, influence, expected, risks, se, note=reasons((expected == 0, "no events expected"), none, only)
     )
-
-
-def _sandwich(influence: Floats, groups: Groups) -> Floats:
-    return np.sqrt(groups.total(influence**2) * divide(groups.sizes, groups.sizes - 1))
 
 
 def _by_class(influence: Floats, groups: Groups, weights: Censoring) -> Floats:
@@ -96,8 +92,8 @@ def _concordance(name: str, label: str, case_power: int, other_power: int) -> Me
 
     def estimate(scored: Scored, groups: Groups, weights: Censoring, noise: bool = True) -> Estimates:
         own, other = (1, 1) if case_power and scored.dropout is not None else (case_power, other_power)
-        first = weights.weight**own * weights.included
-        second = weights.weight**other * weights.included * (~weights.case if other_power else 1)
+        first = weights.inverse_chance**own * weights.counted
+        second = weights.inverse_chance**other * weights.counted * (~weights.case if other_power else 1)
         won, as_case, lost, as_other = compare_pairs(scored, groups, weights, first, second)
         pairs = groups.total(as_case)
         value = np.minimum(divide(groups.total(won), pairs), 1)
@@ -114,6 +110,8 @@ def _concordance(name: str, label: str, case_power: int, other_power: int) -> Me
             (cases == 0, "only events"),
             (few, "a standard error needs two events and two rows that outlast them"),
         )
+        if scored.weight is not None:
+            cases, others = (groups.total(scored.weight * (each > 0)) for each in (as_case, as_other))
         size, leverage = divide(cases * others, cases + others), (as_case + as_other) * scale
         return Estimates(value, influence, size, leverage, se, pairs, note)
 
@@ -136,7 +134,7 @@ def _calibration(metric: Metric) -> Metric:
         assert plain.se is not None
         influence = weights.with_noise(plain.influence)
         # With few events the sandwich is too small. Censoring never brings it below the uncensored value.
-        se = np.maximum(_sandwich(influence, groups), plain.se)
+        se = np.maximum(losses.sandwich(influence, groups), plain.se)
         return replace(plain, influence=influence, se=se)
 
     def within(scored: Scored) -> SiteEffects | None:

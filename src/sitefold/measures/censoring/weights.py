@@ -31,7 +31,8 @@ class Censoring:
     that is 1 for all, it is the reverse Kaplan-Meier estimate.
 
     A case has its event by the horizon and weighs 1/G(T-). A control is followed beyond the horizon and
-    weighs 1/G(horizon). Other rows weigh 0. At a tied time, events come before censorings.
+    weighs 1/G(horizon). Other rows weigh 0. Sampling weights count in G, and multiply these. At a tied time, events
+    come before censorings.
 
     Where follow-up was designed to end at the horizon, that rule would leave few controls or none. So if more
     rows are censored exactly at the horizon than are followed beyond it, they are controls too.
@@ -44,9 +45,10 @@ class Censoring:
     time: Floats  # infinite for controls
     case: Bools
     order: Ints  # by time; events first
-    weight: Floats
+    inverse_chance: Floats
     short: Bools  # for each stratum
     dropout: Floats
+    sampling: Floats
 
     @classmethod
     def estimate(
@@ -57,6 +59,7 @@ class Censoring:
         strata: Groups,
         tolerance: float,
         dropout: Floats | None,
+        sampling: Floats | None = None,
     ) -> "Censoring":
         case, control = event_by(status, follow_up, horizon), follow_up > horizon
         end = np.minimum(strata.span(follow_up)[1], horizon)
@@ -65,15 +68,18 @@ class Censoring:
         time = np.where(control, np.inf, follow_up)
         early = np.flatnonzero(~control)
         keys = time_keys(time[early], case[early])
-        order = early[np.argsort(keys) if dropout is None else np.lexsort((dropout[early], keys))]
-        dropout = np.ones(len(time)) if dropout is None else dropout
-        hazard, final = _hazards(order, case, strata.codes, dropout, strata.total(dropout))
+        ties = [each[early] for each in (sampling, dropout) if each is not None]
+        order = early[np.lexsort((*ties, keys)) if ties else np.argsort(keys)]
+        dropout, sampling = (np.ones(len(time)) if each is None else each for each in (dropout, sampling))
+        hazard, final = _hazards(
+            order, case, strata.codes, dropout, sampling, strata.total(dropout * sampling)
+        )
         hazard[control] = final[strata.codes[control]]
         weight = np.exp(np.minimum(dropout * hazard, hazard + np.log(_HEAVIEST))) * (case | control)
         unknown = (end < horizon) & (strata.total(case) < strata.sizes)
-        short = unknown & (strata.total(weight * last) > tolerance * strata.sizes)
+        short = unknown & (strata.total(weight * sampling * last) > tolerance * strata.total(sampling))
         weight[short[strata.codes]] = 0
-        return cls(strata, time, case, order, weight, short, dropout)
+        return cls(strata, time, case, order, weight, short, dropout, sampling)
 
     @cached_property
     def y(self) -> Floats:
@@ -84,6 +90,15 @@ class Censoring:
         """1 for the rows of strata that are followed to the horizon, else 0."""
         return (~self.short).astype(np.float64)[self.strata.codes]
 
+    @cached_property
+    def counted(self) -> Floats:
+        """The sampling weights of those rows."""
+        return self.included * self.sampling
+
+    @cached_property
+    def weight(self) -> Floats:
+        return self.inverse_chance * self.sampling
+
     def with_noise(self, influence: Floats, through_weight: Floats | None = None) -> Floats:
         """Add to influence values the part that comes from estimating G.
 
@@ -92,9 +107,17 @@ class Censoring:
         """
         terms = influence if through_weight is None else through_weight
         strata = self.strata
-        terms, at_risk = terms * self.dropout, strata.total(self.dropout)
+        terms, at_risk = terms * self.dropout, strata.total(self.dropout * self.sampling)
         noise = _noise(
-            self.order, self.time, self.case, strata.codes, self.dropout, at_risk, terms, strata.total(terms)
+            self.order,
+            self.time,
+            self.case,
+            strata.codes,
+            self.dropout,
+            self.sampling,
+            at_risk,
+            terms,
+            strata.total(terms),
         )
         return influence + noise
 
@@ -107,17 +130,17 @@ def time_keys(time: Floats, is_event: Bools) -> NDArray[np.uint64]:
 
 @kernel
 def _hazards(
-    order: Ints, case: Bools, codes: Ints, dropout: Floats, at_risk: Floats
+    order: Ints, case: Bools, codes: Ints, dropout: Floats, sampling: Floats, at_risk: Floats
 ) -> tuple[Floats, Floats]:
     """The cumulative hazard of censoring at a dropout of 1: just before each case, and at each stratum's end."""
     hazard, current = np.zeros(len(case)), np.zeros(len(at_risk))
     for row in order:
-        stratum, own = codes[row], dropout[row]
+        stratum, own = codes[row], dropout[row] * sampling[row]
         at_risk[stratum] -= own
         if case[row]:
             hazard[row] = current[stratum]
         else:
-            current[stratum] += np.log1p(own / max(at_risk[stratum], 1e-9)) / own
+            current[stratum] += np.log1p(own / max(at_risk[stratum], 1e-9)) / dropout[row]
     return hazard, current
 
 
@@ -128,6 +151,7 @@ def _noise(
     case: Bools,
     codes: Ints,
     dropout: Floats,
+    sampling: Floats,
     at_risk: Floats,
     terms: Floats,
     later: Floats,
@@ -138,17 +162,17 @@ def _noise(
     """
     noise, passed = np.zeros(len(case)), np.zeros(len(at_risk))
     for row in order:
-        stratum, own = codes[row], dropout[row]
+        stratum, own = codes[row], dropout[row] * sampling[row]
         at_risk[stratum] -= own
         later[stratum] -= terms[row]
         noise[row] = -own * passed[stratum]
         rest = at_risk[stratum]
         if not case[row] and rest > 1e-6:
-            noise[row] += later[stratum] / (rest + own)
-            passed[stratum] += later[stratum] / (rest * (rest + own))
+            noise[row] += sampling[row] * later[stratum] / (rest + own)
+            passed[stratum] += sampling[row] * later[stratum] / (rest * (rest + own))
     for row in range(len(case)):
         if time[row] == np.inf:
-            noise[row] = -dropout[row] * passed[codes[row]]
+            noise[row] = -dropout[row] * sampling[row] * passed[codes[row]]
     return noise
 
 
@@ -165,7 +189,7 @@ def censoring(scored: Scored, groups: Groups) -> Censoring:
         strata = groups if by_site else _shared_strata(scored, groups, outcome.follow_up >= outcome.horizon)
         tolerance = 0.0 if by_site else _NEARLY_EXHAUSTED
         found = Censoring.estimate(
-            scored.y, outcome.follow_up, outcome.horizon, strata, tolerance, scored.dropout
+            scored.y, outcome.follow_up, outcome.horizon, strata, tolerance, scored.dropout, outcome.weight
         )
         known[key] = found, (scored.site, parts)
     return known[key][0]
@@ -183,10 +207,16 @@ def _shared_strata(scored: Scored, groups: Groups, followed: Bools) -> Groups:
     )
 
 
-def kaplan_meier_risk(status: Floats, follow_up: Floats, horizon: float) -> float:
+def kaplan_meier_risk(
+    status: Floats, follow_up: Floats, horizon: float, weight: Floats | None = None
+) -> float:
     """NaN if follow-up ends before the horizon with some outcome unknown."""
     early = follow_up <= horizon
     if follow_up.max() < horizon and not status.all():
         return np.nan
+    if weight is not None:
+        order = np.argsort(time_keys(follow_up, status > 0))
+        hazards = weight[order] / np.cumsum(weight[order][::-1])[::-1]
+        return float(1 - np.prod(1 - hazards[event_by(status, follow_up, horizon)[order]]))
     is_event = np.sort(time_keys(follow_up[early], status[early] > 0)) % 2 == 0
     return float(1 - np.prod(1 - is_event / np.arange(len(status), len(status) - len(is_event), -1)))

@@ -1,7 +1,7 @@
 """Smooth calibration curves: over all rows, for each site, and for the next site."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -111,8 +111,12 @@ def _fit_line(everyone: Scored) -> _Line | None:
     fitted = family.inverse_link(fits.coef[0, 0] + fits.coef[0, 1:] @ columns)
     gap = np.abs(fitted - scored.prediction)
     if not usable.all():
-        gap = np.append(gap, _gaps_at_the_ends(everyone.take(~usable)))
-    errors = float(gap.mean()), float(np.quantile(gap, 0.9, overwrite_input=True))
+        inside, gap = gap, np.empty(len(everyone))
+        gap[usable], gap[~usable] = inside, _gaps_at_the_ends(everyone.take(~usable))
+    weighing: dict[str, Any] = (
+        {"weights": everyone.outcome.weight, "method": "inverted_cdf"} if everyone.sampled else {}
+    )
+    errors = everyone.mean(gap), float(np.quantile(gap, 0.9, **weighing))
     return _Line(scored, knots, columns, fits, fitted, errors)
 
 
@@ -145,9 +149,9 @@ def fit_curve(everyone: Scored) -> Curve | None:
     df = max(people - len(coef), 1)
     covariance = inverse @ np.array([[a @ b for a in scores] for b in scores]) @ inverse * people / df
     # The sandwich is too small in the tails, where few rows count. It may not fall below the model's own.
-    scale = family.dispersion(residual, len(coef))
+    scale = family.dispersion(residual * np.sqrt(len(scored) / scored.weight_of(scored.whole)), len(coef))
     covariance = at_least(covariance, inverse * scale * len(scored) / len(scored.once))
-    typical = _quantiles(family.linked(scored)[scored.order], _QUANTILES)
+    typical = family.linked(scored)[scored.at_shares(_QUANTILES)]
     return Curve(scored, knots, coef, covariance, df, site_totals, site_parts, typical, errors)
 
 

@@ -41,7 +41,7 @@ def net_benefit(threshold: float) -> Metric:
         weight = observed.weighted(np.ones(len(observed)))
         worth = (scored.prediction >= threshold) * (observed.y - threshold) / (1 - threshold)
         value, influence, size = ratio_of(weight * worth, weight, groups)
-        return Estimates(value, influence, size)
+        return Estimates(value, influence, size, scored.weight)
 
     return Metric("net_benefit", "Net benefit", "higher", (-np.inf, 1), estimate)
 
@@ -157,6 +157,9 @@ def site_decision_curves(scored: Scored, counts: Counts, wanted: Bools, level: f
     by_person = np.einsum("ti,tij,tj->t", model, counts.products, model)
     by_row = np.einsum("tgi,ti->t", counts.by_site, model**2)
     design_effect = np.fmax(divide(by_person, by_row), 1)[:, None]
+    design_effect = (
+        design_effect * scored.design_effects(scored.sites)[wanted] / scored.design_effects(scored.whole)
+    )
     benefit = mean(model)
     variance = (mean(model**2) - benefit**2 + 2 * (model**2).sum(axis=1, keepdims=True) / rows) / rows
     half_width = ndtri((1 + level) / 2) * np.sqrt(variance * design_effect)

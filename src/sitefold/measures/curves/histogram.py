@@ -107,7 +107,7 @@ def calibration_groups(scored: Scored, level: float, min_cell: int, cuts: Ints) 
     codes = _snapped(ends, cuts, headcount, len(ranked))
     sizes = _merged(Groups(codes, len(ends) + 1), headcount.take(scored.order)).sizes.astype(np.intp)
     parts = (scored.take(rows) for rows in np.split(scored.order, np.cumsum(sizes)) if len(rows))
-    rows = [(len(part.once), part.prediction.mean(), *_observed(part, level)) for part in parts]
+    rows = [(len(part.once), part.mean(part.prediction), *_observed(part, level)) for part in parts]
     return pd.DataFrame(rows, columns=["n", "predicted", "observed", "lower", "upper"])
 
 

@@ -32,8 +32,7 @@ def correct_marginal(scored: Scored, citl_tau2: float, level: float) -> CorrectM
     The true model is taken to have a normal random intercept, whose SD gives site citl the variance that was
     seen, and all sites are given the pooled case mix. The limits hold the central share `level` of sites.
     """
-    ranks = ((np.arange(_RISKS) + 0.5) / _RISKS * len(scored)).astype(np.intp)
-    eta = np.clip(scored.logit[scored.order[ranks]], -12, 12)
+    eta = np.clip(scored.logit[scored.at_shares((np.arange(_RISKS) + 0.5) / _RISKS)], -12, 12)
     nodes, weights = roots_hermitenorm(_NODES)
     weights = np.append(weights / weights.sum(), [0, 0])
     nodes = np.append(nodes, ndtri([(1 - level) / 2, (1 + level) / 2]))

@@ -15,12 +15,14 @@ def roc_curve(observed: Scored, ranks: Ints) -> pd.DataFrame:
     """Flagging all but the lowest `ranks` rows. Where other tables cut the rows there too, it shows nobody."""
     ranked, weight = observed.prediction[observed.order], observed.weighted(np.ones(len(observed)))
     ranks = np.unique([0, *np.searchsorted(ranked, ranked[ranks[ranks > 0] - 1], "right"), len(ranked)])
-    rows, events = (
-        np.append(from_the_top(each[observed.order]), 0)[ranks] for each in (weight, weight * observed.y)
+    sampling = np.ones(len(ranked)) if observed.outcome.weight is None else observed.outcome.weight
+    flagged, rows, events = (
+        np.append(from_the_top(each[observed.order]), 0)[ranks]
+        for each in (sampling, weight, weight * observed.y)
     )
     return pd.DataFrame(
         {
-            "flagged": 1 - ranks / len(ranked),
+            "flagged": flagged / flagged[0],
             "sensitivity": divide(events, events[0]),
             "specificity": 1 - divide(rows - events, rows[0] - events[0]),
             "ppv": divide(events, rows),

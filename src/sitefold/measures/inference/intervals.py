@@ -111,6 +111,9 @@ def by_unit(
         return Uncertainty(people)
     share = np.maximum(site_size[..., kept] / site_size.sum(axis=-1, keepdims=True), 1e-9)
     value, variance = site_totals[..., kept] / share, np.asarray(people.variance)[..., None] / share
+    if scored.sampled:
+        sampling = scored.design_effects(scored.sites)[kept]
+        variance = variance * sampling / (share @ sampling)[..., None]
     return Uncertainty(
         people, by_sites(value, variance, share, replace(Spread.of(value, variance), guard=guard))
     )

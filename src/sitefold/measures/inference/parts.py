@@ -149,14 +149,14 @@ class InParts:
             in_hand = Student(variance[wide], self.df[wide])
             if sites := by_unit(self.scored, in_hand, self.site_totals[wide], self.site_shares[wide]).sites:
                 over_sites = dict(zip(wide.tolist(), map(Student, sites.variance, sites.df), strict=True))
-        found = []
+        found, sampling = [], self.scored.design_effects(self.scored.whole)[0]
         for part, value in enumerate(self.value.tolist()):
             if np.isnan(value) or self.people[part] < 2:
                 why = "" if self.estimates.note is None else self.estimates.note[part]
                 found.append(Summary(value, note=why or "too few patients"))
                 continue
             error = Uncertainty(Student(variance[part], self.df[part]), over_sites.get(part))
-            people = self.size[part] * self.people[part] / self.rows[part]
+            people = self.size[part] * self.people[part] / self.rows[part] / sampling
             row = interval(self.metric, value, with_fitting(self.metric, error, self.scored), level, people)
             found.append(row.noted(_ONE_SITE * (self.scored.unit == "site" and not self._spans_sites[part])))
         return found

@@ -96,7 +96,7 @@ def over_all_rows(metric: Metric, scored: Scored, overall: Estimates, level: flo
     uncertainty = overall_uncertainty(scored, overall.influence, overall.leverage)
     if np.isnan(uncertainty.in_hand.variance):
         return Summary(value, note=f"an interval needs two {scored.unit}s")
-    people = overall.size[0] * scored.people_count / len(scored)
+    people = overall.size[0] * scored.people_count / len(scored) / scored.design_effects(scored.whole)[0]
     return interval(metric, value, with_fitting(metric, uncertainty, scored), level, people)
 
 

@@ -68,7 +68,10 @@ def site_limits(
     gives Wilson's interval in the case of a proportion. Unbounded metrics get Wald's interval. A site's own
     variance is raised towards the pooled one when it rests on only a few rows, which also set its degrees of freedom.
     """
-    own, pooled = errors.se**2, pooled_variance(errors.se, estimates.size)
+    own, pooled = (
+        errors.se**2,
+        pooled_variance(errors.se, estimates.size / scored.design_effects(scored.sites)),
+    )
     squares = errors.influence**2
     telling = np.nan_to_num(divide(errors.site.total(squares) ** 2, errors.site.total(squares**2)))
     variance = np.where(

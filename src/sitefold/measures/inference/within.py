@@ -50,7 +50,9 @@ def average_sites(scored: Scored, by_site: Estimates, guard: float = GUARD) -> S
     if not kept.any():
         return None
     value, size = by_site.value[kept], by_site.size[kept]
-    variance = pooled_variance(site_errors(scored, by_site).se, by_site.size)[kept]
+    variance = pooled_variance(
+        site_errors(scored, by_site).se, by_site.size / scored.design_effects(scored.sites)
+    )[kept]
     if not (variance > 0).all():
         # Nothing is seen to vary within a site, so all the scatter is put down to differences between them.
         variance = (np.var(value) * 1e-12 + 1e-100) * size.mean() / size

@@ -12,9 +12,12 @@ from sitefold.measures.scored import Scored
 
 @kernel
 def _others_below(
-    order: Ints, prediction: Floats, y: Floats, codes: Ints, seen: Floats, below: Floats
+    order: Ints, prediction: Floats, y: Floats, weight: Floats, codes: Ints, seen: Floats, below: Floats
 ) -> None:
-    """For each row, how many rows of its group and the other class rank below it. Ties count half."""
+    """For each row, how many rows of its group and the other class rank below it. Ties count half.
+
+    `weight` is empty if all rows count alike.
+    """
     start = 0
     while start < len(order):
         end = start + 1
@@ -23,7 +26,7 @@ def _others_below(
         for row in order[start:end]:
             below[row] = seen[2 * codes[row] + 1 - int(y[row])]
         for row in order[start:end]:
-            seen[2 * codes[row] + int(y[row])] += 1
+            seen[2 * codes[row] + int(y[row])] += weight[row] if len(weight) else 1.0
         for row in order[start:end]:
             below[row] = (below[row] + seen[2 * codes[row] + 1 - int(y[row])]) / 2
         start = end
@@ -31,27 +34,36 @@ def _others_below(
 
 def _auc(scored: Scored, groups: Groups) -> Estimates:
     y, counts, below = scored.y, np.zeros(2 * groups.count), np.empty(len(scored))
-    _others_below(scored.order, scored.prediction, y, groups.codes, counts, below)
+    _others_below(
+        scored.order,
+        scored.prediction,
+        y,
+        np.empty(0) if scored.weight is None else scored.weight,
+        groups.codes,
+        counts,
+        below,
+    )
     others, events = counts[0::2], counts[1::2]
     pairs = events * others
-    auc = divide(groups.total(below * y), pairs)
+    auc = divide(groups.total(scored.weighted(below * y)), pairs)
 
     # An event wins against the non-events below it; a non-event, against the events above it.
     classes = scored.classes(groups)
     influence = below
     influence -= classes.each_row(np.column_stack([events * (1 - auc), others * auc]).ravel())
     influence *= classes.each_row(np.outer(divide(1, pairs), [-1, 1]).ravel())
-    variance = classes.total(influence**2) * divide(counts, counts - 1)
+    influence, rows = scored.weighted(influence), counts if scored.weight is None else classes.sizes
+    variance = classes.total(influence**2) * divide(rows, rows - 1)
     return Estimates(
         auc,
         influence,
-        size=divide(pairs, groups.sizes),
-        leverage=classes.each_row(divide(1, counts)),
+        size=divide(pairs, events + others),
+        leverage=scored.weighted(classes.each_row(divide(1, counts))),
         se=np.sqrt(variance[0::2] + variance[1::2]),
         pairs=pairs,
         note=reasons(
-            *one_class(events, groups.sizes),
-            (np.minimum(events, others) == 1, "a standard error needs two events and two non-events"),
+            *one_class(rows[1::2], groups.sizes),
+            (np.minimum(rows[0::2], rows[1::2]) == 1, "a standard error needs two events and two non-events"),
         ),
     )
 

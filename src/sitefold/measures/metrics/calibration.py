@@ -10,7 +10,7 @@ from sitefold.arrays import Bools, Floats
 from sitefold.measures.groups import Groups, divide
 from sitefold.measures.inference.within import average_sites
 from sitefold.measures.metric import Estimates, Metric, SiteEffects, one_class, reasons
-from sitefold.measures.metrics.losses import mean_of
+from sitefold.measures.metrics.losses import mean_of, sandwich
 from sitefold.measures.metrics.one_stage import citl_within, slope_within
 from sitefold.measures.scales import UNITLESS
 from sitefold.measures.scored import Scored
@@ -28,6 +28,11 @@ def _one_class(scored: Scored, groups: Groups) -> tuple[tuple[Bools, str], ...]:
     return one_class(groups.total(scored.weighted(scored.y)), scored.weight_of(groups))
 
 
+def _se(scored: Scored, groups: Groups, influence: Floats, variance: Floats) -> Floats:
+    """The model's own. With sampling weights that is the whole population's, and so only a floor for the sandwich."""
+    return np.maximum(np.sqrt(variance), sandwich(influence, groups)) if scored.sampled else np.sqrt(variance)
+
+
 def _risk_citl(scored: Scored, groups: Groups) -> Estimates:
     y, eta, note = scored.y, scored.logit, reasons(*_one_class(scored, groups))
     regressions = LogisticByGroup(np.empty((0, len(y))), y, groups.codes, groups.count, eta, scored.weight)
@@ -37,7 +42,9 @@ def _risk_citl(scored: Scored, groups: Groups) -> Estimates:
     risk = expit(eta + groups.each_row(citl))
     influence = scored.weighted(y - risk) * groups.each_row(variance)
     leverage = scored.weighted(risk * (1 - risk))
-    return Estimates(citl, influence, 1 / variance, leverage, np.sqrt(variance), note=note)
+    return Estimates(
+        citl, influence, 1 / variance, leverage, _se(scored, groups, influence, variance), note=note
+    )
 
 
 def _risk_slope(scored: Scored, groups: Groups) -> Estimates:
@@ -69,27 +76,37 @@ def _risk_slope(scored: Scored, groups: Groups) -> Estimates:
     x += groups.each_row(fits.inverse[:, 0, 1] / variance)
     influence = scored.weighted(x * (y - risk)) * groups.each_row(variance)
     leverage = scored.weighted(risk * (1 - risk) * x**2)
-    return Estimates(slope, influence, 1 / variance, leverage, np.sqrt(variance), note=note)
+    return Estimates(
+        slope, influence, 1 / variance, leverage, _se(scored, groups, influence, variance), note=note
+    )
 
 
 def _mean_error(scored: Scored, groups: Groups) -> Estimates:
-    return mean_of(scored.y - scored.prediction, groups)
+    return mean_of(scored.y - scored.prediction, groups, scored.weight)
 
 
 def _linear_slope(scored: Scored, groups: Groups) -> Estimates:
-    rows, centre = groups.sizes, groups.mean(scored.prediction)
-    x = scored.prediction - groups.each_row(centre)
-    y = scored.y - groups.each_row(groups.mean(scored.y))
-    spread = groups.total(x**2)
-    spread[spread <= 1e-24 * rows * centre**2] = 0
-    slope = divide(groups.total(x * y), spread)
+    rows, weight = groups.sizes, scored.weight
+    centre, level = (
+        divide(groups.total(scored.weighted(each)), scored.weight_of(groups))
+        for each in (scored.prediction, scored.y)
+    )
+    x, y = scored.prediction - groups.each_row(centre), scored.y - groups.each_row(level)
+    leverage = scored.weighted(x**2)
+    spread = groups.total(leverage)
+    spread[spread <= 1e-24 * scored.weight_of(groups) * centre**2] = 0
+    slope = divide(groups.total(scored.weighted(x * y)), spread)
     residual = y - groups.each_row(slope) * x
+    influence = scored.weighted(x * residual) * groups.each_row(divide(1, spread))
+    squares = (
+        divide(groups.total(residual**2), spread) if weight is None else groups.total(influence**2) * rows
+    )
     return Estimates(
         slope,
-        x * residual * groups.each_row(divide(1, spread)),
+        influence,
         spread,
-        x**2,
-        se=np.sqrt(divide(groups.total(residual**2), spread * (rows - 2))),
+        leverage,
+        se=np.sqrt(divide(squares, rows - 2)),
         note=reasons((spread == 0, _CONSTANT), (rows == 2, "a standard error needs three rows")),
     )
 

@@ -15,18 +15,21 @@ _LINE = (-np.inf, np.inf)
 def _outcome(scored: Scored, groups: Groups) -> Estimates:
     observed = scored.outcome.observed(scored, groups)
     weight = observed.weighted(np.ones(len(scored)))
-    return Estimates(*ratio_of(weight * observed.y, weight, groups))
+    return Estimates(*ratio_of(weight * observed.y, weight, groups), scored.weight)
 
 
 def _prediction(scored: Scored, groups: Groups) -> Estimates:
-    return mean_of(scored.prediction, groups)
+    return mean_of(scored.prediction, groups, scored.weight)
 
 
 def _spread(scored: Scored, groups: Groups) -> Estimates:
     link = scored.outcome.family.linked(scored)
-    variance = mean_of((link - groups.each_row(groups.mean(link))) ** 2, groups)
+    centre = mean_of(link, groups, scored.weight).value
+    variance = mean_of((link - groups.each_row(centre)) ** 2, groups, scored.weight)
     sd = np.sqrt(variance.value)
-    return Estimates(sd, variance.influence * groups.each_row(divide(0.5, sd)), variance.size)
+    return Estimates(
+        sd, variance.influence * groups.each_row(divide(0.5, sd)), variance.size, variance.leverage
+    )
 
 
 def means(family: Family) -> dict[str, Metric]:

@@ -11,7 +11,7 @@ from sitefold.measures.inference.within import average_sites
 from sitefold.measures.metric import Estimates, SiteEffects
 from sitefold.measures.scored import Scored
 from sitefold.models.fit import Fit
-from sitefold.models.mixed.random_intercept import fit_random_intercept
+from sitefold.models.mixed.mixed_logistic import fit_mixed_logistic
 from sitefold.models.response import LogisticResponse
 from sitefold.models.sample import Sample
 
@@ -98,20 +98,24 @@ def _fit(scored: Scored, X: Floats, offset: Floats, inference: bool = False) -> 
     """The fit and each site's predicted effect; None if the first coefficient has no finite estimate."""
     y, sites = scored.y, scored.sites
     codes, copies, worth = sites.codes, 1, 1.0
-    if scored.weight is not None:
+    weight = scored.weight if scored.sampled else None
+    if weight is not None:
+        seen = weight > 0
+        X, y, codes, offset, weight = X[seen], y[seen], codes[seen], offset[seen], weight[seen]
+    elif scored.weight is not None:
         rows, copy, copies = _thinned(scored, scored.weight)
         X, y, codes, offset = X[rows], y[rows], codes[rows] + copy * sites.count, offset[rows]
         # The copies together tell as much as the weighted rows do.
         worth = len(rows) * float(scored.weight @ scored.weight) / max(scored.weight.sum() ** 2, 1e-300)
     if not 0 < y.sum() < len(y):
         return None
-    fit = fit_random_intercept(Sample(X, y, codes, offset), inference=inference)
+    fit = fit_mixed_logistic(Sample(X, y, codes, offset, weight=weight), inference=inference, posterior=False)
     if 0 in (*fit.separating, *fit.aliased):
         return None
     if fit.covariance is not None:
         fit = replace(fit, covariance=fit.covariance * worth)
     response = _response(fit)
-    posterior = response.posterior(fit.linear_predictor(X) + offset, y, codes, copies * sites.count)
+    posterior = response.posterior(fit.linear_predictor(X) + offset, y, codes, copies * sites.count, weight)
     return fit, response.effects(posterior)[0].reshape(copies, -1).mean(axis=0)
 
 

@@ -3,7 +3,7 @@
 scikit-learn's own checks cost more than a small fit, so they run only where an input is not plainly in order.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,34 @@ def outcome(estimator: Any, y: ArrayLike | None, rows: int) -> NDArray[Any]:
 
 def offset(values: ArrayLike | None, rows: int) -> Floats | None:
     return None if values is None else numbers(_vector(values, "offset", rows), "offset")
+
+
+def weights(values: ArrayLike | None, rows: int) -> Floats | None:
+    if values is None:
+        return None
+    found = numbers(_vector(values, "weights", rows), "weights")
+    if found.min() < 0 or not found.any():
+        raise InputError(
+            "weights must be 0 or more, and not all 0. Give 1 over each row's chance of being sampled."
+        )
+    return found
+
+
+def group_columns(groups: ArrayLike) -> list[Any]:
+    """One, or two with the outer first."""
+    if isinstance(groups, pd.DataFrame):
+        columns: list[Any] = [groups.iloc[:, j] for j in range(groups.shape[1])]
+    elif np.ndim(groups) == 2:
+        columns = (
+            list(groups.T)
+            if isinstance(groups, np.ndarray)
+            else [each for _, each in pd.DataFrame(cast(Any, groups)).items()]
+        )
+    else:
+        columns = [groups]
+    if len(columns) not in (1, 2):
+        raise InputError(f"groups has {len(columns)} columns. Give one, or two with the outer first.")
+    return columns
 
 
 def numbers(values: NDArray[Any], name: str) -> Floats:

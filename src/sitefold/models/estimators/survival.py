@@ -17,12 +17,15 @@ from sitefold.models.survival.horizon import without_rounding_errors
 
 
 class _Hazards(RegressionEstimator):
-    def _fit_hazards(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None) -> Self:
+    def _fit_hazards(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, weights: ArrayLike | None
+    ) -> Self:
         design = inputs.predictors(self, X, fitting=True)
         follow_up, status = _follow_up_and_status(inputs.required(self, y), len(design))
         if not status.any():
             raise InputError("y has no events. A model needs at least one.")
-        fit = self._solver(Sample(design, status, self._clusters(groups, len(design)), follow_up=follow_up))
+        codes, weight = self._clusters(groups, len(design)), inputs.weights(weights, len(design))
+        fit = self._solve(Sample(design, status, codes, follow_up=follow_up, weight=weight))
         self.event_times_, self.baseline_ = fit.memory.sets.times[1:], fit.memory.baseline[1:]
         return self._keep(fit)
 
@@ -70,8 +73,8 @@ class Cox(_Hazards):
 
     _solver: Callable[..., Any] = staticmethod(fit_cox)
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        return self._fit_hazards(X, y, None)
+    def fit(self, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None) -> Self:
+        return self._fit_hazards(X, y, None, weights)
 
     def predict(self, X: ArrayLike) -> Floats:
         """The linear predictor: higher means an earlier event."""
@@ -117,9 +120,15 @@ class GammaFrailty(KnownClusters, _Hazards):
     __metadata_request__predict: ClassVar = {"groups": True}
     _solver: Callable[..., Any] = staticmethod(fit_frailty)
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:  # type: ignore[override]
+    def fit(  # type: ignore[override]
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+    ) -> Self:
         """`groups` labels each row's cluster, in any order."""
-        return self._fit_hazards(X, y, groups)
+        return self._fit_hazards(X, y, groups, weights)
 
     def predict(self, X: ArrayLike, groups: ArrayLike | None = None) -> Floats:
         """The linear predictor, with the posterior mean log frailty of a known cluster."""

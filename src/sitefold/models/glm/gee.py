@@ -184,7 +184,7 @@ def _solve(
                 shrink,
                 bread,
                 record,
-                (FitNote.ALPHA_AT_BOUND(),) * (alpha != estimate)
+                (FitNote.ALPHA_AT_BOUND(),) * bool(alpha != estimate)
                 + (FitNote.GEE_WEIGHTED(),) * (rows.sampling is not None),
             )
         pace = max(pace / 2, 0.25) if decrement > previous else pace  # Shorter steps end an oscillation.

@@ -57,7 +57,7 @@ class Loss(ABC):
 
     def ridge(self, penalty: float) -> Floats:
         """The precision of the normal prior that this ridge penalty puts on each coefficient."""
-        return self.rows.n * penalty * self.deviations**2
+        return np.asarray(self.rows.n * penalty * self.deviations**2)
 
     def without_penalty(self) -> Fit | None:
         """The fit, if no penalty could change it."""

@@ -187,7 +187,7 @@ def _row_moments(
     out[5] = out[7] = total(ab)
     out[6] = out[10] = total(ac)
     out[9] = out[11] = total(bc)
-    return total(mean)
+    return float(total(mean))
 
 
 @lane_helper

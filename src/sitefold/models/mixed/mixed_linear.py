@@ -46,7 +46,7 @@ class _Reml:
         self.working = working = WorkingModel(
             structure, weights, terms.joined(padded_copy(outcome)), precision
         )
-        self.row_weights = precision * np.repeat(working.cluster_weights, sample.sizes)
+        self.row_weights = working.row_weights
         if sample.weight is not None:
             gram = working.columns.gram(self.row_weights)
         flat = (working.whitened * np.sqrt(working.cluster_weights)[:, None, None]).reshape(-1, len(gram))
@@ -204,7 +204,7 @@ class _Reml:
         if sample.parent is not None:
             scores = np.column_stack([np.bincount(sample.parent, each) for each in scores.T])
         return by_clusters(
-            model, scores, floor=sample.parent is not None and np.ptp(working.weights.clusters) > 0
+            model, scores, floor=sample.parent is not None and working.weights.clusters.std() != 0
         )
 
 

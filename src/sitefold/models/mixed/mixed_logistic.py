@@ -13,10 +13,10 @@ from sitefold.models.glm.bernoulli import Bernoulli
 from sitefold.models.glm.logistic import Plain, constant_fit, is_constant, solve_plain
 from sitefold.models.glm.penalised import Loss
 from sitefold.models.glm.refit import penalised
+from sitefold.models.integration.clusters import ClusterIntegrals
+from sitefold.models.integration.nested import NestedIntegral
 from sitefold.models.kernels.memory import padded_copy
 from sitefold.models.kernels.nodes import LARGEST_SIGMA
-from sitefold.models.mixed.integrals import ClusterIntegrals
-from sitefold.models.mixed.nested import NestedIntegral
 from sitefold.models.mixed.random_intercept import fit_random_intercept
 from sitefold.models.mixed.responses import MixedLogisticResponse
 from sitefold.models.mixed.spreads import estimates, with_intervals
@@ -84,6 +84,12 @@ class _Problem:
     def solve(self, prior: Floats | None, start: Floats | None, plain: Optimum) -> Optimum:
         """`plain` is the maximum without effects."""
         structure, size = self.structure, len(self._coef)
+        if self.rows.sampling is not None:
+            # Log-likelihoods can be compared only under one scale of the weights.
+            rows = replace(self.rows, sampling=padded_copy(self.working.row_weights))
+            plain = maximise(
+                penalised(Bernoulli(structure.sample, structure.active).evaluate, rows, prior), plain.theta
+            )
         none = plain._replace(theta=np.append(plain.theta, np.zeros(len(structure.free))))
         if not structure.free.any():
             return none
@@ -148,7 +154,7 @@ class _Problem:
         structure, sample, size = self.structure, self.structure.sample, len(self._coef)
         parameters, information = optimum.theta[size:], optimum.information
         if sample.weight is not None or len(information) == size:
-            information = penalised(self, self.rows, prior)(optimum.theta, True).information
+            information = np.asarray(penalised(self, self.rows, prior)(optimum.theta, True).information)
         told = np.append(np.ones(size, bool), (parameters != 0) & (np.abs(parameters) < self.search.largest))
         covariance = np.zeros((len(told),) * 2)
         covariance[np.ix_(told, told)] = inverse(information[told][:, told])
@@ -182,7 +188,7 @@ class _Problem:
         size, residual = len(self._coef), self.inner.moments.arrays
         if self.weights.rows is None:
             return by_clusters(
-                model, self.scores, floor=self.outer is not None and np.ptp(self.weights.clusters) > 0
+                model, self.scores, floor=self.outer is not None and self.weights.clusters.std() != 0
             )
         n, covariance = self.structure.sample.n, model.copy()
         exact = WorkingModel(self.structure, self.weights, self.working.columns, residual[1][:n])

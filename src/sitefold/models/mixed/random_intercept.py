@@ -18,7 +18,7 @@ from sitefold.models.glm.logistic import (
 )
 from sitefold.models.glm.refit import Solution, penalised, refit
 from sitefold.models.glm.separation import weak_prior
-from sitefold.models.integral import Integral
+from sitefold.models.integration.one_intercept import Integral
 from sitefold.models.kernels.nodes import LARGEST_SIGMA, normal_rule
 from sitefold.models.mixed.variance import (
     VarianceScale,

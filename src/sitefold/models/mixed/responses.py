@@ -12,10 +12,10 @@ from typing import Literal, Self
 import numpy as np
 
 from sitefold.arrays import Bools, Floats, Ints
+from sitefold.models.integration import posteriors
+from sitefold.models.integration.posteriors import Nesting
 from sitefold.models.kernels.memory import WIDTH
 from sitefold.models.kernels.risks import average_by_row, average_over_nodes
-from sitefold.models.mixed import posteriors
-from sitefold.models.mixed.posteriors import Nesting
 from sitefold.models.mixed.working import posterior_covariances
 from sitefold.models.prediction import fixed_part
 from sitefold.models.response import ZEGER, LogisticResponse, inside
@@ -58,7 +58,7 @@ class MixedResponse(ABC):
         correlation[np.tril_indices(len(correlation), -1)] = self.correlations
         values, vectors = np.linalg.eigh(correlation)
         root = self._standardising @ (np.array(self.sigmas)[:, None] * vectors * np.sqrt(values.clip(0)))
-        return np.asarray(np.linalg.qr(root.T, mode="r").T)
+        return np.asarray(np.linalg.qr(root.T).R.T)
 
     @property
     def _standardising(self) -> Floats:
@@ -78,7 +78,7 @@ class MixedResponse(ABC):
             each[0] + sum(value * term for value, term in zip(each[1:], terms, strict=True))
             for each in factor.T
         )
-        return np.sqrt(sum(each**2 for each in loadings))
+        return np.asarray(np.sqrt(sum(each**2 for each in loadings)))
 
     def partly(self, posterior: Floats) -> Bools:
         return np.asarray(posterior[:, 0] == 1)
@@ -159,7 +159,7 @@ class MixedLogisticResponse(MixedResponse):
     def conditional(self, eta: Floats, posterior: Floats, groups: Ints) -> Floats:
         nodes, values = self._nodes(posterior), fixed_part(eta).copy()
         nodes = np.pad(nodes, [(0, 0), (0, 0), (0, -nodes.shape[2] % WIDTH)])
-        further = self.partly(posterior) * self.sigmas[-1]
+        further = np.where(self.partly(posterior), self.sigmas[-1], 0.0)
         slopes = np.ascontiguousarray(self.standardised(eta))
         average_over_nodes(
             values, slopes, np.ascontiguousarray(nodes), np.arange(len(nodes))[groups], further

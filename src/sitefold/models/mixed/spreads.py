@@ -64,13 +64,15 @@ def with_intervals(
     for index, (own, noise, units) in enumerate(expected):
         whole = own + noise
         seen = 2 * whole**2 / (observed[index] + own**2 * (unit_variance or 0) + 1e-300)
-        degrees = max(min(units - 1, seen - (unit_variance is None)), 1.0)
+        degrees = max(min(units - 1, float(seen) - (unit_variance is None)), 1.0)
         whole *= 1 + 1 / degrees if unit_variance is None else 1
         variances.append(Variance(whole - noise, noise, degrees))
         if told[index]:
-            lower, upper = np.sqrt(np.maximum(whole * degrees / chdtri(degrees, tails) - noise, 0)).tolist()
+            lower, upper = np.sqrt(
+                np.maximum(whole * degrees / chdtri(degrees, np.array(tails)) - noise, 0)
+            ).tolist()
             found[index] = found[index]._replace(lower=min(lower, sds[index]), upper=upper)
-    quantile = stdtrit(max(np.count_nonzero(structure.rows.counts) - 2, 1), tails[1])
+    quantile = stdtrit(max(int(np.count_nonzero(structure.rows.counts)) - 2, 1), tails[1])
     for index, value in enumerate(correlations.tolist(), len(sds)):
         if not math.isnan(found[index].estimate) and abs(value) < 1 - 1e-9:
             lower, upper = np.tanh(

@@ -33,6 +33,12 @@ class WorkingModel:
         parent = self._sample.parent
         self.cluster_weights = weights.clusters * (1 if parent is None else weights.parents[parent])
 
+    @property
+    def row_weights(self) -> Floats:
+        """The product of the sampling weights at all levels; 0 for a row that is not selected."""
+        own = self.structure.rows.keep[: self.columns.n] if self.weights.rows is None else self.weights.rows
+        return np.asarray(own * np.repeat(self.cluster_weights, self._sample.sizes))
+
     @cached_property
     def whitened(self) -> Floats:
         whitened = self.sums.copy()
@@ -79,7 +85,7 @@ class WorkingModel:
         structure, size = self.structure, len(self.structure.active)
         own = self.columns.gram(self.precision).diagonal()[:size]
         counts = structure.rows.counts
-        levels = [((self.whitened[..., :size] ** 2).sum(axis=(0, 1)), np.count_nonzero(counts))]
+        levels = [((self.whitened[..., :size] ** 2).sum(axis=(0, 1)), int(np.count_nonzero(counts)))]
         if self._sample.parent is not None:
             sums = np.add.reduceat(self.sums[:, 0, :size], self._families[1])
             sums = sums[sums[:, 0] > 0]
@@ -93,7 +99,7 @@ class WorkingModel:
         return degrees, units
 
     def variances(self, parameters: Floats) -> list[Variance]:
-        """For each SD, in the order of a response: what the clusters' sizes say of its precision under maximum likelihood."""
+        """For each SD, in a response's order: its precision under maximum likelihood, by the clusters' sizes."""
         structure, factor = self.structure, self.structure.factor(parameters)
         grams = self.sums[..., self._places]
         precisions = grams - grams @ self._shrinkers(factor) @ grams

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sitefold.arrays import Bools, Floats, Ints
-from sitefold.models.fit import Fit, Optimiser, uncentred
+from sitefold.models.fit import Fit, Optimiser, uncentred, uncentring
 from sitefold.models.glm.separation import PRIOR_SD, weak_prior
 from sitefold.models.newton import Optimum, Point, independent, inverse, maximise, solve
 from sitefold.models.sample import Sample
@@ -43,6 +43,8 @@ class CoxRows:
             self.all_sets = RiskSets.arrange(follow_up, sample.outcome[: sample.n])
         self.rows = sample.select(rows)
         self.sets = self.all_sets.without(self.rows.dropped)
+        if self.rows.sampling is not None:
+            self.sets = replace(self.sets, weight=self.rows.weights)
         self.events = int(self.sets.events.sum())
         kept = slice(None) if rows is None else rows
         self.last = float(sample.follow_up[kept].max(initial=0.0))
@@ -66,7 +68,8 @@ class CoxRows:
     def use(self, active: Ints) -> None:
         """Fit these terms, of which the first is the intercept."""
         self.active, self.columns = active, self.sample.terms.take(active[1:])
-        self.precision = np.zeros(len(self.columns))  # of the prior, which only separating columns have
+        self.precision = np.zeros(len(self.columns))  # of the prior, which only separating columns have ...
+        self.has_ridge = False  # ... unless all have a penalty
 
     def column(self, index: int) -> Floats:
         return self.columns.arrays[index][: self.sample.n]
@@ -163,7 +166,26 @@ def cox_fit(training: CoxRows, solution: CoxMaximum, inference: bool) -> Fit:
     if inference:
         information = cox_information(training, likelihood)
         covariance = with_intercept(information, training.columns.dot(gradient), own_variance)
-    return hazard_fit(training, solution, log_hazard, covariance, 0.0)
+    fit = hazard_fit(training, solution, log_hazard, covariance, 0.0)
+    if covariance is None or training.sets.weight is None:
+        return fit
+    scores = np.array([likelihood.scores(training.column(j)) for j in range(len(information))]).reshape(
+        -1, training.sample.n
+    )
+    influence = influences(
+        training, likelihood, inverse(information) @ scores, training.columns.dot(gradient)
+    )
+    return with_sandwich(training, fit, influence @ influence.T)
+
+
+def influences(training: CoxRows, likelihood: PartialLikelihood, on_coef: Floats, gradient: Floats) -> Floats:
+    """Each row's (across) on the log baseline hazard, which has this gradient, and then on the coefficients."""
+    return np.vstack([likelihood.hazard_influence(reference_time(training)) + gradient @ on_coef, on_coef])
+
+
+def with_sandwich(training: CoxRows, fit: Fit, covariance: Floats) -> Fit:
+    change = uncentring(training.sample, training.active)
+    return replace(fit, covariance=change @ covariance @ change.T, bread=fit.covariance)
 
 
 def reference_time(training: CoxRows) -> int:
@@ -195,7 +217,9 @@ def hazard_fit(
     response = HazardResponse(variance, training.horizon, inestimable=training.inestimable)
     if not response.inestimable:
         response = replace(response, **_on_grid(training, baseline))
-    separating = tuple((training.active[1:][training.precision > 0] - 1).tolist())
+    separating = tuple(
+        (training.active[1:][(training.precision > 0) & (not training.has_ridge)] - 1).tolist()
+    )
     separation = FitNote.SEPARATION(others="those at risk", sd=PRIOR_SD, ratio="hazard")
     notes = separation if separating else None, *optimum.notes, training.inestimable
     return Fit(

@@ -6,6 +6,7 @@ there masks it.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +22,7 @@ class RiskSets:
     slot: Ints
     events: Ints  # at each time
     longest: int  # a row that is in every risk set
+    weight: Floats | None = None  # each row's
 
     @classmethod
     def arrange(cls, follow_up: Floats, status: Floats) -> "RiskSets":
@@ -33,6 +35,17 @@ class RiskSets:
         slot[order] = 2 * reached + is_event
         times = np.append(-np.inf, ascending[starts[events > 0]])
         return cls(times, slot, np.append(0, events[events > 0]), int(slot.argmax()))
+
+    @cached_property
+    def status(self) -> Floats:
+        """Weighted."""
+        return (self.slot & 1) * (1.0 if self.weight is None else self.weight)
+
+    @cached_property
+    def weighted_events(self) -> Floats:
+        if self.weight is None:
+            return self.events.astype(np.float64)
+        return np.bincount(self.slot // 2, self.status, len(self.times)).astype(np.float64)
 
     def without(self, dropped: Ints) -> "RiskSets":
         if not len(dropped):
@@ -54,10 +67,21 @@ class PartialLikelihood:
         # Only masked rows can exceed the shift.
         self.relative: Floats = np.minimum(eta - self.shift, 0.0)
         np.exp(self.relative, out=self.relative)
+        if sets.weight is not None:
+            self.relative *= sets.weight
         # `hazard` is cumulative, by slot: a tied event bears only its share of the jump at its own time.
-        sizes, self.hazard, self.squares = _efron_sums(sets.slot, sets.events, self.relative)
-        self.residual, events_eta = _residuals(sets.slot, self.hazard, self.relative, eta, self.shift)
-        self.loglik = float(events_eta - np.log(sizes).sum()) if sizes.min() > _SMALLEST_SIZE else -np.inf
+        sizes, self.hazard, self.squares = _efron_sums(
+            sets.slot, sets.events, sets.weighted_events, self.relative
+        )
+        self.residual, events_eta = _residuals(
+            sets.slot, sets.status, self.hazard, self.relative, eta, self.shift
+        )
+        self.loglik = -np.inf
+        if sizes.min() > _SMALLEST_SIZE:
+            logs = np.log(sizes)
+            if sets.weight is not None:
+                logs *= np.repeat(sets.weighted_events / np.maximum(sets.events, 1), sets.events)
+            self.loglik = float(events_eta - logs.sum())
 
     def expected(self) -> Floats:
         """Each row's expected number of events."""
@@ -68,6 +92,31 @@ class PartialLikelihood:
         # The product ignores a constant, and centring keeps a far-off column from cancelling.
         centre = column[self.sets.longest]
         return _curvature(self.sets.slot, self.hazard, self.squares, self.relative, column - centre)
+
+    def risk_set_means(self, column: Floats) -> Floats:
+        """At each event time, the mean of a column among those at risk, by their hazards."""
+        sets = self.sets
+        sums = np.bincount(sets.slot, self.relative * column, len(self.hazard))
+        at_risk, tied = np.cumsum(sums[::-1])[::-1][::2], sums[1::2]
+        jumps, missed = np.diff(self.hazard[::2], prepend=0), self.hazard[::2] - self.hazard[1::2]
+        return np.asarray((jumps * at_risk - missed * tied) / (sets.weighted_events + 1e-300))
+
+    def scores(self, column: Floats) -> Floats:
+        """Each row's part in the gradient for a column, with its weight."""
+        column, sets = column - column[self.sets.longest], self.sets
+        return np.asarray(
+            sets.status * (column - self.risk_set_means(column)[sets.slot // 2]) - self.curvature(column)
+        )
+
+    def hazard_influence(self, time: int) -> Floats:
+        """Each row's on the log cumulative baseline hazard, were the linear predictor known."""
+        sets = self.sets
+        per_event = (
+            np.diff(self.hazard[::2], prepend=0) / (sets.weighted_events + 1e-300) / self.hazard[2 * time]
+        )
+        return np.asarray(
+            sets.status * (sets.slot // 2 <= time) * per_event[sets.slot // 2] + self.log_hazard(time)[2]
+        )
 
     def log_hazard(self, time: int) -> tuple[float, float, Floats]:
         """The log cumulative baseline hazard at the event time of this index.
@@ -92,9 +141,12 @@ def _largest_at_risk(slot: Ints, eta: Floats) -> float:
 
 
 @kernel
-def _efron_sums(slot: Ints, events: Ints, relative: Floats) -> tuple[Floats, Floats, Floats]:
+def _efron_sums(
+    slot: Ints, events: Ints, weighted: Floats, relative: Floats
+) -> tuple[Floats, Floats, Floats]:
     """For the l-th of d tied events, f = l/d and size = (all at risk) - f * (the tied events).
 
+    Each has their mean weight.
     Returns every size; the cumulative hazard by slot; and by time the sums of (1, f, f^2) / size^2.
     """
     total = np.zeros(2 * len(events))
@@ -122,8 +174,9 @@ def _efron_sums(slot: Ints, events: Ints, relative: Floats) -> tuple[Floats, Flo
             plain += inverse * inverse
             linear += share * inverse * inverse
             quadratic += share * share * inverse * inverse
-        hazard[2 * time], hazard[2 * time + 1] = jump, jump - missed
-        squares[time, 0], squares[time, 1], squares[time, 2] = plain, linear, quadratic
+        mean = weighted[time] / max(events[time], 1)
+        hazard[2 * time], hazard[2 * time + 1] = mean * jump, mean * (jump - missed)
+        squares[time, 0], squares[time, 1], squares[time, 2] = mean * plain, mean * linear, mean * quadratic
     _accumulate(hazard)
     return sizes, hazard, squares
 
@@ -140,14 +193,13 @@ def _accumulate(by_slot: Floats) -> None:
 
 @kernel
 def _residuals(
-    slot: Ints, hazard: Floats, relative: Floats, eta: Floats, shift: float
+    slot: Ints, status: Floats, hazard: Floats, relative: Floats, eta: Floats, shift: float
 ) -> tuple[Floats, float]:
     residual = np.empty(len(slot))
     events_eta = 0.0
     for row in range(len(slot)):
-        status = slot[row] & 1
-        residual[row] = status - relative[row] * hazard[slot[row]]
-        events_eta += status * (eta[row] - shift)
+        residual[row] = status[row] - relative[row] * hazard[slot[row]]
+        events_eta += status[row] * (eta[row] - shift)
     return residual, events_eta
 
 

@@ -1,14 +1,16 @@
 """The Cox model with a gamma frailty that the rows of a cluster share."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from sitefold.arrays import Bools, Floats
 from sitefold.models.fit import Fit, Parameter
+from sitefold.models.glm.penalised import Loss
 from sitefold.models.mixed.variance import critical_roots, degrees_of_freedom, profile_limit
-from sitefold.models.newton import Optimum, Point, maximise, solve
+from sitefold.models.newton import Optimum, Point, inverse, maximise, solve
 from sitefold.models.sample import Sample
 from sitefold.models.survival.cox import (
     MOST_STEPS,
@@ -16,11 +18,15 @@ from sitefold.models.survival.cox import (
     CoxRows,
     cox_fit,
     hazard_fit,
+    influences,
     reference_time,
     solve_cox,
     with_intercept,
+    with_sandwich,
 )
 from sitefold.models.survival.frailty_likelihood import Clusters, MarginalLikelihood, Settled
+from sitefold.models.survival.penalised_cox import PartialLoss
+from sitefold.models.weighting import sample_weights
 from sitefold.notes.fits import FitNote
 
 _LOWEST, _HIGHEST = math.log(1e-7), math.log(100.0)  # of the log variance; the lowest is taken for zero
@@ -46,12 +52,43 @@ def fit_frailty(
     training = CoxRows(sample, rows, start, horizon)
     if not training.events:
         return training.without_events()
-    clusters, start = Clusters(training), training.usable(start)
+    return _solve(training, _clusters(training), training.usable(start), inference)
+
+
+def ridge_frailty(loss: Loss, penalties: Sequence[float]) -> list[Fit]:
+    """One fit for each of these falling penalties, with the frailties unpenalised."""
+    if fit := loss.without_penalty():
+        return [fit] * len(penalties)
+    assert isinstance(loss, PartialLoss)
+    training, fits = loss.training, list[Fit]()
+    training.precision, training.has_ridge = loss.ridge(penalties[0]), True
+    clusters = _clusters(training)
+    for penalty in penalties:
+        training.precision = loss.ridge(penalty)
+        fit = _solve(training, clusters, training.usable(fits[-1] if fits else None), inference=False)
+        fits.append(replace(fit, extras=(*fit.extras, Parameter("penalty", float(penalty)))))
+    return fits
+
+
+def _clusters(training: CoxRows) -> Clusters:
+    """It also puts any sampling weights of the `training` rows on the scale that frailties need."""
+    if (weight := training.sets.weight) is None:
+        return Clusters(training)
+    residual = solve_cox(training, None).likelihood.residual / np.where(weight > 0, weight, 1)
+    found = sample_weights(training.sample, training.rows, residual)
+    by_row = (
+        np.repeat(found.clusters, training.sample.sizes) * (weight > 0) if found.rows is None else found.rows
+    )
+    training.sets = replace(training.sets, weight=by_row)
+    return Clusters(training, found.clusters)
+
+
+def _solve(training: CoxRows, clusters: Clusters, start: Fit | None, inference: bool) -> Fit:
     if start and (fit := _refit(training, clusters, start, inference)):
         return fit
 
     cox = solve_cox(training, start)
-    expected = clusters.total(cox.likelihood.expected())
+    expected = clusters.expected(cox.likelihood)
     # With unequal clusters the likelihood can fall from zero variance and then rise, so look throughout.
     grid = np.exp(np.linspace(_LOWEST, _HIGHEST, 30))
     gains = [clusters.marginal_gain(variance, expected) for variance in grid]
@@ -127,7 +164,7 @@ def _frailty_fit(marginal: MarginalLikelihood, optimum: Optimum, settled: Settle
     training, clusters, likelihood = marginal.training, marginal.clusters, settled.likelihood
     variance, w = float(np.exp(optimum.theta[-1])), settled.log_frailties
     log_hazard, own_variance, gradient = likelihood.log_hazard(reference_time(training))
-    posterior = np.column_stack([clusters.events, clusters.total(likelihood.expected()) / np.exp(w)])
+    posterior = np.column_stack([clusters.events, clusters.expected(likelihood) / np.exp(w)])
     frailties, covariance, limits = (w, marginal.tangent), None, [np.nan, np.nan]
     if inference:
         information, tangent = marginal.information(settled, refinements=2)
@@ -142,7 +179,29 @@ def _frailty_fit(marginal: MarginalLikelihood, optimum: Optimum, settled: Settle
         ]
     fit = hazard_fit(training, CoxMaximum(optimum, likelihood), log_hazard, covariance, variance, frailties)
     degrees = _degrees(training) if inference else None
+    if inference and training.sets.weight is not None:
+        fit = with_sandwich(
+            training, fit, _sandwich(marginal, settled, inverse(information[:-1, :-1]), by_column)
+        )
     return replace(fit, extras=_extras(variance, *limits), degrees=degrees, posterior=posterior)
+
+
+def _sandwich(marginal: MarginalLikelihood, settled: Settled, bread: Floats, gradient: Floats) -> Floats:
+    """Over sampled rows, with the frailties' own part as the model has it; or over sampled clusters."""
+    training, clusters, likelihood = marginal.training, marginal.clusters, settled.likelihood
+    tangent, whole = marginal.tangent[:, :-1].T, np.ptp(clusters.weight) > 0
+    columns = (training.column(j) - (not whole) * clusters.each_row(each) for j, each in enumerate(tangent))
+    scores = np.array([likelihood.scores(column) for column in columns]).reshape(-1, training.sample.n)
+    influence = influences(training, likelihood, bread @ scores, gradient)
+    if whole:
+        influence = np.array([clusters.total(each) for each in influence])
+        return np.asarray(influence @ influence.T)
+    spread = np.exp(settled.log_frailties - settled.parameters[-1])
+    on_coef = bread @ tangent
+    by_cluster = clusters.total(likelihood.log_hazard(reference_time(training))[2])
+    on_level = gradient @ on_coef + marginal.solve(settled, by_cluster[:, None], 2)[:, 0]
+    of_frailties = np.vstack([on_level, on_coef]) * np.sqrt(spread)
+    return np.asarray(influence @ influence.T + of_frailties @ of_frailties.T)
 
 
 def _limit(marginal: MarginalLikelihood, best: Floats, peak: float, guess: float, bound: float) -> float:

@@ -23,14 +23,27 @@ _SETTLED = 1e-13  # squared distance from the maximum in w, in standard errors
 
 
 class Clusters:
-    """Sums over the training rows of each cluster. Rows are sorted by cluster."""
+    """Sums over the training rows of each cluster. Rows are sorted by cluster.
 
-    def __init__(self, training: CoxRows) -> None:
+    Where whole clusters were sampled, `weight` is each one's. Its rows have it too, but its `events` do not.
+    """
+
+    def __init__(self, training: CoxRows, weight: Floats | None = None) -> None:
         self.sizes = training.sample.sizes
+        self.weight = np.ones(len(self.sizes)) if weight is None else np.where(weight > 0, weight, 1)
         self._filled = np.flatnonzero(self.sizes)
         self._starts = training.sample.starts[self._filled]
-        self.events = self.total(training.sets.slot & 1)
-        self._exceeding = np.cumsum(np.bincount(self.events.astype(np.intp))[:0:-1])[::-1]
+        self.events = self.total(training.sets.status) / self.weight
+        # How many clusters have more than 0, 1, ... events. A fraction of an event counts in part.
+        whole = (self.events + 1e-9).astype(np.intp)
+        self._exceeding = np.bincount(whole, self.weight * (self.events - whole)).astype(np.float64)
+        self._exceeding[:-1] += np.cumsum(np.bincount(whole, self.weight)[:0:-1])[::-1]
+
+    def expected(self, likelihood: PartialLikelihood) -> Floats:
+        return self.total(likelihood.expected()) / self.weight
+
+    def log_prior(self, w: Floats, variance: float) -> float:
+        return float((self.weight * (w - np.expm1(w))).sum() / variance)
 
     def total(self, values: Floats | Ints | Bools) -> Floats:
         totals = np.zeros(len(self.sizes))
@@ -43,16 +56,19 @@ class Clusters:
     def marginal_gain(self, variance: float, expected: Floats) -> float:
         """The log-likelihood with this variance less that with none, with everything else held."""
         earlier = np.arange(len(self._exceeding)) * variance
-        tail = (1 / variance + self.events) @ np.log1p(variance * expected)
-        return float(self._exceeding @ np.log1p(earlier) - tail + expected.sum())
+        tail = (1 / variance + self.events) * np.log1p(variance * expected) - expected
+        return float(self._exceeding @ np.log1p(earlier) - (self.weight * tail).sum())
 
     def constant(self, variance: float) -> tuple[float, float, float]:
         """The constant, and its first two derivatives in log variance. Sums stand in for gamma functions,
         whose differences lose all precision at a small variance."""
         earlier, scaled = np.arange(len(self._exceeding)) * variance, self.events * variance
         share, logs = earlier / (1 + earlier), np.log1p(scaled)
-        first = self._exceeding @ share + (logs - scaled).sum() / variance
-        second = self._exceeding @ (share * (1 - share)) + (scaled / (1 + scaled) - logs).sum() / variance
+        first = self._exceeding @ share + (self.weight * (logs - scaled)).sum() / variance
+        second = (
+            self._exceeding @ (share * (1 - share))
+            + (self.weight * (scaled / (1 + scaled) - logs)).sum() / variance
+        )
         return self.marginal_gain(variance, self.events), float(first), float(second)
 
 
@@ -65,7 +81,7 @@ class Pieces:
         times = np.flatnonzero(events)
         before = np.cumsum(events[times]) - events[times]
         self.firsts = times[np.diff(before * most // training.events, prepend=-1) > 0]
-        self.events = np.add.reduceat(events, self.firsts)
+        self.events = np.add.reduceat(training.sets.weighted_events, self.firsts)
         piece = np.zeros(2 * len(events), np.intp)
         piece[2 * self.firsts[1:]] = 1
         self.cell = np.cumsum(piece)[training.sets.slot]
@@ -132,7 +148,9 @@ class MarginalLikelihood:
             return Point(-np.inf, np.zeros(len(parameters)), None)
         coef, w, variance = parameters[:-1], settled.log_frailties, np.exp(parameters[-1])
         gradient = self.training.penalised(settled.likelihood, coef)[1]
-        gradient = np.append(gradient, self.clusters.constant(variance)[1] - _log_prior(w, variance))
+        gradient = np.append(
+            gradient, self.clusters.constant(variance)[1] - self.clusters.log_prior(w, variance)
+        )
         # What is left of the way to the best w is allowed for to first order.
         information = self.information(settled)[0] if curvature else None
         gradient -= self.tangent.T @ self._score(settled.likelihood, w, variance)
@@ -146,7 +164,7 @@ class MarginalLikelihood:
         step, best, previous, curvature = np.zeros(len(w)), -np.inf, np.inf, None
         for steps in range(_MOST_STEPS):
             likelihood = PartialLikelihood(self.training.sets, eta + clusters.each_row(w + step))
-            value = likelihood.loglik + _log_prior(w + step, variance)
+            value = likelihood.loglik + self.clusters.log_prior(w + step, variance)
             if not steps and np.isinf(value):
                 return None
             if not value >= best - 1e-10 * (1 + abs(best)):
@@ -154,7 +172,7 @@ class MarginalLikelihood:
                 continue
             w, best, accepted = w + step, value, likelihood
             if curvature is None or previous > 1e-3:
-                curvature = FrailtyCurvature(self.pieces, likelihood, np.exp(w) / variance)
+                curvature = FrailtyCurvature(self.pieces, likelihood, clusters.weight * np.exp(w) / variance)
             score = self._score(likelihood, w, variance)
             step = curvature.solve(score[:, None])[:, 0]
             previous = abs(float(step @ score))
@@ -175,16 +193,16 @@ class MarginalLikelihood:
         for index in range(size):
             product = settled.likelihood.curvature(training.column(index))
             own[index, :size], crossed[:, index] = training.columns.dot(product), self.clusters.total(product)
-        own[size, size] = -_log_prior(w, variance) - self.clusters.constant(variance)[2]
+        own[size, size] = -self.clusters.log_prior(w, variance) - self.clusters.constant(variance)[2]
         own[:size, :size] += np.diag(training.precision)
-        crossed[:, size] = -np.expm1(w) / variance
+        crossed[:, size] = -self.clusters.weight * np.expm1(w) / variance
         self.tangent = self.solve(settled, crossed, refinements)
         return own - crossed.T @ self.tangent, self.tangent
 
     def solve(self, settled: Settled, right: Floats, refinements: int) -> Floats:
         """Solve with the information of w. Each refinement gains digits on the approximate solution."""
         solution = settled.curvature.solve(right)
-        prior = np.exp(settled.log_frailties - settled.parameters[-1])
+        prior = self.clusters.weight * np.exp(settled.log_frailties - settled.parameters[-1])
         for _ in range(refinements):
             products = [
                 self.clusters.total(settled.likelihood.curvature(self.clusters.each_row(column)))
@@ -195,8 +213,4 @@ class MarginalLikelihood:
         return solution
 
     def _score(self, likelihood: PartialLikelihood, w: Floats, variance: float) -> Floats:
-        return self.clusters.total(likelihood.residual) - np.expm1(w) / variance
-
-
-def _log_prior(w: Floats, variance: float) -> float:
-    return float((w - np.expm1(w)).sum() / variance)
+        return self.clusters.total(likelihood.residual) - self.clusters.weight * np.expm1(w) / variance

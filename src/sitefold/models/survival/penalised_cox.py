@@ -18,24 +18,24 @@ class PartialLoss(Loss):
 
     def __init__(self, sample: Sample, rows: Bools | None, horizon: float | None = None) -> None:
         super().__init__(sample, rows)
-        self._training = CoxRows(sample, rows, None, horizon)
-        self._training.use(self.active)
+        self.training = CoxRows(sample, rows, None, horizon)
+        self.training.use(self.active)
 
     @property
     def curvature(self) -> float:
-        return self._training.events / self.rows.n
+        return float(self.training.sets.weighted_events.sum()) / self.rows.n
 
     def pulls(self) -> Floats:
         return self._evaluate(np.zeros(len(self.active)), False).gradient[1:] / self.rows.n
 
     def without_penalty(self) -> Fit | None:
-        return None if self._training.events else self._training.without_events()
+        return None if self.training.events else self.training.without_events()
 
     def start(self) -> tuple[Evaluate, Floats]:
         return self._evaluate, np.zeros(len(self.active))
 
     def fields(self, theta: Floats, loglik: float) -> dict[str, Any]:
-        training, coef = self._training, theta[1:]
+        training, coef = self.training, theta[1:]
         likelihood = PartialLikelihood(training.sets, training.eta(coef))
         optimum = Optimum(
             coef, likelihood.loglik, np.eye(len(coef)), converged=True, steps=0, remaining=0, misfit=0
@@ -46,7 +46,7 @@ class PartialLoss(Loss):
         }
 
     def _evaluate(self, theta: Floats, curvature: bool) -> Point:
-        training, information = self._training, np.eye(len(theta))
+        training, information = self.training, np.eye(len(theta))
         likelihood = PartialLikelihood(training.sets, training.eta(theta[1:]))
         if curvature and np.isfinite(likelihood.loglik):
             information[1:, 1:] = cox_information(training, likelihood)

@@ -10,6 +10,7 @@ from scipy.special import digamma, polygamma
 from sitefold.arrays import Floats, Ints
 from sitefold.errors import InputError
 from sitefold.models.survival.horizon import event_by
+from sitefold.models.weighting import within_clusters
 
 _SMALLEST_RISK, _LARGEST_RISK = 1e-300, 1 - 2**-53
 
@@ -50,7 +51,15 @@ class HazardResponse:
         """The risk at frailty 1: 1 - exp(-exp(eta)). It exceeds the marginal risk."""
         return self._risk(eta, 1.0, 0.0)
 
-    def posterior(self, eta: Floats, y: Floats, groups: Ints, n_groups: int, follow_up: Floats) -> Floats:
+    def posterior(
+        self,
+        eta: Floats,
+        y: Floats,
+        groups: Ints,
+        n_groups: int,
+        follow_up: Floats,
+        weight: Floats | None = None,
+    ) -> Floats:
         """Each cluster's observed events, and those expected at frailty 1.
 
         Follow-up is censored where the baseline ends, as nothing is known of the hazard after that.
@@ -60,7 +69,8 @@ class HazardResponse:
         borne = np.interp(follow_up, self.times, self.baseline)
         borne[event] = np.interp(follow_up[event], self.times, self.baseline_at_event)
         expected = borne * np.exp(np.minimum(eta, 600.0))
-        return np.column_stack([np.bincount(groups, each, n_groups) for each in (event, expected)])
+        weight = within_clusters(weight, event - expected, groups)
+        return np.column_stack([np.bincount(groups, weight * each, n_groups) for each in (event, expected)])
 
     def conditional(self, eta: Floats, posterior: Floats, groups: Ints) -> Floats:
         """The posterior mean of the risk in a known cluster, whose frailty is again gamma."""

@@ -2,12 +2,24 @@
 
 import numpy as np
 
-from sitefold.arrays import Floats
+from sitefold.arrays import Floats, Ints
 from sitefold.models.robust import Working
+from sitefold.models.weighting import as_fitted
 
 
-def hazard_working(X: Floats, status: Floats, follow_up: Floats, relative: Floats) -> Working:
+def hazard_working(
+    X: Floats,
+    status: Floats,
+    follow_up: Floats,
+    relative: Floats,
+    weight: Floats | None,
+    cluster: Ints | None,
+) -> Working:
     """`relative` is each row's relative hazard, times the mean frailty of its cluster."""
+    if weight is not None:
+        plain = hazard_working(X[:, :0], status * weight, follow_up, relative * weight, None, None)
+        weight = as_fitted(weight, plain.residual / weight, cluster)
+        status, relative = status * weight, relative * weight
     place = np.unique(follow_up, return_inverse=True)[1]
 
     def at_risk(values: Floats) -> Floats:

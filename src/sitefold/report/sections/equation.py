@@ -18,11 +18,13 @@ def written(words: str, lines: Sequence[str]) -> Iterator[Block]:
 
 
 def blocks(model: Model, equation: Equation) -> Iterator[Block]:
-    yield from written(*equation.written(model.cluster or "site"))
+    yield from written(*equation.written(model.top_level))
     if equation.uses_clusters:
         yield Paragraph(
-            f"For a {model.cluster} whose outcomes are known, sitefold predict averages over what they say of its "
+            f"For a {model.top_level} whose outcomes are known, sitefold predict averages over what they say of its "
             "effect, and marks the prediction as conditional."
+            + f" If the {''.join(model.groups[1:])!r} within it is new, it is partly-conditional."
+            * (len(model.groups) > 1)
         )
     yield from _example(model, equation)
 

@@ -1,25 +1,16 @@
 """The final model: its estimates, its settings, and the checks of its assumptions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import pandas as pd
 
 from sitefold.errors import counted, listed
 from sitefold.outcomes.methods import Penalised, Unpenalised
 from sitefold.report.blocks import MOST_ROWS, Block, Cell, Code, Heading, NoteList, Paragraph, PrintedTable
-from sitefold.report.sections import equation, stability
+from sitefold.report.sections import effects, equation, stability
 from sitefold.report.view import UPDATES, View, records
-from sitefold.report.wording import Estimate, number, p_value, percent, places_for, significant
+from sitefold.report.wording import Estimate, number, p_value, percent, significant
 
-_PARAMETERS = {
-    "sigma": "SD of the {cluster} effects",
-    "icc": "Intraclass correlation",
-    "alpha": "Correlation within a {cluster}",
-    "residual_sd": "Residual SD",
-    "frailty_variance": "Variance of the frailty",
-    "kendall_tau": "Kendall's tau within a {cluster}",
-    "penalty": "Penalty",
-}
 _ASSUMPTIONS = {
     "cluster_size": ("A {cluster}'s effect is unrelated to its size", "its size", "--add-size"),
     "cluster_means": (
@@ -45,7 +36,12 @@ def method_words(view: View, name: str) -> str:
         return f"the existing model {own}" + f" with a new {UPDATES.get(how, '').lower()}" * bool(how)
     words = f"the estimator {facts.oversamples or name}"
     if method := view.kind.methods.get(facts.method):
-        words = method.words.format(cluster=plan.cluster)
+        cluster = (*facts.groups, str(plan.cluster))[0]
+        own = effects.effects_words(facts, cluster) if "{effects}" in method.words else ""
+        words = method.words.format(cluster=cluster, effects=own)
+        if facts.groups and isinstance(method, Penalised):
+            frailty = f"a gamma frailty for each {cluster}" * (facts.horizon is not None)
+            words += f", and {frailty or effects.effects_words(facts, cluster)}"
         if plan.select and isinstance(method, Unpenalised):
             rule = f"the {plan.select.upper()}" if plan.select in ("aic", "bic") else f"p < {plan.select}"
             words += f", with backward selection by {rule}"
@@ -61,7 +57,7 @@ def formulas(view: View) -> list[str]:
     return [*shared, *(f"{name}: {each.get('formula')}" for name, each in plan.candidates.items())]
 
 
-def blocks(view: View, charts: list[Block]) -> Iterator[Block]:
+def blocks(view: View, charts: Callable[..., list[Block]]) -> Iterator[Block]:
     model, settings = view.results.model, view.own.settings
     if view.own.existing:
         yield Paragraph(f"The final model is {method_words(view, view.model)}, as it stands.")
@@ -77,7 +73,8 @@ def blocks(view: View, charts: list[Block]) -> Iterator[Block]:
     )
     yield Code("\n".join([*formulas(view), *view.plan.estimators.values()]))
     yield _coefficients(view)
-    yield _parameters(view)
+    yield effects.parameters(view)
+    yield from effects.heterogeneity(view, charts("site_coefficients"))
     if model is not None and model.equation is not None:
         yield from equation.blocks(model, model.equation)
         for each in model.adaptations:
@@ -87,16 +84,15 @@ def blocks(view: View, charts: list[Block]) -> Iterator[Block]:
     if len(facts := view.whole("site_facts")):
         note = "Derived once, without outcomes. New data must have these columns."
         yield PrintedTable.of("Site-level predictors", facts, note, "tables/site_facts.csv")
-    yield _site_effects(view)
-    yield from stability.blocks(view, charts)
+    yield effects.site_effects(view)
+    yield from stability.blocks(view, charts("instability"))
     yield from _assumptions(view)
     yield _settings(view)
     yield NoteList(view.notes("fits"), "Notes on the fits")
 
 
 def _estimate(row: dict[str, float]) -> Estimate:
-    size = max(abs(row["estimate"]), (row["upper"] - row["lower"]) / 4)
-    return Estimate(row["estimate"], row["lower"], row["upper"], places_for(size))
+    return effects.sized(row["estimate"], row["lower"], row["upper"])
 
 
 def _coefficients(view: View) -> PrintedTable:
@@ -107,7 +103,10 @@ def _coefficients(view: View) -> PrintedTable:
     note = f"Coefficients are {view.words.coefficients}, with 95% confidence intervals where the method gives them."
     if "model_se" in table and not table["se"].equals(table["model_se"]):
         note += " They are cluster-robust, so they allow for rows of one site or patient being alike."
-    if view.own.loglik is not None:
+    note += " They are sandwich intervals, which allow for the sampling weights." * bool(
+        view.plan.study.weights
+    )
+    if view.own.loglik is not None and not view.plan.study.weights:
         note += f" {'Mean log' if view.own.imputations else 'Log'}-likelihood {number(view.own.loglik)}."
     header = ["Term", "Coefficient", "Standard error"]
     if "unshrunk_estimate" in table and table["unshrunk_estimate"].notna().any():
@@ -125,7 +124,9 @@ def _coefficients(view: View) -> PrintedTable:
         header.append("Marginal coefficient")
         for cells, row in zip(rows, records(marginal), strict=False):
             cells.append(_estimate(row))
-        note += f" The first hold within a {view.plan.cluster}; the marginal ones approximate the average over all."
+        note += (
+            f" The first hold within a {view.levels[0]}; the marginal ones approximate the average over all."
+        )
     return PrintedTable(
         "Coefficients of the final model",
         header,
@@ -136,30 +137,8 @@ def _coefficients(view: View) -> PrintedTable:
     )
 
 
-def _parameters(view: View) -> PrintedTable:
-    rows: list[list[Cell]] = [
-        [_PARAMETERS.get(row["name"], row["name"]).format(cluster=view.plan.cluster), _estimate(row)]
-        for row in records(view.table("parameters"))
-    ]
-    return PrintedTable("Other parameters", ["Parameter", "Estimate (95% CI)"], rows)
-
-
-def _site_effects(view: View) -> PrintedTable:
-    table = view.table("site_effects")
-    places = places_for(table["sd"].median(), 2) if len(table) else 2
-    rows = [
-        [row["site"], number(row["effect"], places), number(row["sd"], places)]
-        for row in records(table.head(MOST_ROWS))
-    ]
-    note = "What each site's rows say of its effect, on the scale of LP. A small site's effect is drawn towards zero."
-    header = ["Site", "Posterior mean", "Posterior SD"]
-    return PrintedTable(
-        "Site effects", header, rows, note, file="tables/site_effects.csv", left_off=len(table) - len(rows)
-    )
-
-
 def doubtful_assumptions(view: View) -> list[str]:
-    cluster = view.plan.cluster
+    cluster = view.levels[0]
     return [
         f"A {cluster}'s effect seems related to {_ASSUMPTIONS[row['test']][1]} (p {_equals(row['p_value'])}), "
         f"which can bias predictions for a new {cluster}. The remedy is {_ASSUMPTIONS[row['test']][2]}."
@@ -178,7 +157,7 @@ def _assumptions(view: View) -> Iterator[Block]:
         assumption, _, remedy = _ASSUMPTIONS[row["test"]]
         finding = f"In doubt: rerun with {remedy}" if row["p_value"] < _DOUBTFUL else "No evidence against it"
         rows.append(
-            [assumption.format(cluster=view.plan.cluster), p_value(row["p_value"]), row["note"] or finding]
+            [assumption.format(cluster=view.levels[0]), p_value(row["p_value"]), row["note"] or finding]
         )
     if rows:
         yield Heading("Assumptions")

@@ -11,6 +11,7 @@ from sitefold.report.headline import further_words, stated
 from sitefold.report.sections import periods, subgroups
 from sitefold.report.sections.comparisons import oversampling_words
 from sitefold.report.sections.design import sample_size_words
+from sitefold.report.sections.effects import heterogeneity_words
 from sitefold.report.sections.missing import gaps, imputation_words
 from sitefold.report.sections.model import formulas, method_words
 from sitefold.report.sections.performance import interval_words
@@ -112,9 +113,15 @@ def _development(view: View) -> Iterator[str]:
             "followed the same rule as the outer ones."
         )
     if (method := view.kind.methods.get(view.own.method)) and method.integrates_effects:
-        cluster = plan.cluster
+        cluster = view.levels[0]
         if view.new_sites and cluster == "site":
-            yield "Predictions for a held-out site were marginal, that is, averaged over the site effects."
+            yield "Predictions for a held-out site were marginal, that is, averaged over all the random effects."
+        elif len(view.levels) > 1:
+            yield (
+                f"Predictions were averaged over the effects of the {cluster} and the {view.levels[1]}, given what "
+                "their "
+                "training rows, if any, said of them."
+            )
         else:
             yield f"Predictions were conditional for a {cluster} with training rows, and marginal otherwise."
     yield "The final model was fitted by the same procedure."
@@ -132,6 +139,8 @@ def _measurement(view: View) -> Iterator[str]:
         )
         depend = f", which depend on {' and '.join(given)}" * bool(given)
         yield f"Measures refer to the horizon, with inverse-probability weights for censoring{depend}."
+    if plan.study.weights:
+        yield "Rows were weighted by the inverse of their chance of being sampled, with sandwich errors."
     if plan.study.competing:
         yield f"A competing event was {_COMPETING[plan.study.competing]}."
     curves = ["smooth calibration curves"] * bool(len(view.table("calibration_curve")))
@@ -195,6 +204,7 @@ def _results(view: View) -> Iterator[str]:
         if ranges:
             yield f"The {view.level} prediction intervals for one site were {listed(ranges)}."
     yield from further_words(view)
+    yield from heterogeneity_words(view)
     yield from instability_words(view) if view.own.instability_from != "folds" else ()
     if view.plan.oversample:
         yield from oversampling_words(view)

@@ -15,12 +15,13 @@ _COLUMNS = ["variable", "level", "n", "mean", "sd"]
 _GLANCE = 2_000
 
 
-def expected_auc(risks: Floats) -> float:
+def expected_auc(risks: Floats, weight: Floats | None = None) -> float:
     """The AUC that these risks would have if they were all right: the model-based concordance.
 
     van Klaveren, Gonen, Steyerberg and Vergouwe (2016), Statistics in Medicine 35:4136.
     """
-    values, counts = np.unique(risks, return_counts=True)
+    values, places = np.unique(risks, return_inverse=True)
+    counts = np.bincount(places, weight)
     events, others = counts * values, counts * (1 - values)
     alone = events @ (1 - values)  # No one is paired with themselves.
     wins, pairs = events @ (np.cumsum(others) - others / 2) - alone / 2, events.sum() * others.sum() - alone
@@ -28,19 +29,25 @@ def expected_auc(risks: Floats) -> float:
 
 
 def patients(
-    outcome: Outcome, predictors: Predictors, encoding: Encoding, predictions: Floats, headcount: Headcount
+    outcome: Outcome,
+    predictors: Predictors,
+    encoding: Encoding,
+    predictions: Floats,
+    headcount: Headcount,
+    predicted: Ints | slice = slice(None),
 ) -> pd.DataFrame:
     """Of the values that are known: their count, and a number's mean and SD or a level's share.
 
-    `predictions` may be those of a sample.
+    `predictions` are for the `predicted` rows. With sampling weights, all but the counts are the population's.
     """
     people = np.arange(len(outcome)) if headcount.patient is None else headcount.patient
+    weight = outcome.weight
 
     def number(name: str, values: Floats) -> tuple[str, str, int, float, float]:
         seen = values[~np.isnan(values)]
         if not _varies(values, people, headcount.min_cell):
             return name, "", len(seen), np.nan, np.nan
-        return name, "", len(seen), float(seen.mean()), float(seen.std(ddof=1))
+        return name, "", len(seen), *_mean_and_sd(seen, None if weight is None else weight[~np.isnan(values)])
 
     *counted, mean, sd = number(OUTCOME, outcome.by_horizon)
     rows = [(*counted, mean if np.isnan(mean) else outcome.baseline(), sd)]
@@ -51,17 +58,25 @@ def patients(
         codes = np.where(predictors.missing(name), -1, encoding.codes(name, predictors))
         counts = np.bincount(codes + 1, minlength=len(levels) + 1)[1:]
         shown = (headcount.enough(codes, counts) | (counts == 0)).all() and counts.any()
-        shares = counts / counts.sum() if shown else counts * np.nan
+        mass = counts if weight is None else np.bincount(codes + 1, weight, len(levels) + 1)[1:]
+        shares = mass / mass.sum() if shown else counts * np.nan
         rows += [
             (name, level, counts.sum(), p, np.sqrt(p * (1 - p)))
             for level, p in zip(levels, shares, strict=True)
         ]
     if len(predictions) >= headcount.fewest_rows > 0 and len(predictions) > 1:
-        link = outcome.family.link(predictions)
-        rows.append((LINEAR_PREDICTOR, "", len(outcome), link.mean(), link.std(ddof=1)))
+        link, own = outcome.family.link(predictions), None if weight is None else weight[predicted]
+        rows.append((LINEAR_PREDICTOR, "", len(outcome), *_mean_and_sd(link, own)))
         if outcome.family.gives_risks:
-            rows.append((EXPECTED_AUC, "", len(outcome), expected_auc(predictions), np.nan))
+            rows.append((EXPECTED_AUC, "", len(outcome), expected_auc(predictions, own), np.nan))
     return pd.DataFrame(rows, columns=_COLUMNS)
+
+
+def _mean_and_sd(values: Floats, weight: Floats | None) -> tuple[float, float]:
+    mean = float(np.average(values, weights=weight))
+    return mean, float(
+        np.sqrt(np.average((values - mean) ** 2, weights=weight) * len(values) / (len(values) - 1))
+    )
 
 
 def _varies(values: Floats, people: Ints, min_cell: int) -> bool:

@@ -115,7 +115,7 @@ class Existing:
 
     def facts(self) -> ExistingFacts:
         model = self.model
-        words, lines = ("", []) if model.equation is None else model.equation.written(model.cluster or "site")
+        words, lines = ("", []) if model.equation is None else model.equation.written(model.top_level)
         lines += [
             f"Then, for {each.site or 'every site'}: {each.change}" for each in model.adaptations if lines
         ]
@@ -263,10 +263,11 @@ def _applied(source: Source, study: Study, min_cell: int, new_sites: bool) -> Ex
     else:
         new = read_new_rows(study.table, Reading(), model)
         predictors = new.predictors.take(study.rows - 1)
-        for name, column in predictors.columns().items():
+        for name, values in predictors.columns().items():
             if name in study.table:
-                study.as_predictor(name, column)
-        if model.named_sites and not new_sites and (found := model.read_sites(new.table, study.roles.site)):
+                study.as_predictor(name, values)
+        column = study.roles.site if model.site_columns[-1:] == (model.study.site,) else None
+        if model.named_sites and not new_sites and (found := model.read_sites(new.table, column)):
             sites = replace(found, codes=found.codes[study.rows - 1])
     study.check_available(model.encoding.parsed.sources)
     standing = unadapted = model.predictor.predict(predictors)

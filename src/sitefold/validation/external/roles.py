@@ -43,7 +43,9 @@ def study_for(data: Any, existing: Any, given: dict[str, Any]) -> Study:
         codes = [code for code in own.na if split_code(code)[0] in (None, *outcome_columns(own.outcome))]
         given["na"] = [*codes, *Reading(na=given.get("na")).na]
     roles |= {
-        name: column for name in ("site", "patient") if (column := getattr(own, name)) and column in table
+        name: column
+        for name in ("site", "patient", "weights")
+        if (column := getattr(own, name)) and column in table
     }
     roles |= given
     roles.setdefault("ids_restart", own.ids_restart and "site" in roles and "patient" in roles)

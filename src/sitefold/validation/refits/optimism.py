@@ -4,7 +4,7 @@ A regression gets Harrell's optimism correction. That scores each refit on rows 
 flatters a model that can learn them by heart. So any other model is scored only on the clusters that were not drawn.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,17 +12,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from sitefold.arrays import Floats, Ints
+from sitefold.arrays import Floats, Ints, nested_codes, spanning
 from sitefold.errors import InputError
 from sitefold.features.preparation import Preparation
 from sitefold.learners.cache import Cache
+from sitefold.learners.cluster_effects import cluster_count
 from sitefold.learners.frame import ModelFrame
 from sitefold.learners.learner import Contender, Trained
 from sitefold.measures.inference.resampling import resample_clusters
 from sitefold.measures.metric import Metric
 from sitefold.measures.scored import Scored
 from sitefold.outcomes.methods import Penalised, Unpenalised
-from sitefold.study.rows import Encoded, Predictors
+from sitefold.study.rows import Encoded, Predictors, Rows
 from sitefold.validation.job import Job
 from sitefold.validation.refits.stability import Refit
 from sitefold.validation.workers import Workers, run_all
@@ -113,20 +114,21 @@ def _unit(job: Job) -> tuple[str, Ints]:
 
 def _draw(job: Job, draw: int) -> Draw:
     """Draw -1 is the original sample itself."""
-    original, cache, level, (unit, codes) = job.rows, job.cache, job.plan.cluster, _unit(job)
-    # Known sites stay known when patients are resampled; any other cluster stands for a new one.
-    sites_stay = level == "site" and unit != "site"
+    original, cache, (_, codes) = job.rows, job.cache, _unit(job)
+    # A cluster that lies within one resampled unit stands for a new one. Any other stays known.
+    levels = {level.key for each in job.candidates for level in each.specification.groupings}
+    staying = {level for level in levels if spanning(original.clusters[level], codes).any()}
     if draw >= 0:
         positions, fresh = resample_clusters(codes, np.random.default_rng([job.rules.seed, draw]))
         rows = original.take(positions)
-        if level is not None and not sites_stay:
-            copies = fresh * len(original.cluster_sizes[level]) + rows.clusters[level]
-            rows = replace(rows, clusters={**rows.clusters, level: pd.factorize(copies, sort=True)[0]})
-        cache = Cache(rows, inference=False)
-    frame, known = job.frame(cache=cache), None
-    if sites_stay:
-        site = original.clusters["site"]
-        known = np.where(np.isin(site, cache.rows.clusters["site"]), site, -1)
+        clusters = dict(rows.clusters)
+        for mixed in dict.fromkeys(each.specification for each in job.candidates):
+            for level in (each.key for each in mixed.groupings if each.key not in staying):
+                clusters[level] = nested_codes(fresh, rows.clusters[level])[0]
+                if mixed.outer is not None and mixed.outer in staying:
+                    clusters[level] = nested_codes(clusters[mixed.outer], clusters[level])[0]
+        cache = Cache(replace(rows, clusters=clusters), inference=False)
+    frame = job.frame(cache=cache)
     metrics, refits = original.outcome.metrics.values(), {}
     encoded: dict[ModelFrame, Predictors] = {}
     scores = np.full((len(job.candidates), 2, len(metrics)), np.nan)
@@ -138,7 +140,7 @@ def _draw(job: Job, draw: int) -> Draw:
                 trained = candidate.train(frame)
                 if (used := trained.frame) not in encoded:
                     encoded[used] = _encoded(original.predictors, used.preparation)
-                values = trained.predict_others(encoded[used], known).values
+                values = trained.predict_others(encoded[used], _known(used, original, staying)).values
                 baseline = np.full(len(values), frame.training.baseline)
                 everyone = Scored(original.outcome, values, baseline, original.codes("site"))
                 resampled = everyone.take(cache.rows.origin)
@@ -151,6 +153,18 @@ def _draw(job: Job, draw: int) -> Draw:
             if draw < 0:
                 raise
     return Draw(scores, refits)
+
+
+def _known(frame: ModelFrame, original: Rows, staying: Collection[str]) -> Ints | None:
+    """The original rows' clusters, as the model of a resample knows them."""
+    known, own = None, frame.specification
+    for level in (each.key for each in own.groupings if each.key in staying):
+        codes = original.clusters[level]
+        first = cluster_count(frame) if level == own.outer else 0
+        known = np.where(
+            np.isin(codes, frame.training.rows.clusters[level]), first + codes, -1 if known is None else known
+        )
+    return known
 
 
 def _encoded(predictors: Predictors, preparation: Preparation) -> Predictors:

@@ -26,6 +26,7 @@ from sitefold.validation.sharing.folds import shared_audit
 from sitefold.validation.sharing.groups import for_pooling
 from sitefold.validation.sharing.thresholds import shared_decisions
 
+_BY_SITE = {"site_calibration_curves", "site_comparison", "site_effects", "site_coefficients", "site_facts"}
 _TOO_FEW = "too few patients to show; see summary.csv"
 
 
@@ -43,7 +44,7 @@ def shareable(
         curves[name] = shared_decisions(
             each.tables, held_out.scored[name], fewest, cells.small_sites, analysis.plan.threshold
         )
-        if not (analysis.job.learns or each.barred):
+        if not (analysis.job.learns or each.barred or held_out.scored[name].sampled):
             curves[name] |= for_pooling(
                 held_out.scored[name], each.tables | curves[name], fewest, analysis.plan.level
             )
@@ -65,9 +66,7 @@ def shareable(
     if "completeness" in tables and cells.sets_few_apart(incomplete_rows(analysis.predictors)):
         del tables["completeness"]
     if cells.small_sites:
-        for name in {"site_calibration_curves", "site_comparison", "site_effects", "site_facts"} & set(
-            tables
-        ):
+        for name in _BY_SITE & {name for name, table in tables.items() if "site" in table}:
             tables[name] = tables[name][~tables[name]["site"].isin(cells.small_sites)]
         if "concordance" in tables:
             # The exact number of pairs within sites would give a small site's events.

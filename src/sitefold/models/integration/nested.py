@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sitefold.arrays import Floats
+from sitefold.models.integration.clusters import ClusterIntegrals
 from sitefold.models.kernels.product_rule import rules_for
-from sitefold.models.mixed.integrals import ClusterIntegrals
 
 _MOST_NODES, _MOST_PASSES = 160, 40
 _LEAST_SIGMA = 1e-5  # The derivatives divide by it.

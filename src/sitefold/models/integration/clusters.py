@@ -7,12 +7,12 @@ import numpy as np
 
 from sitefold.arrays import Floats, Ints
 from sitefold.compiled import in_threads
+from sitefold.models.integration.small import Sums, add_small, small_clusters
 from sitefold.models.kernels.columns import Columns, symmetric, tiled
 from sitefold.models.kernels.effects import RESIDUALS, integrate_effects
 from sitefold.models.kernels.memory import padded, padded_copy, workspace
 from sitefold.models.kernels.product_rule import MOST_ALONG_AXIS
 from sitefold.models.sample import Sample, Selection
-from sitefold.models.small_integrals import Sums, add_small, small_clusters
 from sitefold.models.weighting import LevelWeights
 
 _ROWS_PER_PART, _MOST_PARTS = 1_500, 8
@@ -47,7 +47,9 @@ class ClusterIntegrals:
         self._large = [first + np.flatnonzero(present[first:last]) for first, last in bounds]
         self._any_large = bool(present.any())
         self._modes = np.zeros((count, 3))
-        self._weight = padded_copy(rows.keep[: sample.n] if weights.rows is None else weights.rows)
+        self._weight = padded_copy(
+            rows.keep[: sample.n].astype(float) if weights.rows is None else weights.rows
+        )
         self.moments = Columns.of(padded(len(places) + 2, sample.n * self._any_large), sample.n)
 
     def set(self, coef: Floats, factor: Floats) -> None:

@@ -6,13 +6,13 @@ import numpy as np
 
 from sitefold.arrays import Floats, Ints
 from sitefold.compiled import in_threads
+from sitefold.models.integration.small import Sums, add_small, small_clusters
 from sitefold.models.kernels.columns import BLOCK, Columns, symmetric, tiled
 from sitefold.models.kernels.memory import WIDTH, padded
 from sitefold.models.kernels.nodes import MOST_NODES, normal_rule
 from sitefold.models.kernels.quadrature import PENDING, integrate
 from sitefold.models.newton import Point
 from sitefold.models.sample import Sample, Selection
-from sitefold.models.small_integrals import Sums, add_small, small_clusters
 
 _NO_POSTERIOR = np.empty((0, 0))
 _FALL = 23.0  # for an error of 1e-10 in a small cluster

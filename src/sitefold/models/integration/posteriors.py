@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import expit
 
 from sitefold.arrays import Floats, Ints
-from sitefold.models.mixed.integrals import ClusterIntegrals
-from sitefold.models.mixed.nested import NestedIntegral, weighed
+from sitefold.models.integration.clusters import ClusterIntegrals
+from sitefold.models.integration.nested import NestedIntegral, weighed
 from sitefold.models.sample import Layout, Sample
 from sitefold.models.weighting import sample_weights
 

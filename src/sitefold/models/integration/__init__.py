@@ -1,0 +1,1 @@
+"""Integrals of the logistic likelihood over clusters' normal effects."""
