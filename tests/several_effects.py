@@ -39,12 +39,13 @@ def covariance_of(sigmas, correlations):
     return (correlation + np.tril(correlation, -1).T) * np.outer(sigmas, sigmas)
 
 
-def slopes_loglik(eta, y, groups, Z, covariance, points=None):
+def slopes_loglik(eta, y, groups, Z, covariance):
     """Z has a column of ones. Each cluster gets an even grid along its posterior's axes."""
     scale = np.sqrt(covariance.diagonal()) + 1e-100
     values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
     loadings = Z @ (scale[:, None] * vectors * np.sqrt(values.clip(0)))
-    points = points or {1: 801, 2: 101, 3: 45}[len(covariance)]
+    loadings = loadings[:, values > min(1e-9, values[-1] / 2)] if values.any() else loadings[:, :1]
+    points = {1: 1201, 2: 151, 3: 51}[loadings.shape[1]]
     return sum(
         _cluster(eta[rows], 2 * y[rows] - 1, loadings[rows], points)
         for rows in map(np.flatnonzero, groups == np.unique(groups)[:, None])

@@ -87,7 +87,7 @@ def test_many_small_clusters_have_the_true_integral_and_information(sigma):
     # A slope that cannot be estimated leaves the same model, and sends it the way of several effects.
     padded = np.column_stack([X, np.zeros((len(X), 1))])
     other = fit_mixed_logistic(Sample(padded, y, groups, layout=Layout(slopes=(2,))))
-    assert_allclose(np.sqrt(other.covariance.diagonal()[:3]), model.coefficients()["se"], rtol=1e-4)
+    assert_allclose(np.sqrt(other.covariance.diagonal()[:3]), model.coefficients()["se"], rtol=3e-3)
 
 
 def test_nested_small_clusters_are_fitted_exactly_on_any_number_of_threads():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from sitefold.arrays import Bools, Floats, Ints
+from sitefold.arrays import Bools, Ints
 from sitefold.features.encoding import Encoding
 from sitefold.headcount import Headcount
 from sitefold.imputation.bands import learn_bands
@@ -89,17 +89,6 @@ class Chain:
         """Learn a column's equations from the data as they stand."""
         column.learn_equations(self._allowed(column))
         _settle(column.refit)
-
-    def represent(self, weight: Floats, seed: int) -> None:
-        """From now on learn from rows that are like the population, which new rows will come from.
-
-        Each is kept with a chance in proportion to its sampling weight, so cases no longer count for too much.
-        """
-        own = weight[self._teach]
-        heavy = np.quantile(own, 0.75, weights=own, method="inverted_cdf")
-        kept = self._teach & (np.random.default_rng([seed, 0, 1]).random(len(weight)) < weight / heavy)
-        for column in self.columns:
-            column.teach = kept
 
     def _allowed(self, column: ChainedColumn) -> Ints:
         """The inputs of a column: all others, but for the marker of its own gaps. A site's column gets none."""

@@ -38,7 +38,7 @@ class ChainedColumn:
         rng: np.random.Generator,
     ) -> None:
         self.bands, self.band, self.rng = banded.bands, banded.band, rng
-        self._inputs, self._own, self.teach = inputs, own, teach
+        self._inputs, self._own, self._teach = inputs, own, teach
         self.gaps = self.drawn = np.flatnonzero(self.band < 0)
         self.donors = np.full(len(self.band) if len(self.gaps) else 0, -1, np.int32)
         self.tier = next(
@@ -56,7 +56,7 @@ class ChainedColumn:
     def learn_equations(self, allowed: Ints) -> None:
         nesting, band = self._nesting[: self.tier], self._fitted_bands()
         self.equations = [
-            Ordinal(division, band, self._inputs, allowed, nesting, self.teach, self.rng)
+            Ordinal(division, band, self._inputs, allowed, nesting, self._teach, self.rng)
             for division in divisions(self.bands)
         ]
 
@@ -138,7 +138,7 @@ class ChainedColumn:
         return band
 
     def _is_constant(self, tier: Tier, observed: Predictors) -> bool:
-        rows, name = np.flatnonzero(self.teach & (self.band >= 0)), self.bands.name
+        rows, name = np.flatnonzero(self._teach & (self.band >= 0)), self.bands.name
         values = self.band if self.bands.labels else observed.numbers[name]
         repeats = np.diff(tier.codes[rows]) == 0
         enough = len(np.unique(tier.codes[rows[1:][repeats]][:10_000])) >= _FEWEST_REPEATS[tier.name]

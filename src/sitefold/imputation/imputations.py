@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -92,10 +92,10 @@ def impute(rows: Rows, order: Ints, teach: Bools | None, encoding: Encoding, req
             request.count or _needed(estimates, variances, int(taught.sum()), request.inference)
         ):
             break
-    if (weight := rows.outcome.weight) is not None:
-        chain.represent(weight[order], request.seed)
+    if rows.outcome.weight is not None:
+        chain, order = _representative(chain, rows, order, taught, encoding, request)
     for column in chain.columns:
-        if column.bands.name in request.wanted if not len(column.gaps) else weight is not None:
+        if not len(column.gaps) and column.bands.name in request.wanted:
             chain.settle(column)
             column.remember()
     model = GapModel(tuple(_stored(column, chain) for column in chain.columns))
@@ -104,6 +104,27 @@ def impute(rows: Rows, order: Ints, teach: Bools | None, encoding: Encoding, req
         level, role = request.cluster
         known = _known(chain, model, role, rows.clusters[level][order], len(rows.cluster_sizes[level]))
     return Imputations(rows.predictors, np.flatnonzero(incomplete), gaps, len(estimates), model, known)
+
+
+def _representative(
+    chain: Chain, rows: Rows, order: Ints, taught: Bools, encoding: Encoding, request: Request
+) -> tuple[Chain, Ints]:
+    """A chain on completed rows that are like the population, which new rows will come from; and their places.
+
+    Each row is kept with a chance in proportion to its sampling weight, so that cases no longer count for too much.
+    """
+    assert rows.outcome.weight is not None
+    weight, donors = rows.outcome.weight[order], {}
+    heavy = np.quantile(weight[taught], 0.75, weights=weight[taught], method="inverted_cdf")
+    kept = taught.copy()
+    kept[taught] = np.random.default_rng([request.seed, 0, 1]).random(taught.sum()) < weight[taught] / heavy
+    for column in chain.gappy:
+        donors[column.bands.name] = own = np.arange(len(rows))
+        own[order[column.gaps]] = order[column.donors[column.gaps]]
+    completed = replace(rows, predictors=rows.predictors.take_each(np.arange(len(rows)), donors))
+    return Chain(
+        completed, order[kept], np.ones(kept.sum(), bool), encoding, request.min_cell, request.seed
+    ), order[kept]
 
 
 def learn_gaps(rows: Rows, encoding: Encoding, min_cell: int) -> GapModel | None:

@@ -1,6 +1,6 @@
 """The integrals over each cluster's own effects in a mixed logistic model, shared among threads."""
 
-import math
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -16,7 +16,7 @@ from sitefold.models.sample import Sample, Selection
 from sitefold.models.weighting import LevelWeights
 
 _ROWS_PER_PART, _MOST_PARTS = 1_500, 8
-_NOTHING_AHEAD, _NO_TABLE = np.empty((0, 3)), np.empty((0, 0, 0))
+_NOTHING_AHEAD, _NO_INFORMATION, _NO_TABLE = np.empty((0, 3)), np.empty((0, 0)), np.empty((0, 0, 0))
 
 
 class ClusterIntegrals:
@@ -47,10 +47,16 @@ class ClusterIntegrals:
         self._large = [first + np.flatnonzero(present[first:last]) for first, last in bounds]
         self._any_large = bool(present.any())
         self._modes = np.zeros((count, 3))
-        self._weight = padded_copy(
-            rows.keep[: sample.n].astype(float) if weights.rows is None else weights.rows
+        self.moments = Columns.of(
+            padded(len(places) + 1 + (weights.rows is not None), sample.n * self._any_large), sample.n
         )
-        self.moments = Columns.of(padded(len(places) + 2, sample.n * self._any_large), sample.n)
+
+    @cached_property
+    def _weight(self) -> Floats:
+        sample, given = self.sample, self.weights.rows
+        if given is None and self.rows.n == sample.n:
+            return sample.terms.arrays[0]
+        return padded_copy(self.rows.keep[: sample.n].astype(float) if given is None else given)
 
     def set(self, coef: Floats, factor: Floats) -> None:
         self.factor = np.zeros((3, 3))
@@ -60,13 +66,18 @@ class ClusterIntegrals:
 
     def logliks(self, shifts: Floats, wanted: Floats) -> Floats:
         """By shift (down) and parent, where `wanted` is not 0."""
-        return self._run(shifts, wanted, 0)[0].logliks
+        return self._run(shifts, wanted, 0, curvature=False)[0].logliks
+
+    def scores(self, shifts: Floats, wanted: Floats) -> tuple[Floats, Floats]:
+        """The log-likelihoods and the scores."""
+        sums = self._run(shifts, wanted, len(shifts), curvature=False)[0]
+        return sums.logliks, sums.scores
 
     def derivatives(self, shifts: Floats, shares: Floats) -> tuple[Floats, Floats, Floats]:
         """The log-likelihoods, the scores, and the information summed by `shares`."""
-        sums, information = self._run(shifts, shares, len(shifts))
+        sums, information = self._run(shifts, shares, len(shifts), curvature=True)
         if self._any_large:
-            terms, size, variances = self.terms, len(self.terms), self.moments.arrays[1:]
+            terms, size, variances = self.terms, len(self.terms), self.moments.arrays
             information[:size, :size] += terms.gram(variances[0])
             for index, (effect, normal) in enumerate(
                 zip(*np.tril_indices(len(self.places)), strict=True), size
@@ -79,70 +90,85 @@ class ClusterIntegrals:
     def table(self, clusters: Ints, shifts: Floats, ahead: Floats, even: bool = False) -> Floats:
         """(clusters, nodes, probability and then each z), given one shift for each parent, or none if it is NaN."""
         sums = self._sums(np.nan_to_num(shifts)[None], np.isfinite(shifts)[None].astype(float), 0)
-        sums, room, padded_ahead = (
+        sums, ahead = (
             sums._replace(weights=np.ones(len(self.parent))),
-            8,
-            np.zeros((len(ahead), 3)),
+            np.pad(ahead, [(0, 0), (0, 3 - ahead.shape[1])]),
         )
-        padded_ahead[:, : ahead.shape[1]] = ahead
-        # A few clusters show how much room all are likely to need.
-        for some in (clusters[:: len(clusters) // 64 + 1].copy(), clusters, clusters):
-            table = np.zeros((len(some), room, len(self.places) + 1))
-            needed = self._add_large(some, sums, np.empty((0, 0)), room, padded_ahead, even, table)
-            if some is clusters and needed <= room:
-                break
-            room = max(room, needed + needed // 4 * (some is not clusters))
-        return table[:, : max(needed, 1)]
+        table = np.zeros((len(clusters), 8, len(self.places) + 1))
+        done = most = 0
+        while done < len(clusters):
+            count, needed = self._integrate(
+                clusters[done:], sums, _NO_INFORMATION, table.shape[1], ahead, even, table[done:]
+            )
+            done, most = done + count, max(most, needed)
+            if done < len(clusters):
+                table = np.pad(table, [(0, 0), (0, needed + needed // 4 - table.shape[1]), (0, 0)])
+        return table[:, : max(most, 1)]
 
     def _sums(self, shifts: Floats, shares: Floats, scored: int) -> Sums:
         scores = np.zeros((scored, self.parents, self.size))
         shifts, shares = np.ascontiguousarray(shifts), np.ascontiguousarray(shares)
         return Sums(self.parent, self.weights.clusters, shifts, shares, np.zeros(shifts.shape), scores)
 
-    def _run(self, shifts: Floats, shares: Floats, scored: int) -> tuple[Sums, Floats]:
-        sums, room, nodes = self._sums(shifts, shares, scored), self._room, [0]
-        information = np.zeros((len(self._small), tiled(self.size), tiled(self.size)))
-        for values in self.moments.arrays if scored else ():
+    def _run(self, shifts: Floats, shares: Floats, scored: int, *, curvature: bool) -> tuple[Sums, Floats]:
+        sums, nodes = self._sums(shifts, shares, scored), [0]
+        information = np.zeros((len(self._small), tiled(self.size) * curvature, tiled(self.size)))
+        for values in self.moments.arrays if curvature else ():
             values[:] = 0
         if self._any_large:
             self._logits()
 
         def work(part: int) -> None:
-            large = self._add_large(self._large[part], sums, information[part], room)
-            if large > room:
-                self._room = max(self._room, math.ceil(1.5 * large))
             small = add_small(
                 self.sample, self.rows.keep, self._small[part], self._columns, self._coef, len(self.active),
                 float(self.factor[0, 0]), self.fall, sums, information[part],
             )  # fmt: skip
-            nodes.append(max(large, small))
+            nodes.append(max(small, self._add_large(self._large[part], sums, information[part])))
 
         in_threads(work, range(len(information)))
-        if self._room > room:
-            return self._run(shifts, shares, scored)
         self.nodes = max(nodes)
-        return sums, symmetric(information.sum(axis=0), self.size)
+        return sums, symmetric(information.sum(axis=0), self.size * curvature)
 
     def _logits(self) -> Floats:
         if self._eta is None:
             self._eta = self._columns.times(self._coef)
         return self._eta
 
-    def _add_large(
+    def _add_large(self, clusters: Ints, sums: Sums, information: Floats) -> int:
+        """Returns the most nodes. A cluster that needs more room than there is stops the kernel, which then goes on."""
+        done = most = 0
+        while done < len(clusters):
+            count, needed = self._integrate(
+                clusters[done:], sums, information, self._room, _NOTHING_AHEAD, False, _NO_TABLE
+            )
+            done, most = done + count, max(most, needed)
+            if done < len(clusters):
+                self._room = max(self._room, needed + needed // 3)
+        return most
+
+    def _integrate(
         self,
         clusters: Ints,
         sums: Sums,
         information: Floats,
         room: int,
-        ahead: Floats = _NOTHING_AHEAD,
-        even: bool = False,
-        table: Floats = _NO_TABLE,
-    ) -> int:
-        if not len(clusters):
-            return 0
+        ahead: Floats,
+        even: bool,
+        table: Floats,
+    ) -> tuple[int, int]:
         sample = self.sample
+        # With several shifts a cluster cannot be stopped half way, and one effect never needs more than this.
+        room = MOST_ALONG_AXIS if len(sums.shifts) > 1 else room
         lengths = [int(sample.sizes[clusters].max())] * 6 + [MOST_ALONG_AXIS] * 6 + [room] * 4
-        _memory, work = workspace([*lengths, max(RESIDUALS, room), 16, 24, *[room] * (tiled(self.size) + 4)])
+        _memory, work = workspace(
+            [
+                *lengths,
+                max(RESIDUALS, 8 * room),
+                16,
+                24,
+                *[room] * (tiled(self.size) + 4) * bool(len(information)),
+            ]
+        )
         given = Columns([self._logits(), sample.outcome, self._weight], sample.n)
         return integrate_effects(
             self.terms.addresses, self.places, self.factor, self.fall, given.addresses, self.weights.rows is not None,

@@ -38,26 +38,32 @@ class NestedIntegral:
         self._centre, self._spread = np.zeros(inner.parents), np.ones(inner.parents)
         self._last: tuple[Floats, Floats] | None = None
 
-    def posterior(self, sigma: float, table: bool = False) -> OuterPosterior:
-        """The inner integrals must have been `set`."""
+    def posterior(
+        self, sigma: float, table: bool = False, scored: bool = False
+    ) -> tuple[OuterPosterior, Floats]:
+        """With the inner scores at the nodes, if they are to be `scored`. The inner integrals must have been `set`."""
         if self._last is None:
             self._seek(sigma)
         for _ in range(_MOST_PASSES):
             nodes, log_weights = self._rule(sigma, table)
-            logliks = self.inner.logliks(sigma * nodes, (log_weights > _ABSENT) * (self._present + 0.0))
+            wanted, scores = (log_weights > _ABSENT) * (self._present + 0.0), np.empty(0)
+            if scored:
+                logliks, scores = self.inner.scores(sigma * nodes, wanted)
+            else:
+                logliks = self.inner.logliks(sigma * nodes, wanted)
             found = weighed(nodes, log_weights + logliks - nodes**2 / 2)
             mean = (found.probabilities * nodes).sum(axis=0)
             sd = np.sqrt((found.probabilities * (nodes - mean) ** 2).sum(axis=0))
-            settled = (np.abs(mean - self._centre) < 0.4 * sd) & (np.abs(sd / self._spread - 1) < 0.1)
-            far = np.abs(mean - self._centre) > 2 * sd
+            off, leeway = np.abs(mean - self._centre) / (sd + 1e-100), 2 if self.fall < 9 else 1
+            settled = (off < 0.4 * leeway) & (np.abs(np.minimum(sd, 1) / self._spread - 1) < 0.1 * leeway)
             self._centre, self._spread = mean, np.clip(sd, self._spread / 3, 1)
-            if settled.all() or ((self._spread == 1)[~settled].all() and not far.any()):
+            if settled.all():
                 break
-            if far.any():
+            if (off > 2).any():
                 self._seek(sigma)
-        return found
+        return found, scores
 
-    def derivatives(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
+    def derivatives(self, theta: Floats, curvature: bool) -> tuple[Floats, Floats, Floats | None]:
         """Each outer cluster's log-likelihood and scores, and the weighted information. Its sigma comes last."""
         sigma, weight = (
             float(np.copysign(max(abs(theta[-1]), _LEAST_SIGMA), theta[-1])),
@@ -65,27 +71,29 @@ class NestedIntegral:
         )
         if self._last is not None:
             self._centre = self._centre + np.clip(self._last[1] @ (theta - self._last[0]), -2, 2)
-        z, chance, logliks = self.posterior(sigma)
-        _, scores, information = self.inner.derivatives(sigma * z, chance * weight * self._present)
+        (z, chance, logliks), scores = self.posterior(sigma, scored=not curvature)
+        if curvature:
+            _, scores, information = self.inner.derivatives(sigma * z, chance * weight * self._present)
         # Sigma's score has two forms with one mean. Each is the steadier where the other is a small difference.
-        of_prior, informed = (z**2 - 1) / sigma, self._spread < 0.7
-        own = np.where(informed, of_prior, z * scores[..., 0])
-        change = np.where(informed, (1 - 3 * z**2) / sigma**2, -own / sigma)
+        of_prior, informed, by_shift = (z**2 - 1) / sigma, self._spread < 0.7, z * scores[..., 0]
+        own = np.where(informed, of_prior, by_shift)
         mean, own_mean = np.einsum("hg,hgp->gp", chance, scores), (chance * own).sum(axis=0)
         scores -= mean
-        tangent = np.einsum("hg,hgp->gp", chance * z, scores)
+        along = chance * (z - self._centre)
         self._last = (
             theta,
-            np.column_stack(
-                [tangent, (chance * z * (z * (scores[..., 0] + mean[:, 0]) - own_mean)).sum(axis=0)]
-            ),
+            np.column_stack([np.einsum("hg,hgp->gp", along, scores), (along * by_shift).sum(axis=0)]),
         )
+        found = logliks * self._present, np.column_stack([mean, own_mean * self._present])
+        if not curvature:
+            return *found, None
+        change = np.where(informed, (1 - 3 * z**2) / sigma**2, -own / sigma)
         shares, flat = (chance * weight).ravel(), scores.reshape(-1, scores.shape[-1])
         whole = np.empty((len(theta), len(theta)))
         whole[:-1, :-1] = information - np.einsum("ni,nj->ij", flat * shares[:, None], flat)
         whole[-1, :-1] = whole[:-1, -1] = -np.einsum("n,ni->i", shares * of_prior.ravel(), flat)
         whole[-1, -1] = -(shares * (change + (own - own_mean) * of_prior).ravel()).sum()
-        return logliks * self._present, np.column_stack([mean, own_mean * self._present]), whole
+        return *found, whole
 
     def _seek(self, sigma: float) -> None:
         """Newton's method on a parabola through three nodes."""

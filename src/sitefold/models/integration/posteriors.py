@@ -12,7 +12,7 @@ from sitefold.models.integration.nested import NestedIntegral, weighed
 from sitefold.models.sample import Layout, Sample
 from sitefold.models.weighting import sample_weights
 
-_FALL = 12.0  # for risks that are right to 1e-6
+_FALL = 14.0  # for risks that are right to 1e-6
 _LEAST = 1e-10  # of a node's probability
 
 
@@ -97,7 +97,7 @@ def nested(
     inner.set(np.zeros(1), np.array([[sigmas[1]]]))
     outer = NestedIntegral(inner)
     outer.fall = _FALL
-    nodes, chances, _ = outer.posterior(sigmas[0], table=True)
+    nodes, chances, _ = outer.posterior(sigmas[0], table=True)[0]
     shifts = sigmas[0] * nodes
     if nesting.known is not None and nesting.known.any():
         prior, known = nesting.known[: inner.parents, 1:].reshape(inner.parents, 2, -1).transpose(1, 2, 0)

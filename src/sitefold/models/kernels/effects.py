@@ -34,7 +34,8 @@ from sitefold.models.kernels.quadrature import add_scores
 from sitefold.models.kernels.small_matrices import diagonalise, solve_three
 
 _CERTAIN, _RUN = 40.0, 16  # A product of this many odds, with logits up to this, cannot overflow.
-RESIDUALS = 2048  # places for rows x nodes, unless one row needs more
+_MOST_NODES = 48**3
+RESIDUALS = 4096  # places for rows x nodes, unless one row needs more
 
 
 @lane_helper
@@ -93,7 +94,7 @@ def _rule(
     size: int,
     fall: float,
     ahead: Floats,
-    even: bool,
+    most: int,
 ) -> int:
     moves, log_weights = column(along, axis), column(along, 3 + axis)
     moves[0] = log_weights[0] = small[21 + axis] = 0.0
@@ -110,10 +111,10 @@ def _rule(
     for row in range(len(ahead)):
         coming += (ahead[row, 0] * a + ahead[row, 1] * b + ahead[row, 2] * c) ** 2
     reach = math.sqrt(max(total(fourths) / (total(squares) + 1e-300), coming))
-    most = -MOST_ALONG_AXIS if even else MOST_ALONG_AXIS if size == 1 else 160 if size == 2 else 48
     spread = 1 / math.sqrt(small[4 * axis])
     count, hermite = axis_rule(spread, reach, fall, len(ahead) > 0, most, moves, log_weights)
-    small[21 + axis] = small[4 * axis] if hermite else 0.0 if even else 1.0
+    # A lopsided tail falls more slowly than the curvature at the mode says.
+    small[21 + axis] = 0.0 if most < 0 else 1 + hermite * (small[4 * axis] - 1) / (1 + 1.2 * spread * reach)
     return count
 
 
@@ -130,63 +131,118 @@ def _logits(by_row: Ints, row: int, by_node: Ints, node: int) -> Lanes:
 
 
 @lane_helper
-def _weigh(by_row: Ints, rows: int, weighted: bool, by_node: Ints, count: int, peak: float) -> float:
+def _keeps_odds(rows: int, stride: int, room: int) -> bool:
+    """Whether a cluster's odds at all its nodes wait in the place of its residuals."""
+    return rows * stride <= max(RESIDUALS, 8 * room)
+
+
+@lane_helper
+def _weigh(
+    by_row: Ints, rows: int, weighted: bool, by_node: Ints, stride: int, kept: bool, peak: float
+) -> float:
     """Turn the nodes' log weights into posterior probabilities. Returns the log-likelihood."""
     outcome, weight, _, _ = tile(by_row, 4, 6)
     a, b, c, weights = tile(by_node, 0, 4)
-    mass = filled(0.0)
-    for node in range(0, count, WIDTH):
+    mass, cache = filled(0.0), column(by_node, 4)
+    for node in range(0, stride, WIDTH):
         squares = (
             load(a, node) * load(a, node) + load(b, node) * load(b, node) + load(c, node) * load(c, node)
         )
-        value, product = load(weights, node) - 0.5 * squares - peak, filled(1.0)
-        for row in range(rows):
-            if weight[row] > 0:
+        value = load(weights, node) - 0.5 * squares - peak
+        for first in range(0, rows, _RUN):
+            product = filled(1.0)
+            for row in range(first, min(first + _RUN, rows)):
                 logit = _logits(by_row, row, by_node, node)
+                odds = exp(clip(logit, _CERTAIN))
+                store(cache, (row * stride + node) * kept, odds)
                 value += weight[row] * (outcome[row] * logit - larger(logit - _CERTAIN, 0.0))
                 if weighted:
-                    value -= weight[row] * log(1.0 + exp(clip(logit, _CERTAIN)))
+                    value -= weight[row] * log(1.0 + odds)
                 else:
-                    product *= 1.0 + exp(clip(logit, _CERTAIN))
-            if row % _RUN == _RUN - 1 or row == rows - 1:
-                value, product = value - log(product), filled(1.0)
+                    product *= 1.0 + weight[row] * odds
+            value -= log(product)
         probability = exp(clip(value, 200.0)) * below(-100.0, value)
         store(weights, node, probability)
         mass += probability
-    for node in range(0, count, WIDTH):
+    for node in range(0, stride, WIDTH):
         store(weights, node, load(weights, node) * (1 / (total(mass) + 1e-300)))
     return peak + math.log(total(mass) + 1e-300)
 
 
 @lane_helper
-def _row_moments(
-    by_row: Ints, row: int, by_node: Ints, count: int, residuals: Pointer, at: int, out: Pointer
-) -> float:
-    """The row's residual at each node, and its mean. `out` gets the mean of its variance times 1, z and z z'."""
+def _odds(by_row: Ints, row: int, by_node: Ints, node: int, stride: int, kept: bool) -> Lanes:
+    if kept:
+        return load(column(by_node, 4), row * stride + node)
+    return exp(clip(_logits(by_row, row, by_node, node), _CERTAIN))
+
+
+@lane_helper
+def _add_means(
+    terms: Ints,
+    places: Ints,
+    start: int,
+    rows: int,
+    stride: int,
+    kept: bool,
+    by_row: Ints,
+    by_node: Ints,
+    weight: float,
+    out: Floats,
+) -> None:
+    """The scores alone."""
     first, second, third, weights = tile(by_node, 0, 4)
-    y, w = column(by_row, 4)[row], column(by_row, 5)[row]
+    for row in range(rows):
+        mean = a = b = c = filled(0.0)
+        for node in range(0, stride, WIDTH):
+            part = load(weights, node) * (
+                column(by_row, 4)[row] - 1.0 + 1.0 / (1.0 + _odds(by_row, row, by_node, node, stride, kept))
+            )
+            mean, a, b, c = (
+                mean + part,
+                a + part * load(first, node),
+                b + part * load(second, node),
+                c + part * load(third, node),
+            )
+        own, parameter = weight * column(by_row, 5)[row], len(terms)
+        residual, by_normal = own * total(mean), (total(a), total(b), total(c))
+        for term in range(len(terms)):
+            out[term] += residual * column(terms, term)[start + row]
+        for effect in range(len(places)):
+            for normal in range(effect + 1):
+                out[parameter] += own * by_normal[normal] * column(terms, places[effect])[start + row]
+                parameter += 1
+
+
+@lane_helper
+def _row_moments(by_row: Ints, row: int, by_node: Ints, stride: int, kept: bool, size: int, at: int) -> float:
+    """The row's residual at each node, and its mean.
+
+    The last of `by_node` gets its mean variance times 1, z and z z'.
+    """
+    first, second, third, weights = tile(by_node, 0, 4)
+    y, w, out = column(by_row, 4)[row], column(by_row, 5)[row], column(by_node, 5)
     mean = one = a = b = c = aa = ab = ac = bb = bc = cc = filled(0.0)
-    for node in range(0, count, WIDTH):
-        odds = exp(clip(_logits(by_row, row, by_node, node), _CERTAIN))
+    for node in range(0, stride, WIDTH):
+        odds = _odds(by_row, row, by_node, node, stride, kept)
         safe = 1.0 / (1.0 + odds)
-        residual = w * (y - odds * safe)
-        store(residuals, at + node, residual)
-        part = load(weights, node) * odds * safe * safe
-        x, u, v = load(first, node), load(second, node), load(third, node)
-        mean, one, a, b, c = (
-            mean + load(weights, node) * residual,
-            one + part,
-            a + part * x,
-            b + part * u,
-            c + part * v,
-        )
-        aa, ab, ac = aa + part * x * x, ab + part * x * u, ac + part * x * v
-        bb, bc, cc = bb + part * u * u, bc + part * u * v, cc + part * v * v
-    out[0], out[1], out[2], out[3] = total(one), total(a), total(b), total(c)
-    out[4], out[8], out[12] = total(aa), total(bb), total(cc)
-    out[5] = out[7] = total(ab)
-    out[6] = out[10] = total(ac)
-    out[9] = out[11] = total(bc)
+        residual, part = w * (y - odds * safe), load(weights, node) * odds * safe * safe
+        store(column(by_node, 4), at + node, residual)
+        x = load(first, node)
+        mean, one, a, aa = mean + load(weights, node) * residual, one + part, a + part * x, aa + part * x * x
+        if size > 1:
+            u = load(second, node)
+            b, ab, bb = b + part * u, ab + part * x * u, bb + part * u * u
+            if size > 2:
+                v = load(third, node)
+                c, ac, bc, cc = c + part * v, ac + part * x * v, bc + part * u * v, cc + part * v * v
+    out[0], out[1], out[4] = total(one), total(a), total(aa)
+    if size > 1:
+        out[2], out[8] = total(b), total(bb)
+        out[5] = out[7] = total(ab)
+    if size > 2:
+        out[3], out[12] = total(c), total(cc)
+        out[6] = out[10] = total(ac)
+        out[9] = out[11] = total(bc)
     return float(total(mean))
 
 
@@ -196,7 +252,8 @@ def _add_rows(
     places: Ints,
     start: int,
     rows: int,
-    count: int,
+    stride: int,
+    kept: bool,
     share: float,
     by_row: Ints,
     by_node: Ints,
@@ -206,16 +263,16 @@ def _add_rows(
 ) -> None:
     """The coefficients' scores at the nodes, the rows' moments, and the factor's information given z."""
     residuals, found, size = column(by_node, 4), column(by_node, 5), len(terms)
-    stride = (count + WIDTH - 1) & -WIDTH
-    block = max(RESIDUALS // stride, 1)
+    block = rows if kept else max(RESIDUALS // stride, 1)
     for first in range(0, rows, block):
         length = min(block, rows - first)
         for row in range(first, first + length):
             at, weight = start + row, share * column(by_row, 5)[row]
-            mean = _row_moments(by_row, row, by_node, stride, residuals, (row - first) * stride, found)
-            column(moments, 0)[at] += share * mean
+            mean = _row_moments(by_row, row, by_node, stride, kept, len(places), (row - first) * stride)
             for index in range(len(places) + 1):
-                column(moments, index + 1)[at] += weight * found[index]
+                column(moments, index)[at] += weight * found[index]
+            if len(moments) > len(places) + 1:
+                column(moments, len(places) + 1)[at] += share * mean
             down = size
             for effect in range(len(places)):
                 for normal in range(effect + 1):
@@ -275,12 +332,14 @@ def integrate_effects(
     ahead: Floats,
     even: bool,
     table: Floats,
-) -> int:
-    """`given` has the rows' logits, outcomes and weights. Returns the most nodes; past `room`, it did not finish.
+) -> tuple[int, int]:
+    """`given` has the rows' logits, outcomes and weights. Returns the clusters done, and the most nodes.
 
-    Without `scores` it finds no derivatives. `moments` gains each row's mean residual, and its mean variance times 1
-    and each z: with those, `information` is the whole. A `table` gets each node's probability and z, for rows to come
-    whose logits move with z as in `ahead`.
+    It stops at a cluster that needs more nodes than there is `room` for.
+
+    Without `scores` it finds no derivatives, and without `information` only the first. `moments` gains each row's mean
+    variance times 1 and each z, which complete the information; and its mean residual, if there is a column for that.
+    A `table` gets each node's probability and z, for rows to come whose logits move with z as in `ahead`.
     """
     by_row, along, by_node, at_nodes, small = work[:6], work[6:12], work[12:18], work[19:], column(work, 18)
     size, most = len(places), 0
@@ -306,25 +365,56 @@ def integrate_effects(
             diagonalise(small, column(by_node, 5), size)
             for entry in range(9):
                 small[9 + entry] = column(by_node, 5)[entry]
-            counts = (
-                _rule(by_row, rows, along, small, 0, size, fall, ahead, even),
-                _rule(by_row, rows, along, small, 1, size, fall, ahead, even),
-                _rule(by_row, rows, along, small, 2, size, fall, ahead, even),
-            )
+            for cap in (-MOST_ALONG_AXIS if even else MOST_ALONG_AXIS, 160, 48):
+                counts = (
+                    _rule(by_row, rows, along, small, 0, size, fall, ahead, cap),
+                    _rule(by_row, rows, along, small, 1, size, fall, ahead, cap),
+                    _rule(by_row, rows, along, small, 2, size, fall, ahead, cap),
+                )
+                if counts[0] * counts[1] * counts[2] <= _MOST_NODES:
+                    break
             # In a large cluster the information is a small difference, which a corner's weight would disturb.
             limit = fall + 2 + math.log(max(small[0], small[4], small[8]))
             count = multiply_rules(along, small, counts, limit, by_node, room)
             most = max(most, count)
             if most > room:
-                continue
-            logliks[node, home] += weights[cluster] * _weigh(by_row, rows, weighted, by_node, count, peak)
+                return position, most
+            stride = (count + WIDTH - 1) & -WIDTH
+            kept = _keeps_odds(rows, stride, room)
+            logliks[node, home] += weights[cluster] * _weigh(
+                by_row, rows, weighted, by_node, stride, kept, peak
+            )
             for index in range(count * (len(table) > 0)):
                 table[position, index, 0] = column(by_node, 3)[index]
                 for normal in range(size):
                     table[position, index, 1 + normal] = column(by_node, normal)[index]
-            if len(scores):
+            if len(scores) and not len(information):
+                _add_means(
+                    terms,
+                    places,
+                    start,
+                    rows,
+                    stride,
+                    kept,
+                    by_row,
+                    by_node,
+                    weights[cluster],
+                    scores[node, home],
+                )
+            elif len(scores):
                 _add_rows(
-                    terms, places, start, rows, count, share, by_row, by_node, at_nodes, moments, information
+                    terms,
+                    places,
+                    start,
+                    rows,
+                    stride,
+                    kept,
+                    share,
+                    by_row,
+                    by_node,
+                    at_nodes,
+                    moments,
+                    information,
                 )
                 _centre_scores(
                     len(terms), places, count, by_node, at_nodes, weights[cluster], scores[node, home]
@@ -333,4 +423,4 @@ def integrate_effects(
                 for index in range(0, count, WIDTH):
                     store(against, index, load(against, index) * -share)
                 add_gram(at_nodes, scores.shape[2], 0, count, against, information)
-    return most
+    return len(clusters), most

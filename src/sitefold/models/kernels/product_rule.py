@@ -7,7 +7,8 @@ from numpy.polynomial.hermite_e import hermegauss
 
 from sitefold.arrays import Floats, Ints
 from sitefold.models.kernels.columns import tile
-from sitefold.models.kernels.lanes import Pointer, lane_helper, lane_kernel, store
+from sitefold.models.kernels.lanes import Pointer, lane_helper, lane_kernel, load, store
+from sitefold.models.kernels.memory import WIDTH
 
 _MOST_HERMITE = 24
 MOST_ALONG_AXIS = 640
@@ -38,7 +39,9 @@ def axis_rule(
     roughness = width * (1.0 if table else min(1.05 - spread * spread, 1.0) ** (1 / 3))
     # Gauss-Hermite's error falls as a power of the roughness, until the posterior is too lopsided for it.
     if roughness < 0.7 and width < 1.5 and most > 0:
-        count = max(int(fall / (0.73 * -math.log(roughness + 1e-9))) + 1, 5 if spread < 0.99 else 3)
+        smoothness = -math.log(roughness + 1e-9)
+        count = int(fall / (smoothness * (0.58 + 0.16 * smoothness))) + 1
+        count = max(count, 3 if spread > 0.99 else 4 if fall < 9 else 5)
         if count <= _MOST_HERMITE:
             for node in range(count):
                 moves[node] = spread * _RULES[count, 0, node]
@@ -47,9 +50,9 @@ def axis_rule(
     # Moving a logit by d leaves at least exp(-d) of its information, which bounds the tails.
     information, half_width = 1 / spread**2 - 1, math.sqrt(2 * fall)
     for _ in range(4):
-        half_width = math.sqrt((fall + 1) / (information / (2 + reach * half_width) + 0.5))
-    per_sd = (fall + 1) / (2 * math.pi**2)
-    density = math.sqrt(1.1 * per_sd / spread**2 + (1.6 * per_sd * reach) ** 2)
+        half_width = math.sqrt((fall - 1) / (information / (2 + reach * half_width) + 0.5))
+    per_sd = (fall - 1) / (2 * math.pi**2)
+    density = math.sqrt(1.1 * per_sd / spread**2 + ((1.8 - 0.3 * spread) * per_sd * reach) ** 2)
     count = min(int(2 * half_width * density) + 1, abs(most))
     spacing = 2 * half_width / count
     for node in range(count):
@@ -84,18 +87,21 @@ def multiply_rules(
     moves, logs = tile(along, 0, 3), tile(along, 3, 6)
     first, second, third, weights = tile(by_node, 0, 4)
     count = 0
-    for i in range(counts[0]):
+    for k in range(counts[2]):
         for j in range(counts[1]):
-            for k in range(counts[2]):
-                a, b, c = moves[0][i], moves[1][j], moves[2][k]
-                if a * a * small[21] + b * b * small[22] + c * c * small[23] > 2 * limit:
-                    continue
-                if count < room:
-                    first[count] = small[18] + a * small[9] + b * small[12] + c * small[15]
-                    second[count] = small[19] + a * small[10] + b * small[13] + c * small[16]
-                    third[count] = small[20] + a * small[11] + b * small[14] + c * small[17]
-                    weights[count] = logs[0][i] + logs[1][j] + logs[2][k]
-                count += 1
+            b, c, rest = moves[1][j], moves[2][k], logs[1][j] + logs[2][k]
+            left, skipped = 2 * limit - b * b * small[22] - c * c * small[23], 0
+            # The moves are symmetric, so those that are kept lie together.
+            while 2 * skipped < counts[0] and moves[0][skipped] ** 2 * small[21] > left:
+                skipped += 1
+            kept = max(counts[0] - 2 * skipped, 0)
+            for i in range(0, kept * (count + kept <= room), WIDTH):
+                a = load(moves[0], skipped + i)
+                store(first, count + i, a * small[9] + (small[18] + b * small[12] + c * small[15]))
+                store(second, count + i, a * small[10] + (small[19] + b * small[13] + c * small[16]))
+                store(third, count + i, a * small[11] + (small[20] + b * small[14] + c * small[17]))
+                store(weights, count + i, load(logs[0], skipped + i) + rest)
+            count += kept
     if count <= room:
         for index in range(4):
             store(tile(by_node, 0, 4)[index], count, -1e6 if index == 3 else small[18 + index])

@@ -95,7 +95,7 @@ def _add(values: Pointer, index: int, amount: Lanes) -> None:
 
 
 @lane_helper
-def _moments(work: Ints, rows: int, count: int, mass: Lanes, share: Lanes) -> None:
+def _moments(work: Ints, rows: int, count: int, mass: Lanes, share: Lanes, curved: bool) -> None:
     """The mean residuals and then sigma's score, and `share` times the lower triangle of C."""
     _, y, _, nodes = tile(work, 0, 4)
     places, means, curvature, _ = tile(work, 4, 8)
@@ -126,7 +126,7 @@ def _moments(work: Ints, rows: int, count: int, mass: Lanes, share: Lanes) -> No
         store(means, row * WIDTH, mean)
         _add(curvature, row * _SIDE + row, share * variance)
         _add(curvature, rows * _SIDE + row, share * (cross + mean * score))
-        for other in range(0, row + 1, 4):
+        for other in range(0, (row + 1) * curved, 4):
             sums: tuple[Lanes, ...] = (zero, zero, zero, zero)
             for at in range(0, count * stride, stride):
                 near = at + other * WIDTH
@@ -185,7 +185,7 @@ def integrate_small(
     scores: Floats,
     information: Floats,
 ) -> int:
-    """`clusters` come in order of size. Without `scores` it finds no derivatives. Returns the most nodes."""
+    """`clusters` come in order of size. It returns the most nodes."""
     x, means, curvature, lanes = column(work, 0), column(work, 5), column(work, 6), column(work, 8)
     most = 0
     for first in range(0, len(clusters), WIDTH):
@@ -213,7 +213,7 @@ def integrate_small(
                 logliks[node, parent[batch[lane]]] += weights[batch[lane]] * lanes[lane]
             if not len(scores):
                 continue
-            _moments(work, rows, count, mass, share)
+            _moments(work, rows, count, mass, share, len(information) > 0)
             for term in range(size + 1):
                 score = load(means, rows * WIDTH) if term == size else filled(0.0)
                 for row in range(rows * (term < size)):
@@ -221,9 +221,9 @@ def integrate_small(
                 store(lanes, 0, score)
                 for lane in range(len(batch)):
                     scores[node, parent[batch[lane]], term] += weights[batch[lane]] * lanes[lane]
-        if len(scores):
+        if len(information):
             _add_information(work, rows, size, len(coef))
-    for down in range(size + 1):
+    for down in range(min(size + 1, len(information))):
         for across in range(down, size + 1):
             information[down, across] += total(load(column(work, 7), (down * (size + 1) + across) * WIDTH))
     return most

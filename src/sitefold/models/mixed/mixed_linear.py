@@ -14,8 +14,9 @@ from sitefold.arrays import Bools, Floats, Ints
 from sitefold.models.fit import LEVEL, Fit, Parameter, uncentred, uncentring
 from sitefold.models.glm.linear import Products, least_squares, products, target
 from sitefold.models.glm.penalised import Loss
-from sitefold.models.kernels.absorbing import add_between
-from sitefold.models.kernels.memory import padded_copy
+from sitefold.models.kernels.absorbing import BLOCK, add_between
+from sitefold.models.kernels.columns import Columns, symmetric, tiled
+from sitefold.models.kernels.memory import WIDTH, padded, padded_copy, workspace
 from sitefold.models.mixed.linear_mixed import fit_linear_mixed
 from sitefold.models.mixed.responses import MixedLinearResponse
 from sitefold.models.mixed.spreads import estimates, with_intervals
@@ -30,34 +31,50 @@ _LARGEST_RATIO = 3e4  # of an effect's SD to the residual's
 _NUDGE = 1e-3
 
 
+def _as_columns(sums: Floats) -> Columns:
+    block = padded(sums[0].size, len(sums))
+    block[:, : len(sums)] = sums.reshape(len(sums), -1).T
+    return Columns.of(block, len(sums))
+
+
 class _Reml:
     """The restricted log-likelihood as a function of the `structure`'s parameters, in residual SDs, from sums alone."""
 
     def __init__(self, sample: Sample, rows: Selection, sums: Products, active: Ints) -> None:
         self.structure = structure = Structure.of(sample, rows, active)
         self.sums, used = sums, np.append(active, -1)
-        terms, outcome = sample.terms.take(active), target(sample, slice(sample.n)) - sums.level
+        terms, outcome = sample.terms.take(active), padded_copy(target(sample, slice(sample.n)) - sums.level)
         gram = sums.gram[used][:, used]
-        residual = outcome - terms.times(
-            solve(gram[:-1, :-1] * (1 + 1e-9 * np.eye(len(active))), gram[:-1, -1])
+        residual = terms.joined(outcome).times(
+            np.append(-solve(gram[:-1, :-1] * (1 + 1e-9 * np.eye(len(active))), gram[:-1, -1]), 1)
         )
-        weights = sample_weights(sample, rows, residual)
-        precision = rows.keep[: sample.n].astype(float) if weights.rows is None else weights.rows
-        self.working = working = WorkingModel(
-            structure, weights, terms.joined(padded_copy(outcome)), precision
-        )
-        self.row_weights = working.row_weights
+        weights, precision = sample_weights(sample, rows, residual), terms.arrays[0][: sample.n]
+        if weights.rows is not None or rows.n < sample.n:
+            precision = rows.keep[: sample.n].astype(float) if weights.rows is None else weights.rows
+        self.working = working = WorkingModel(structure, weights, terms.joined(outcome), precision)
+        spread = float(np.einsum("n,n,n", precision, residual, residual) / precision.sum()) + 1e-200
+        sds, noise = working.first_guess(residual, spread)
+        del residual
+        self._total_weight = float(rows.n)
         if sample.weight is not None:
-            gram = working.columns.gram(self.row_weights)
-        flat = (working.whitened * np.sqrt(working.cluster_weights)[:, None, None]).reshape(-1, len(gram))
-        self._within = gram - flat.T @ flat
+            gram = working.columns.gram(working.row_weights)
+            self._total_weight = float(gram[0, 0])
+        self._whitened, self._weights = (
+            _as_columns(working.whitened(working.columns, structure.places)),
+            padded_copy(working.cluster_weights),
+        )
+        lengths = [min(BLOCK, len(sample.sizes))] * (len(self._whitened) + len(structure.places))
+        self._memory, self._work = workspace([*lengths, 18 * WIDTH])
+        if sample.parent is not None:
+            self._families = np.searchsorted(sample.parent, np.arange(len(weights.parents) + 1))
+        self._size, self._within = len(gram), np.zeros((tiled(len(gram)),) * 2)
+        self._add_between(np.zeros((len(structure.places),) * 2), self._within)
+        self._within *= -1
+        self._within[: len(gram), : len(gram)] += gram
         # An exact fit must not be singular, nor a term that is constant within clusters fall below 0.
         self._within[np.diag_indices(len(gram))] += 2e-15 * gram.diagonal() * math.log(rows.n + 1) + 1e-200
-        self.ridge = np.zeros(len(gram))
-        self.degrees = max(float(self.row_weights.sum()) - len(active), 1.0)
-        self._work = np.zeros((3, len(structure.places), max(len(gram), 3)))
-        spread = float((precision * residual**2).sum() / precision.sum()) + 1e-200
-        sds, noise = working.first_guess(padded_copy(residual), spread)
+        self._ridge = np.zeros(len(gram) - 2)
+        self.degrees = max(self._total_weight - len(active), 1.0)
         scales = np.append(structure.scales, [1.0] * structure.nested)
         self._sds = sds / math.sqrt(1 - min(float(((sds * scales) ** 2).sum()), 0.9))
         units = structure.by_row(noise)
@@ -65,24 +82,37 @@ class _Reml:
         units[across] = np.hypot(units, structure.by_row(self._sds))[across]
         self.search = Search(structure.free, units, _LARGEST_RATIO / structure.by_row(scales))
 
-    def reduced(self, parameters: Floats) -> tuple[Floats, float]:
-        """The lower triangle of the generalised sums of products, and the log determinant of the rows' covariance."""
-        working, structure, gram = self.working, self.structure, self._within + np.diag(self.ridge)
-        factor = structure.factor(parameters)
-        spent = add_between(
-            working.whitened, structure.places, factor, working.cluster_weights, self._work, gram
+    def _add_between(self, factor: Floats, gram: Floats) -> float:
+        whitened = self._whitened
+        return add_between(
+            whitened.addresses, whitened.n, self.structure.places, factor, self._weights, self._work, gram
         )
+
+    def penalise(self, precisions: Floats) -> None:
+        """Give the coefficients, but for the intercept, normal priors in place of the last ones."""
+        terms = np.arange(1, self._size - 1)
+        self._within[terms, terms] += precisions - self._ridge
+        self._ridge, self.degrees = precisions, max(self._total_weight - 1, 1.0)
+
+    def reduced(self, parameters: Floats) -> tuple[Floats, float]:
+        """The upper triangle of the generalised sums of products, and the log determinant of the rows' covariance."""
+        working, structure, gram = self.working, self.structure, self._within.copy()
+        spent = self._add_between(structure.factor(parameters), gram)
+        gram = gram[: self._size, : self._size]
         if structure.nested:
-            inner, weight = working.sums[:, 0], working.weights.parents
-            outer = working.by_parent(inner, 1 / (1 + inner[:, 0] * parameters[0] ** 2))
-            ratio = outer[:, 0] * parameters[1] ** 2
-            gram -= (outer.T * (weight * parameters[1] ** 2 / (1 + ratio))) @ outer
+            roots = self._whitened.arrays[0][: self._whitened.n]
+            outer = self._whitened.cluster_sums(
+                working.weights.clusters * roots / (1 + (roots * parameters[0]) ** 2), self._families
+            ).T
+            weight = working.weights.parents
+            ratio = outer[0] * parameters[1] ** 2
+            gram -= (outer * (weight * parameters[1] ** 2 / (1 + ratio))) @ outer.T
             spent += float((weight * np.log1p(ratio)).sum())
         return gram, spent
 
     def loglik(self, parameters: Floats) -> float:
         gram, spent = self.reduced(parameters)
-        root, singular = dpotrf(gram, lower=True)
+        root, singular = dpotrf(gram)
         if singular:
             return -math.inf
         logs = np.log(root.diagonal())
@@ -126,8 +156,7 @@ class _Reml:
 
     def _solution(self, parameters: Floats) -> tuple[Floats, Floats, float]:
         """The terms' sums of products, the coefficients and the residual SD."""
-        lower = np.tril(self.reduced(parameters)[0])
-        gram = lower + np.tril(lower, -1).T
+        gram = symmetric(np.ascontiguousarray(self.reduced(parameters)[0]), self._size)
         coef, squares = least_squares(gram)
         return gram[:-1, :-1], coef, math.sqrt(squares / self.degrees)
 
@@ -198,9 +227,9 @@ class _Reml:
             residual -= value * working.unexplained(parameters, index)
         if working.weights.rows is not None:
             return working.sandwich(parameters, residual * working.precision, sd**2), math.inf
-        scores = working.columns.cluster_sums(residual * self.row_weights / (sd**2 + 1e-300), sample.starts)[
-            :, :-1
-        ]
+        scores = working.columns.cluster_sums(
+            residual * working.row_weights / (sd**2 + 1e-300), sample.starts
+        )[:, :-1]
         if sample.parent is not None:
             scores = np.column_stack([np.bincount(sample.parent, each) for each in scores.T])
         return by_clusters(
@@ -232,9 +261,8 @@ def fit_mixed_linear(
 def ridge_mixed_linear(loss: Loss, penalties: Sequence[float]) -> list[Fit]:
     """One fit for each of these falling penalties, with the effects unpenalised."""
     likelihood, fits, start = _Reml(loss.sample, loss.rows, loss.sums, loss.active), [], None
-    likelihood.degrees = max(float(likelihood.row_weights.sum()) - 1, 1.0)
     for penalty in penalties:
-        likelihood.ridge[1:-1] = loss.ridge(penalty)
+        likelihood.penalise(loss.ridge(penalty))
         fit = likelihood.fit(optimum := likelihood.solve(start))
         fits.append(replace(fit, extras=(*fit.extras, Parameter("penalty", float(penalty)))))
         start = optimum.theta

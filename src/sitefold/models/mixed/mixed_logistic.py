@@ -29,8 +29,10 @@ from sitefold.models.sample import Sample, Selection
 from sitefold.models.weighting import by_clusters, sample_weights
 from sitefold.notes.fits import FitNote
 
-_ERROR = 3e-4  # that quadrature may leave in the log-likelihood
-_ROUGH, _LEAST_FALL = 7.0, 12.0  # minus the log of a cluster's error: far from the maximum, and at it
+_ERROR = 1e-3  # in the log-likelihood, were each cluster's as large as its rule allows, and of one sign
+_FEW_ROWS = 2_000
+_MANY_UNITS = 200  # With fewer, the rough information would put standard errors 1% out.
+_ROUGH, _LEAST_FALL = 7.0, 11.0  # minus the log of a cluster's error: far from the maximum, and at it
 _CLEAR = 8.0  # standard errors of an SD, squared, past which no second maximum is sought
 
 
@@ -56,7 +58,7 @@ class _Problem:
         residual /= risks + 1e-12
         risks *= 1.0 if self.weights.rows is None else self.weights.rows
         self.working = WorkingModel(structure, self.weights, sample.terms.take(active), risks)
-        self._sds, self._noise = self.working.first_guess(padded_copy(residual), 1.0)
+        self._sds, self._noise = self.working.first_guess(residual, 1.0)
         self._scales = np.append(structure.scales, [1.0] * structure.nested)
         variances = (self._sds * self._scales) ** 2
         growth = unattenuated(variances.sum(), row_weight) / variances.sum()
@@ -70,16 +72,18 @@ class _Problem:
         self.scores = np.empty((0, 0))
 
     def __call__(self, rows: Selection, theta: Floats, curvature: bool) -> Point:
-        size, inner = len(self.structure.active), self.inner
+        size, inner, self.scores = len(self.structure.active), self.inner, np.empty((0, 0))
         inner.set(theta[:size], self.structure.factor(theta[size:]))
-        if self.outer is None:
-            shape = 1, inner.parents
-            (logliks,), (self.scores,), information = inner.derivatives(np.zeros(shape), np.ones(shape))
-        else:
-            logliks, self.scores, information = self.outer.derivatives(theta)
+        shifts, information = np.zeros((1, inner.parents)), None
+        if self.outer is not None:
+            logliks, self.scores, information = self.outer.derivatives(theta, curvature)
             logliks *= self.weights.parents
             self.scores *= self.weights.parents[:, None]
-        return Point(float(logliks.sum()), self.scores.sum(axis=0), information)
+        elif curvature:
+            (logliks,), (self.scores,), information = inner.derivatives(shifts, shifts + 1)
+        else:
+            (logliks,), (self.scores,) = inner.scores(shifts, shifts + 1)
+        return Point(float(logliks.sum()), np.einsum("kp->p", self.scores), information)
 
     def solve(self, prior: Floats | None, start: Floats | None, plain: Optimum) -> Optimum:
         """`plain` is the maximum without effects."""
@@ -123,17 +127,27 @@ class _Problem:
         return bool(optimum.converged and (own**2 > _CLEAR * np.abs(variances))[sds].all())
 
     def _climb(self, prior: Floats | None, theta: Floats, cold: bool = True) -> Optimum:
-        evaluate, steps = penalised(self, self.rows, prior), 0
-        clusters, parents = np.count_nonzero(self.rows.counts), len(self.weights.parents)
-        for rough in (True, False)[not (cold and clusters > 100) :]:
-            self.inner.fall = _ROUGH if rough else max(math.log(clusters / _ERROR), _LEAST_FALL)
-            if self.outer is not None:
-                self.inner.fall += 3  # The outer nodes magnify its noise.
-                self.outer.fall = _ROUGH if rough else max(math.log(parents / _ERROR), _LEAST_FALL)
-            slack = 10 * clusters * math.exp(-self.inner.fall) + 1e-4
-            found = self.search.climb(evaluate, theta, 3.0 if rough else 1e-6, slack)
-            theta, steps = found.theta, steps + found.steps
-        return self.search.tidied(found._replace(steps=steps))
+        """Few nodes bring a `cold` start close. A warm one goes further, so that it leaves no trace."""
+        evaluate, steps, known, enough = penalised(self, self.rows, prior), 0, None, 1e-10
+        units = np.count_nonzero(self.rows.counts) if self.outer is None else len(self.weights.parents)
+        if cold and self.rows.n > _FEW_ROWS:
+            found = self.search.climb(evaluate, theta, min(units / 400, 0.05), self._set_accuracy(_ROUGH))
+            theta, steps = found.theta, found.steps
+            if self._is_clear(found):
+                # A step leaves an error of about its squared length over the root of the clusters.
+                known = found.information if units > _MANY_UNITS else None
+                enough = min(1e-3 * math.sqrt(units), 0.02)
+        found = self.search.climb(evaluate, theta, enough, self._set_accuracy(None), known)
+        return self.search.tidied(found._replace(steps=steps + found.steps))
+
+    def _set_accuracy(self, fall: float | None) -> float:
+        """By default, what the log-likelihood needs. Returns a bound on its noise."""
+        clusters = np.count_nonzero(self.rows.counts)
+        self.inner.fall = fall or max(math.log(clusters / _ERROR), _LEAST_FALL)
+        if self.outer is not None:
+            self.inner.fall += 2  # The outer nodes magnify its noise.
+            self.outer.fall = fall or max(math.log(len(self.weights.parents) / _ERROR), _LEAST_FALL)
+        return float(10 * clusters * math.exp(-self.inner.fall) + 1e-4)
 
     def fields(self, optimum: Optimum, prior: Floats | None) -> dict[str, Any]:
         structure, size = self.structure, len(self._coef)
@@ -158,11 +172,12 @@ class _Problem:
         told = np.append(np.ones(size, bool), (parameters != 0) & (np.abs(parameters) < self.search.largest))
         covariance = np.zeros((len(told),) * 2)
         covariance[np.ix_(told, told)] = inverse(information[told][:, told])
+        if sample.weight is None:
+            del self.inner, self.outer, self.scores  # to make room
         # The rows' weights were taken at the marginal risks, which vary more than those within a cluster.
         shrink = 1 / math.sqrt(
             1 + ZEGER**2 * float(((parameters * structure.by_row(self._scales)) ** 2).sum())
         )
-        self.working.sums *= shrink
         self.working.precision *= shrink
         degrees, units = self.working.degrees(math.inf)
         change, fields = uncentring(sample, structure.active), dict[str, Any]()
@@ -191,9 +206,9 @@ class _Problem:
                 model, self.scores, floor=self.outer is not None and self.weights.clusters.std() != 0
             )
         n, covariance = self.structure.sample.n, model.copy()
-        exact = WorkingModel(self.structure, self.weights, self.working.columns, residual[1][:n])
+        exact = WorkingModel(self.structure, self.weights, self.working.columns, residual[0][:n])
         # What the doubt about the SDs adds stays as the model has it.
-        covariance[:size, :size] += exact.sandwich(parameters, residual[0][:n], 1.0) - inverse(
+        covariance[:size, :size] += exact.sandwich(parameters, residual[-1][:n], 1.0) - inverse(
             information[:size, :size]
         )
         return covariance, math.inf

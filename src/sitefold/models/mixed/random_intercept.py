@@ -154,7 +154,8 @@ def _solve_cold(sample: Sample, rows: Selection, start: _Mixed | None) -> tuple[
     )
 
     moment = unattenuated(moment_estimate(excess, weight), total_weight / rows.n)
-    variances = [min(max(moment, noise / 4), 9.0)] if identifiable(rows.counts) else []
+    least = noise * min(1 / 4, 3 / math.sqrt(np.count_nonzero(rows.counts)))
+    variances = [min(max(moment, least), 9.0)] if identifiable(rows.counts) else []
     # With unequal clusters the likelihood can have a second maximum, so weak evidence earns a second start.
     against_large = float(np.log1p(weight).sum() - (excess**2 / (1 + weight)).sum()) / 2
     if variances and against_large < _DECISIVE:
@@ -197,20 +198,25 @@ def _inference(
     lower_root, upper_root = critical_roots(clusters, int(degrees[0]))
     lower = 0.0
     if 2 * gain > lower_root**2:
-        lower = scale.sigma(_limit(evaluate, optimum, covariance, scale.bounds[0], lower_root))
-    position = _limit(evaluate, optimum, covariance, scale.bounds[1], upper_root)
+        lower = scale.sigma(_limit(evaluate, optimum, covariance, scale.bounds[0], lower_root, clusters))
+    position = _limit(evaluate, optimum, covariance, scale.bounds[1], upper_root, clusters)
     upper = scale.sigma(position) if position < scale.bounds[1] else math.inf
     icc = [LogisticResponse(value).icc if value < math.inf else 1.0 for value in (sigma, lower, upper)]
     return fields | {"extras": (Parameter("sigma", sigma, lower, upper), Parameter("icc", *icc))}
 
 
-def _limit(evaluate: Evaluate, optimum: Optimum, covariance: Floats, bound: float, root: float) -> float:
+def _limit(
+    evaluate: Evaluate, optimum: Optimum, covariance: Floats, bound: float, root: float, clusters: int
+) -> float:
     """One end of the profile interval. Each evaluation is also a Newton step for the coefficients."""
     top = float(optimum.theta[-1])
     if root == 0 or abs(bound - top) < 1e-9:
         return top
     theta, best = optimum.theta.copy(), -math.inf
-    tangent, half_width = np.zeros(len(theta) - 1), math.copysign(0.5, bound - top)
+    tangent, half_width = (
+        np.zeros(len(theta) - 1),
+        math.copysign(min(0.5, root * math.sqrt(2 / clusters)), bound - top),
+    )
     if len(covariance) == len(theta):
         tangent = covariance[:-1, -1] / covariance[-1, -1]
         half_width = math.copysign(min(root * math.sqrt(covariance[-1, -1]), 2.0), half_width)

@@ -15,7 +15,7 @@ from sitefold.notes.fits import FitNote
 from sitefold.notes.note import Note
 
 _MOST_STEPS = 100
-_NEGLIGIBLE = 1e-6  # of log-likelihood
+_NEGLIGIBLE = 1e-8  # of log-likelihood
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,13 +125,22 @@ class Search:
     units: Floats
     largest: Floats
 
-    def climb(self, evaluate: Evaluate, theta: Floats, enough: float, slack: float) -> Optimum:
-        """Until a step's squared length, in standard errors, is below `enough`. `slack` is the noise of `evaluate`."""
-        point, stalled = evaluate(theta, True), 0
+    def climb(
+        self, evaluate: Evaluate, theta: Floats, enough: float, slack: float, known: Floats | None = None
+    ) -> Optimum:
+        """Until a step's squared length, in standard errors, is below `enough`. `slack` is the noise of `evaluate`.
+
+        Information that is `known` from nearby serves for the first step, which may then be the only one.
+        """
+        point, stalled = evaluate(theta, known is None), 0
+        if point.information is None:
+            point = point._replace(information=known)
         for steps in range(1, _MOST_STEPS + 1):  # noqa: B007
             step, decrement = self._step(theta, point)
-            stalled = stalled + 1 if decrement < 1e3 * enough else 0
-            if converged := decrement < enough or stalled > 5:
+            # Where an SD has no finite estimate, the integral is rough and the likelihood nearly flat.
+            capped = (np.abs(theta[-len(self.free) :]) >= self.largest).any()
+            stalled = stalled + 1 if decrement < max(enough, 0.05 if capped else 1e-4) else 0
+            if converged := decrement < enough or stalled > 8:
                 theta, point = self._moved(theta, step), point._replace(loglik=point.loglik + decrement / 2)
                 break
             for _ in range(20):
@@ -149,7 +158,7 @@ class Search:
         """With exact zeros where they cost nothing."""
         theta, count = optimum.theta.copy(), len(self.free)
         own, information = theta[-count:], np.abs(optimum.information.diagonal()[-count:])
-        own[(own**2 * information < 10 * _NEGLIGIBLE) & (np.abs(own) < 0.03 * self.units)] = 0
+        own[(own**2 * information < _NEGLIGIBLE) & (np.abs(own) < 0.03 * self.units)] = 0
         return optimum._replace(theta=theta)
 
     def _moved(self, theta: Floats, step: Floats) -> Floats:
@@ -165,11 +174,15 @@ class Search:
         stretch = np.append(np.ones(first), np.hypot(own, self.units))
         information = point.information * stretch * stretch[:, None]
         information[range(first, len(theta)), range(first, len(theta))] += 1e-6 - own * pull
-        capped = (np.abs(own) >= self.largest) & (own * pull > 0)
-        moving = np.append(np.ones(first, bool), self.free & ~capped)
-        information, gradient = information[moving][:, moving], (point.gradient * stretch)[moving]
-        step = np.zeros(len(theta))
-        step[moving] = solve(information, gradient)
+        at_cap = np.append(np.zeros(first, bool), np.abs(own) >= self.largest)
+        moving, whole = np.append(np.ones(first, bool), self.free), information
+        while True:
+            information, gradient = whole[moving][:, moving], (point.gradient * stretch)[moving]
+            step = np.zeros(len(theta))
+            step[moving] = solve(information, gradient)
+            if not (outwards := at_cap & (step * theta > 0)).any():
+                break
+            moving &= ~outwards
         decrement = abs(float(step[moving] @ gradient))
         if decrement < 0.01 and moving[first:].any() and not pivots(information).all():
             # Near a saddle, such as a variance of 0 that should not be, the gradient shows no way out.
@@ -179,4 +192,5 @@ class Search:
                 way = np.append(-drag @ vectors[:, 0], vectors[:, 0])
                 step[moving] += math.copysign(0.3, way @ gradient) * way
                 decrement -= 0.09 * values[0]
-        return step / max(np.abs(step[first:]).max(), 1.0), decrement
+        ahead = np.arcsinh(self.largest / self.units) - np.sign(step[first:]) * np.arcsinh(own / self.units)
+        return step / max((np.abs(step[first:]) / np.clip(1.001 * ahead, 1e-9, 1)).max(), 1.0), decrement

@@ -8,7 +8,7 @@ import numpy as np
 
 from sitefold.arrays import Floats, Ints
 from sitefold.models.fit import Variance
-from sitefold.models.kernels.absorbing import whiten
+from sitefold.models.kernels.absorbing import fill_covariances, whiten
 from sitefold.models.kernels.columns import Columns
 from sitefold.models.kernels.memory import padded_copy
 from sitefold.models.mixed.structure import Structure
@@ -16,12 +16,11 @@ from sitefold.models.mixed.variance import moment_estimate
 from sitefold.models.newton import inverse
 from sitefold.models.weighting import LevelWeights
 
+_MANY_CLUSTERS = 500  # Past this, degrees of freedom hardly matter.
+
 
 class WorkingModel:
-    """`precision` is each arranged row's, and `columns` start with the active terms.
-
-    `sums` is (clusters, effects, columns): the products of the effects' terms with the columns.
-    """
+    """`precision` is each arranged row's, and `columns` start with the active terms."""
 
     def __init__(
         self, structure: Structure, weights: LevelWeights, columns: Columns, precision: Floats
@@ -29,7 +28,6 @@ class WorkingModel:
         self.structure, self.weights, self.columns, self.precision = structure, weights, columns, precision
         self._sample, self._places = structure.sample, structure.places
         self._effects = [columns.arrays[place][: columns.n] for place in self._places]
-        self.sums = self._by_effect(precision, columns)
         parent = self._sample.parent
         self.cluster_weights = weights.clusters * (1 if parent is None else weights.parents[parent])
 
@@ -39,18 +37,24 @@ class WorkingModel:
         own = self.structure.rows.keep[: self.columns.n] if self.weights.rows is None else self.weights.rows
         return np.asarray(own * np.repeat(self.cluster_weights, self._sample.sizes))
 
-    @cached_property
-    def whitened(self) -> Floats:
-        whitened = self.sums.copy()
-        whiten(whitened, self._places)
-        return whitened
+    def whitened(self, columns: Columns, places: Ints) -> Floats:
+        """As `whiten` leaves the products of the effects' terms, which are at `places`, with some columns."""
+        sums = self._by_effect(self.precision, columns)
+        whiten(sums, places)
+        return sums
 
-    def by_parent(self, values: Floats, times: Floats | float = 1.0) -> Floats:
+    @cached_property
+    def _grams(self) -> Floats:
+        return self._by_effect(
+            self.precision, Columns([self.columns.arrays[j] for j in self._places], self.columns.n)
+        )
+
+    def by_parent(self, values: Floats) -> Floats:
         """The weighted sums of each cluster's (down) values."""
         present, firsts = self._families
         sums = np.zeros((len(self.weights.parents), values.size // len(values)))
         sums[present] = np.add.reduceat(
-            values.reshape(len(values), -1) * (self.weights.clusters * times)[:, None], firsts
+            values.reshape(len(values), -1) * self.weights.clusters[:, None], firsts
         )
         return sums
 
@@ -63,8 +67,8 @@ class WorkingModel:
     def first_guess(self, residual: Floats, dispersion: float) -> tuple[Floats, Floats]:
         """For each effect and then the outer one: the SD by moments, and the sampling SD of one cluster's effect."""
         own = Columns([*(self.columns.arrays[place] for place in self._places), residual], self.columns.n)
-        whitened, size = self._by_effect(self.precision, own), len(self._places)
-        whiten(whitened, np.arange(size))
+        size = len(self._places)
+        whitened = self.whitened(own, np.arange(size))
         roots = whitened[:, range(size), range(size)].T
         scores = roots * whitened[:, :, -1].T / math.sqrt(dispersion)
         levels = list(zip(scores, roots**2, [*self.structure.scales], strict=True))
@@ -83,17 +87,21 @@ class WorkingModel:
     def degrees(self, within: float) -> tuple[Floats, Floats]:
         """For each active term, its degrees of freedom and the units that it has for its sample."""
         structure, size = self.structure, len(self.structure.active)
-        own = self.columns.gram(self.precision).diagonal()[:size]
-        counts = structure.rows.counts
-        levels = [((self.whitened[..., :size] ** 2).sum(axis=(0, 1)), int(np.count_nonzero(counts)))]
-        if self._sample.parent is not None:
-            sums = np.add.reduceat(self.sums[:, 0, :size], self._families[1])
+        sample, counts, terms = self._sample, structure.rows.counts, self.columns.take(np.arange(size))
+        own, count = (1 - 1e-9) * terms.gram(self.precision).diagonal(), int(np.count_nonzero(counts))
+        between = sample.between_clusters(structure.rows, structure.active)
+        between[self._places] = True
+        if len(self._places) > 1 and count < _MANY_CLUSTERS:
+            # A slope's interaction with a fact about the cluster lies within each cluster's effects too.
+            between |= (self.whitened(terms, self._places) ** 2).sum(axis=(0, 1)) > own
+        levels = [(between, count)]
+        if sample.parent is not None:
+            sums = terms.cluster_sums(self.precision, np.append(sample.starts[self._families[1]], sample.n))
             sums = sums[sums[:, 0] > 0]
-            levels.append(((sums**2 / sums[:, :1]).sum(axis=0), len(sums)))
+            levels.append(((sums**2 / sums[:, :1]).sum(axis=0) > own, len(sums)))
         degrees, units = np.full(size, within), np.full(size, min(within, 1e12))
-        for (explained, count), free in zip(levels, structure.free[[0, -1]], strict=False):
+        for (between, count), free in zip(levels, structure.free[[0, -1]], strict=False):
             if free:
-                between = explained > (1 - 1e-9) * own
                 lost = math.ceil(between.sum() / len(self._places))
                 degrees[between], units[between] = max(count - lost, 1), count
         return degrees, units
@@ -101,8 +109,7 @@ class WorkingModel:
     def variances(self, parameters: Floats) -> list[Variance]:
         """For each SD, in a response's order: its precision under maximum likelihood, by the clusters' sizes."""
         structure, factor = self.structure, self.structure.factor(parameters)
-        grams = self.sums[..., self._places]
-        precisions = grams - grams @ self._shrinkers(factor) @ grams
+        precisions = _in_series(factor @ factor.T, self._grams)
         found = _variances(precisions, self.cluster_weights, factor, structure.to_own)
         if not structure.nested:
             return found
@@ -113,9 +120,12 @@ class WorkingModel:
     def unexplained(self, parameters: Floats, index: int) -> Floats:
         """A column less the effects that it would be given, were it the outcome."""
         sizes, values = self._sample.sizes, self.columns.arrays[index][: self.columns.n]
-        shrinkers, sums = self._shrinkers(self.structure.factor(parameters)), self.sums[..., index]
+        shrinkers, sums = (
+            self._shrinkers(self.structure.factor(parameters)),
+            self._by_effect(self.precision, self.columns.take(np.array([index])))[..., 0],
+        )
         if (parent := self._sample.parent) is not None:
-            counts = self.sums[:, 0, 0]
+            counts = self._grams[:, 0, 0]
             kept = self.by_parent(np.column_stack([counts, sums]) * (1 - counts[:, None] * shrinkers[:, 0]))
             outer = (parameters[-1] ** 2 * kept[:, 1] / (1 + parameters[-1] ** 2 * kept[:, 0]))[parent]
             values, sums = values - np.repeat(outer, sizes), sums - (counts * outer)[:, None]
@@ -139,25 +149,33 @@ class WorkingModel:
         return np.asarray(bread @ (left.gram(scores**2) + dispersion * between) @ bread)
 
     def _by_effect(self, precision: Floats, columns: Columns) -> Floats:
-        return np.stack(
-            [columns.cluster_sums(precision * each, self._sample.starts) for each in self._effects], axis=1
-        )
+        sums = np.empty((len(self._sample.sizes), len(self._effects), len(columns)))
+        for place, term in enumerate(self._effects):
+            sums[:, place] = columns.cluster_sums(
+                precision * term if place else precision, self._sample.starts
+            )
+        return sums
 
     def _shrinkers(self, factor: Floats) -> Floats:
-        return posterior_covariances(self.sums[..., self._places], factor)
+        return posterior_covariances(self._grams, factor)
 
 
 def posterior_covariances(grams: Floats, factor: Floats) -> Floats:
     """Of each cluster's effects, given the information in its rows."""
-    if len(factor) == 1:
-        return factor**2 / (1 + factor**2 * grams)
-    return np.asarray(factor @ np.linalg.inv(np.eye(len(factor)) + factor.T @ grams @ factor) @ factor.T)
+    return _in_series(grams, factor @ factor.T)
+
+
+def _in_series(one: Floats, other: Floats) -> Floats:
+    """(one + other^-1)^-1 for each cluster."""
+    first, second = (np.array(each, np.float64, order="C") for each in np.broadcast_arrays(one, other))
+    fill_covariances(first, second)
+    return second
 
 
 def _variances(precisions: Floats, weights: Floats, factor: Floats, contrasts: Floats) -> list[Variance]:
     """By Fisher's information for the covariance of normal effects, each seen with an error."""
     size, flat = len(factor), precisions.reshape(len(precisions), -1)
-    scale = np.sqrt(np.outer(*[precisions.sum(axis=0).diagonal() + 1e-100] * 2)).ravel()
+    scale = np.sqrt(np.outer(*[np.abs(precisions.sum(axis=0).diagonal()) + 1e-100] * 2)).ravel()
     flat, kish = flat / scale, (weights**2).sum() / weights.sum()
     products = np.einsum("ki,kj->ij", flat * weights[:, None], flat).reshape([size] * 4).transpose(0, 2, 1, 3)
     covariance = np.linalg.pinv(products.reshape(size**2, -1), 1e-13, hermitian=True)
