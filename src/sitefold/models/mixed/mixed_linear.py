@@ -179,13 +179,13 @@ class _Reml:
     def inference(self, optimum: Optimum) -> dict[str, Any]:
         structure, working, parameters = self.structure, self.working, optimum.theta
         sample, (gram, coef, sd) = structure.sample, self._solution(parameters)
-        told = np.ix_(*[(parameters != 0) & (np.abs(parameters) < self.search.largest)] * 2)
+        told = np.ix_(*[(parameters != 0) & ~self.search.capped(parameters)] * 2)
         doubt, covariance = np.zeros((len(parameters),) * 2), sd**2 * inverse(gram)
         doubt[told] = inverse(optimum.information[told])
         clusters, inflation = np.count_nonzero(structure.rows.counts), 1.0
         within = max(structure.rows.n - len(coef) - (clusters - 1) * structure.free[0], 1.0)
-        degrees, change, fields = (
-            working.degrees(within)[0],
+        degrees, widening = working.degrees(within, restricted=True)
+        change, fields = (
             uncentring(sample, structure.active),
             dict[str, Any](),
         )
@@ -218,6 +218,7 @@ class _Reml:
         return fields | {
             "covariance": change @ covariance @ change.T,
             "degrees": structure.for_all_terms(degrees, within),
+            "widening": structure.for_all_terms(widening, 1.0),
         }
 
     def _sandwich(self, parameters: Floats, coef: Floats, sd: float, model: Floats) -> tuple[Floats, float]:

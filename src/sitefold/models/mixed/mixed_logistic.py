@@ -154,7 +154,7 @@ class _Problem:
         coef, parameters = optimum.theta[:size], optimum.theta[size:]
         found = structure.response_fields(parameters)
         simple = len(found["sigmas"]) == 1
-        capped = (np.abs(parameters) >= self.search.largest).any()
+        capped = self.search.capped(parameters).any()
         notes = (FitNote.SIGMA_CAPPED(sigma=LARGEST_SIGMA),) if capped else structure.notes(parameters)
         return uncentred(structure.sample, structure.active, coef, None) | {
             "loglik": optimum.loglik + (0.0 if prior is None else float(prior @ coef**2) / 2),
@@ -169,7 +169,7 @@ class _Problem:
         parameters, information = optimum.theta[size:], optimum.information
         if sample.weight is not None or len(information) == size:
             information = np.asarray(penalised(self, self.rows, prior)(optimum.theta, True).information)
-        told = np.append(np.ones(size, bool), (parameters != 0) & (np.abs(parameters) < self.search.largest))
+        told = np.append(np.ones(size, bool), (parameters != 0) & ~self.search.capped(parameters))
         covariance = np.zeros((len(told),) * 2)
         covariance[np.ix_(told, told)] = inverse(information[told][:, told])
         if sample.weight is None:
@@ -179,7 +179,7 @@ class _Problem:
             1 + ZEGER**2 * float(((parameters * structure.by_row(self._scales)) ** 2).sum())
         )
         self.working.precision *= shrink
-        degrees, units = self.working.degrees(math.inf)
+        degrees, widening = self.working.degrees(math.inf, restricted=False)
         change, fields = uncentring(sample, structure.active), dict[str, Any]()
         if sample.weight is not None:
             fields["bread"] = change @ covariance[:size, :size] @ change.T
@@ -195,7 +195,7 @@ class _Problem:
         return fields | {
             "covariance": change @ covariance[:size, :size] @ change.T,
             "degrees": structure.for_all_terms(degrees, math.inf),
-            "widening": structure.for_all_terms(np.sqrt(np.maximum(units / degrees, 1)), 1.0),
+            "widening": structure.for_all_terms(widening, 1.0),
         }
 
     def _sandwich(self, parameters: Floats, information: Floats, model: Floats) -> tuple[Floats, float]:

@@ -138,7 +138,7 @@ class Search:
         for steps in range(1, _MOST_STEPS + 1):  # noqa: B007
             step, decrement = self._step(theta, point)
             # Where an SD has no finite estimate, the integral is rough and the likelihood nearly flat.
-            capped = (np.abs(theta[-len(self.free) :]) >= self.largest).any()
+            capped = self.capped(theta).any()
             stalled = stalled + 1 if decrement < max(enough, 0.05 if capped else 1e-4) else 0
             if converged := decrement < enough or stalled > 8:
                 theta, point = self._moved(theta, step), point._replace(loglik=point.loglik + decrement / 2)
@@ -153,6 +153,10 @@ class Search:
             theta, point = self._moved(theta, step), trial
         assert point.information is not None
         return Optimum(theta, point.loglik, point.information, converged, steps, math.sqrt(decrement), 0.0)
+
+    def capped(self, theta: Floats) -> Bools:
+        """Which of the structure's parameters are held at their largest."""
+        return np.asarray(np.abs(theta[-len(self.free) :]) > self.largest * (1 - 1e-9))
 
     def tidied(self, optimum: Optimum) -> Optimum:
         """With exact zeros where they cost nothing."""
@@ -174,7 +178,7 @@ class Search:
         stretch = np.append(np.ones(first), np.hypot(own, self.units))
         information = point.information * stretch * stretch[:, None]
         information[range(first, len(theta)), range(first, len(theta))] += 1e-6 - own * pull
-        at_cap = np.append(np.zeros(first, bool), np.abs(own) >= self.largest)
+        at_cap = np.append(np.zeros(first, bool), self.capped(theta))
         moving, whole = np.append(np.ones(first, bool), self.free), information
         while True:
             information, gradient = whole[moving][:, moving], (point.gradient * stretch)[moving]

@@ -84,8 +84,8 @@ class WorkingModel:
         noise = np.clip(noise, 1e-8 / scales**2, 1 / scales**2)
         return np.sqrt(np.maximum(found, noise / 6)), np.sqrt(noise)
 
-    def degrees(self, within: float) -> tuple[Floats, Floats]:
-        """For each active term, its degrees of freedom and the units that it has for its sample."""
+    def degrees(self, within: float, restricted: bool) -> tuple[Floats, Floats]:
+        """For each active term, its degrees of freedom, and by how much its interval must be widened."""
         structure, size = self.structure, len(self.structure.active)
         sample, counts, terms = self._sample, structure.rows.counts, self.columns.take(np.arange(size))
         own, count = (1 - 1e-9) * terms.gram(self.precision).diagonal(), int(np.count_nonzero(counts))
@@ -99,12 +99,16 @@ class WorkingModel:
             sums = terms.cluster_sums(self.precision, np.append(sample.starts[self._families[1]], sample.n))
             sums = sums[sums[:, 0] > 0]
             levels.append(((sums**2 / sums[:, :1]).sum(axis=0) > own, len(sums)))
-        degrees, units = np.full(size, within), np.full(size, min(within, 1e12))
+        degrees, widening = np.full(size, within), np.ones(size)
+        # A fact about clusters is also adjusted for their slopes, through correlations that had to be estimated.
+        adjusted = np.full(size, len(self._places) - 1)
+        adjusted[self._places] = 0
         for (between, count), free in zip(levels, structure.free[[0, -1]], strict=False):
             if free:
-                lost = math.ceil(between.sum() / len(self._places))
-                degrees[between], units[between] = max(count - lost, 1), count
-        return degrees, units
+                left = max(count - math.ceil(between.sum() / len(self._places)), 1)
+                degrees[between] = np.maximum(left - adjusted[between], 1)
+                widening[between] = np.sqrt((left if restricted else count) / degrees[between])
+        return degrees, widening
 
     def variances(self, parameters: Floats) -> list[Variance]:
         """For each SD, in a response's order: its precision under maximum likelihood, by the clusters' sizes."""
