@@ -75,7 +75,7 @@ def test_the_loglik_of_awkward_data_is_the_true_integral(seed):
         assert model.loglik_ == pytest.approx(loglik_of(model, X, y, groups), abs=1e-3)
 
 
-@pytest.mark.parametrize("sigma", [0.3, 1.5, 4])
+@pytest.mark.parametrize("sigma", [0.3, 1.5, 2.3, 4])
 def test_many_small_clusters_have_the_true_integral_and_information(sigma):
     rng = np.random.default_rng(1)
     groups = np.repeat(np.arange(500), rng.choice([1, 2, 3, 5, 9, 16, 17, 30], 500))

@@ -118,6 +118,27 @@ def test_a_sample_of_cases_and_controls_recovers_the_cohort(cohort, outcome, for
     assert np.abs(np.log(risks[0] / risks[1])).mean() < 0.12
 
 
+@pytest.mark.parametrize("kind", [sf.MixedLogistic, sf.MixedLinear, sf.GammaFrailty])
+def test_sampling_on_the_outcome_in_small_clusters_does_not_inflate_coefficients(kind):
+    rng = np.random.default_rng(0)
+    site = np.repeat(np.arange(5_000), 80)
+    x = rng.normal(size=len(site))
+    eta = 0.8 * x + np.log(rng.gamma(3, 1 / 3, 5_000))[site]
+    noisy, time = eta + rng.logistic(size=len(x)), rng.exponential(30 * np.exp(-eta))
+    y = {sf.MixedLogistic: 1 * (noisy > 3.3), sf.MixedLinear: noisy}.get(kind)
+    case = time < 1 if y is None else noisy > 3.3
+    y = np.column_stack([np.minimum(time, 1), case]) if y is None else y
+    kept = case | (rng.random(len(x)) < 0.15)
+    whole = kind().fit(x[:, None], y, groups=site)
+    sampled = kind().fit(x[kept, None], y[kept], groups=site[kept], weights=np.where(case, 0.15, 1)[kept])
+    assert sampled.coef_ == pytest.approx(whole.coef_, rel=0.02)
+    assert not sampled.notes_
+    few = kind().fit(
+        x[kept, None], y[kept], groups=np.flatnonzero(kept) // 20, weights=np.where(case, 0.15, 1)[kept]
+    )
+    assert "few_sampled" in [note.code for note in few.notes_]
+
+
 def test_gaps_in_new_rows_are_filled_as_in_the_cohort(cohort):
     sample = sample_of(cohort, "y").assign(x=lambda each: each["x"].mask(each.index % 5 == 0))
     model = sf.fit(sf.Study(sample, outcome="y", weights="w"), "x + z", imputations=3)

@@ -11,6 +11,10 @@ import numpy as np
 from sitefold.arrays import Floats, Ints, spanning
 from sitefold.models.fit import uncentring
 from sitefold.models.sample import Sample, Selection
+from sitefold.notes.fits import FitNote
+from sitefold.notes.note import Note
+
+_FEW_SAMPLED = 10
 
 
 class LevelWeights(NamedTuple):
@@ -50,6 +54,11 @@ def sample_weights(sample: Sample, rows: Selection, residual: Floats) -> LevelWe
     if rows.sampling is None:
         return unweighted(count, sample.parent)
     return by_level(rows.weights, residual, np.repeat(np.arange(count), sample.sizes), count, sample.parent)
+
+
+def doubts(weights: LevelWeights, rows: Selection) -> tuple[Note, ...]:
+    few = weights.rows is not None and rows.n < _FEW_SAMPLED * np.count_nonzero(rows.counts)
+    return (FitNote.FEW_SAMPLED(rows=_FEW_SAMPLED),) if few else ()
 
 
 def by_rows(sample: Sample, rows: Selection, active: Ints, model: Floats, residual: Floats) -> dict[str, Any]:

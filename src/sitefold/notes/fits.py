@@ -46,6 +46,10 @@ class FitNote(Wording):
     GEE_WEIGHTED = (
         "With sampling weights the working correlation is independence, as any other would bias the fit."
     )
+    FEW_SAMPLED = (
+        "Rows were sampled within clusters, and a cluster has fewer than {rows} on average. The clusters' spread is "
+        "then overstated, and the coefficients a little. A model without their effects has no such bias."
+    )
     SIGMA_CAPPED = (
         "Clusters and predictors together separate events from non-events, so sigma has no finite estimate. "
         "It was held at {sigma:g}."

@@ -25,7 +25,7 @@ from sitefold.models.mixed.working import WorkingModel
 from sitefold.models.newton import Optimum, Point, inverse, solve
 from sitefold.models.response import LinearResponse
 from sitefold.models.sample import Sample, Selection
-from sitefold.models.weighting import by_clusters, sample_weights
+from sitefold.models.weighting import by_clusters, doubts, sample_weights
 
 _LARGEST_RATIO = 3e4  # of an effect's SD to the residual's
 _NUDGE = 1e-3
@@ -162,7 +162,10 @@ class _Reml:
 
     def fit(self, optimum: Optimum) -> Fit:
         structure, parameters = self.structure, optimum.theta
-        _, coef, sd = self._solution(parameters)
+        gram, coef, sd = self._solution(parameters)
+        if self.working.weights.rows is not None:
+            scores = self._residual(parameters, coef) * self.working.precision
+            coef = coef + solve(gram, self.working.counted_once(parameters, scores))
         found = structure.response_fields(parameters, sd)
         simple = len(found["sigmas"]) == 1
         return Fit(
@@ -172,7 +175,7 @@ class _Reml:
             if simple
             else MixedLinearResponse(**found, residual_sd=sd),
             optimiser=optimum.record("Newton, REML"),
-            notes=optimum.notes + structure.notes(parameters),
+            notes=optimum.notes + structure.notes(parameters) + doubts(self.working.weights, structure.rows),
             extras=(*estimates(structure, structure.described(parameters, sd)), Parameter("residual_sd", sd)),
         )
 
@@ -221,11 +224,14 @@ class _Reml:
             "widening": structure.for_all_terms(widening, 1.0),
         }
 
-    def _sandwich(self, parameters: Floats, coef: Floats, sd: float, model: Floats) -> tuple[Floats, float]:
-        working, sample = self.working, self.structure.sample
-        residual = working.unexplained(parameters, len(coef))
+    def _residual(self, parameters: Floats, coef: Floats) -> Floats:
+        residual = self.working.unexplained(parameters, len(coef))
         for index, value in enumerate(coef):
-            residual -= value * working.unexplained(parameters, index)
+            residual -= value * self.working.unexplained(parameters, index)
+        return residual
+
+    def _sandwich(self, parameters: Floats, coef: Floats, sd: float, model: Floats) -> tuple[Floats, float]:
+        working, sample, residual = self.working, self.structure.sample, self._residual(parameters, coef)
         if working.weights.rows is not None:
             return working.sandwich(parameters, residual * working.precision, sd**2), math.inf
         scores = working.columns.cluster_sums(

@@ -23,15 +23,15 @@ from sitefold.models.mixed.spreads import estimates, with_intervals
 from sitefold.models.mixed.structure import Search, Structure
 from sitefold.models.mixed.variance import unattenuated
 from sitefold.models.mixed.working import WorkingModel
-from sitefold.models.newton import Optimum, Point, inverse, maximise
+from sitefold.models.newton import Optimum, Point, inverse, maximise, solve
 from sitefold.models.response import ZEGER, LogisticResponse
 from sitefold.models.sample import Sample, Selection
-from sitefold.models.weighting import by_clusters, sample_weights
+from sitefold.models.weighting import by_clusters, doubts, sample_weights
 from sitefold.notes.fits import FitNote
 
 _ERROR = 1e-3  # in the log-likelihood, were each cluster's as large as its rule allows, and of one sign
 _FEW_ROWS = 2_000
-_MANY_UNITS = 200  # With fewer, the rough information would put standard errors 1% out.
+_MANY_UNITS, _WIDE = 200, 2.0  # With fewer, or a wider SD, the rough information puts standard errors 1% out.
 _ROUGH, _LEAST_FALL = 7.0, 11.0  # minus the log of a cluster's error: far from the maximum, and at it
 _CLEAR = 8.0  # standard errors of an SD, squared, past which no second maximum is sought
 
@@ -120,6 +120,10 @@ class _Problem:
         attenuation = math.sqrt(1 + ZEGER**2 * float(((sds * self._scales) ** 2).sum()))
         return np.append(self._coef * attenuation, self.structure.from_sds(sds))
 
+    def _variance(self, parameters: Floats) -> float:
+        """Of all that the effects add to a typical row's linear predictor."""
+        return float(((parameters * self.structure.by_row(self._scales)) ** 2).sum())
+
     def _is_clear(self, optimum: Optimum) -> bool:
         own = optimum.theta[len(self._coef) :]
         sds = self.structure.from_sds(np.ones(len(self._sds))) > 0
@@ -135,7 +139,11 @@ class _Problem:
             theta, steps = found.theta, found.steps
             if self._is_clear(found):
                 # A step leaves an error of about its squared length over the root of the clusters.
-                known = found.information if units > _MANY_UNITS else None
+                known = (
+                    found.information
+                    if units > _MANY_UNITS and self._variance(theta[len(self._coef) :]) < _WIDE**2
+                    else None
+                )
                 enough = min(1e-3 * math.sqrt(units), 0.02)
         found = self.search.climb(evaluate, theta, enough, self._set_accuracy(None), known)
         return self.search.tidied(found._replace(steps=steps + found.steps))
@@ -149,6 +157,17 @@ class _Problem:
             self.outer.fall = fall or max(math.log(len(self.weights.parents) / _ERROR), _LEAST_FALL)
         return float(10 * clusters * math.exp(-self.inner.fall) + 1e-4)
 
+    def unbiased(self, optimum: Optimum, prior: Floats | None) -> Optimum:
+        """Where rows were sampled within clusters, one step on from the maximum."""
+        size, n = len(self._coef), self.structure.sample.n
+        if self.weights.rows is None or not optimum.theta[size:].any():
+            return optimum
+        information = np.asarray(penalised(self, self.rows, prior)(optimum.theta, True).information)
+        precision, scores = (self.inner.moments.arrays[place][:n] for place in (0, -1))
+        exact = WorkingModel(self.structure, self.weights, self.working.columns, precision)
+        step = solve(information[:size, :size], exact.counted_once(optimum.theta[size:], scores))
+        return optimum._replace(theta=np.append(optimum.theta[:size] + step, optimum.theta[size:]))
+
     def fields(self, optimum: Optimum, prior: Floats | None) -> dict[str, Any]:
         structure, size = self.structure, len(self._coef)
         coef, parameters = optimum.theta[:size], optimum.theta[size:]
@@ -160,7 +179,7 @@ class _Problem:
             "loglik": optimum.loglik + (0.0 if prior is None else float(prior @ coef**2) / 2),
             "response": LogisticResponse(found["sigmas"][0]) if simple else MixedLogisticResponse(**found),
             "optimiser": optimum.record("Newton, adaptive quadrature", self.inner.nodes),
-            "notes": optimum.notes + notes,
+            "notes": optimum.notes + notes + doubts(self.weights, self.rows),
             "extras": estimates(structure, structure.described(parameters)),
         }
 
@@ -175,10 +194,7 @@ class _Problem:
         if sample.weight is None:
             del self.inner, self.outer, self.scores  # to make room
         # The rows' weights were taken at the marginal risks, which vary more than those within a cluster.
-        shrink = 1 / math.sqrt(
-            1 + ZEGER**2 * float(((parameters * structure.by_row(self._scales)) ** 2).sum())
-        )
-        self.working.precision *= shrink
+        self.working.precision /= math.sqrt(1 + ZEGER**2 * self._variance(parameters))
         degrees, widening = self.working.degrees(math.inf, restricted=False)
         change, fields = uncentring(sample, structure.active), dict[str, Any]()
         if sample.weight is not None:
@@ -239,7 +255,7 @@ def fit_mixed_logistic(
     if known and known.origin == sample.origin and problem.structure.free.all():
         alike = np.array_equal(known.plain.active, plain.active) and np.array_equal(known.places, places)
         theta = known.theta if alike else None
-    optimum = problem.solve(plain.prior, theta, plain.optimum)
+    optimum = problem.unbiased(problem.solve(plain.prior, theta, plain.optimum), plain.prior)
     fit = Fit(
         **problem.fields(optimum, plain.prior),
         separating=plain.separating_columns,
@@ -260,7 +276,7 @@ def ridge_mixed_logistic(loss: Loss, penalties: Sequence[float]) -> list[Fit]:
         prior = np.append(0, loss.ridge(penalty))
         plain = maximise(penalised(likelihood, loss.rows, prior), coef)
         coef, problem = plain.theta, problem or _Problem(loss.sample, loss.rows, loss.active, plain.theta)
-        optimum = problem.follow(prior, theta, plain)
+        optimum = problem.unbiased(problem.follow(prior, theta, plain), prior)
         fit, theta = Fit(**problem.fields(optimum, prior)), optimum.theta
         fits.append(replace(fit, extras=(*fit.extras, Parameter("penalty", float(penalty)))))
     return fits

@@ -137,6 +137,36 @@ class WorkingModel:
             values = values - np.repeat(effect, sizes) * term
         return values
 
+    def counted_once(self, parameters: Floats, scores: Floats) -> Floats:
+        """What the coefficients' scores gain if each row counts once in its own cluster's effects.
+
+        Counted by its weight, a sampled control pulls them further than a case does, which inflates coefficients.
+        """
+        assert self.weights.rows is not None
+        excess = (
+            self._doubts(parameters)
+            * self.precision
+            * (1 - 1 / np.where(self.precision > 0, self.weights.rows, 1))
+        )
+        pull = scores * excess / (1 - excess)
+        return np.array([self.unexplained(parameters, j) @ pull for j in range(len(self.structure.active))])
+
+    def _doubts(self, parameters: Floats) -> Floats:
+        """The posterior variance of what the effects add to each row's linear predictor."""
+        covariances = self._shrinkers(self.structure.factor(parameters))
+        if (parent := self._sample.parent) is not None:
+            kept = 1 - self._grams[:, 0, 0] * covariances[:, 0, 0]
+            told, variance = self.by_parent(self._grams[:, 0, 0] * kept)[:, 0], parameters[-1] ** 2
+            covariances[:, 0, 0] += kept**2 * (variance / (1 + variance * told))[parent]
+        terms = list(enumerate(self._effects))
+        return np.asarray(
+            sum(
+                np.repeat(covariances[:, a, b], self._sample.sizes) * one * other
+                for a, one in terms
+                for b, other in terms
+            )
+        )
+
     def sandwich(self, parameters: Floats, scores: Floats, dispersion: float) -> Floats:
         """The covariance where rows were sampled within clusters. `scores` are their weighted residuals.
 

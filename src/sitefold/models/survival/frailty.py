@@ -26,7 +26,7 @@ from sitefold.models.survival.cox import (
 )
 from sitefold.models.survival.frailty_likelihood import Clusters, MarginalLikelihood, Settled
 from sitefold.models.survival.penalised_cox import PartialLoss
-from sitefold.models.weighting import sample_weights
+from sitefold.models.weighting import doubts, sample_weights
 from sitefold.notes.fits import FitNote
 
 _LOWEST, _HIGHEST = math.log(1e-7), math.log(100.0)  # of the log variance; the lowest is taken for zero
@@ -80,7 +80,7 @@ def _clusters(training: CoxRows) -> Clusters:
         np.repeat(found.clusters, training.sample.sizes) * (weight > 0) if found.rows is None else found.rows
     )
     training.sets = replace(training.sets, weight=by_row)
-    return Clusters(training, found.clusters)
+    return Clusters(training, found.clusters, doubts(found, training.rows))
 
 
 def _solve(training: CoxRows, clusters: Clusters, start: Fit | None, inference: bool) -> Fit:
@@ -161,10 +161,14 @@ def _climb(
 
 
 def _frailty_fit(marginal: MarginalLikelihood, optimum: Optimum, settled: Settled, inference: bool) -> Fit:
-    training, clusters, likelihood = marginal.training, marginal.clusters, settled.likelihood
-    variance, w = float(np.exp(optimum.theta[-1])), settled.log_frailties
+    training, clusters, level = marginal.training, marginal.clusters, 0.0
+    if training.sets.weight is not None:
+        theta, level = _unbiased(marginal, settled)
+        optimum, settled = optimum._replace(theta=theta), marginal.settle(theta) or settled
+    likelihood, variance, w = settled.likelihood, float(np.exp(optimum.theta[-1])), settled.log_frailties
     log_hazard, own_variance, gradient = likelihood.log_hazard(reference_time(training))
-    posterior = np.column_stack([clusters.events, clusters.expected(likelihood) / np.exp(w)])
+    log_hazard += level
+    posterior = np.column_stack([clusters.events, clusters.expected(likelihood) / np.exp(w - level)])
     frailties, covariance, limits = (w, marginal.tangent), None, [np.nan, np.nan]
     if inference:
         information, tangent = marginal.information(settled, refinements=2)
@@ -183,7 +187,28 @@ def _frailty_fit(marginal: MarginalLikelihood, optimum: Optimum, settled: Settle
         fit = with_sandwich(
             training, fit, _sandwich(marginal, settled, inverse(information[:-1, :-1]), by_column)
         )
-    return replace(fit, extras=_extras(variance, *limits), degrees=degrees, posterior=posterior)
+    return replace(
+        fit,
+        extras=_extras(variance, *limits),
+        degrees=degrees,
+        posterior=posterior,
+        notes=fit.notes + clusters.notes,
+    )
+
+
+def _unbiased(marginal: MarginalLikelihood, settled: Settled) -> tuple[Floats, float]:
+    """The parameters and the shift of the log hazard, a step towards where the scores vanish if each row counts
+    once in its own cluster's frailty. Counted by its weight, a sampled row without the event pulls it too far."""
+    training, clusters, likelihood = marginal.training, marginal.clusters, settled.likelihood
+    weight = np.asarray(training.sets.weight)
+    extra = (weight > 0) * (1 - clusters.each_row(clusters.weight) / np.where(weight > 0, weight, 1))
+    shape = clusters.each_row(np.exp(-settled.parameters[-1]) + clusters.events)
+    once = (shape - extra * training.sets.status) / (shape - extra * likelihood.expected())
+    information, tangent = marginal.information(settled, refinements=1)
+    pull = likelihood.curvature(np.log(once))
+    step = solve(information[:-1, :-1], clusters.total(pull) @ tangent[:, :-1] - training.columns.dot(pull))
+    gradient = likelihood.log_hazard(reference_time(training))[2]
+    return settled.parameters + np.append(step, 0), float(gradient @ np.log(once))
 
 
 def _sandwich(marginal: MarginalLikelihood, settled: Settled, bread: Floats, gradient: Floats) -> Floats:

@@ -15,6 +15,7 @@ from sitefold.arrays import Bools, Floats, Ints
 from sitefold.models.newton import Point, solve
 from sitefold.models.survival.cox import CoxRows
 from sitefold.models.survival.cox_likelihood import PartialLikelihood
+from sitefold.notes.note import Note
 
 _MOST_PIECES = 32
 _MOST_CELLS = 1_000_000  # clusters x pieces
@@ -28,16 +29,20 @@ class Clusters:
     Where whole clusters were sampled, `weight` is each one's. Its rows have it too, but its `events` do not.
     """
 
-    def __init__(self, training: CoxRows, weight: Floats | None = None) -> None:
-        self.sizes = training.sample.sizes
+    def __init__(self, training: CoxRows, weight: Floats | None = None, notes: tuple[Note, ...] = ()) -> None:
+        self.sizes, self.notes = training.sample.sizes, notes
         self.weight = np.ones(len(self.sizes)) if weight is None else np.where(weight > 0, weight, 1)
         self._filled = np.flatnonzero(self.sizes)
         self._starts = training.sample.starts[self._filled]
         self.events = self.total(training.sets.status) / self.weight
-        # How many clusters have more than 0, 1, ... events. A fraction of an event counts in part.
+        # How many clusters have more than 0, 1, ... events. Fractions of events are met by a parabola.
         whole = (self.events + 1e-9).astype(np.intp)
-        self._exceeding = np.bincount(whole, self.weight * (self.events - whole)).astype(np.float64)
-        self._exceeding[:-1] += np.cumsum(np.bincount(whole, self.weight)[:0:-1])[::-1]
+        part, size = self.events - whole, whole.max(initial=0) + 2
+        bend = self.weight * part * (1 - part) / 2
+        self._exceeding = np.bincount(whole, self.weight * part + bend, size) - np.bincount(
+            whole + 1, bend, size
+        )
+        self._exceeding[:-1] += np.cumsum(np.bincount(whole, self.weight, size)[:0:-1])[::-1]
 
     def expected(self, likelihood: PartialLikelihood) -> Floats:
         return self.total(likelihood.expected()) / self.weight
