@@ -33,7 +33,14 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from rich.console import Console
 
-_PREDICTION_TYPES = {"fold": "category", "model": "category", "kind": "category", "outcome": "float64"}
+_PREDICTION_TYPES = {
+    "fold": "category",
+    "model": "category",
+    "kind": "category",
+    "assumes": "category",
+    "horizon": "float64",
+    "outcome": "float64",
+}
 
 
 class Result:
@@ -217,6 +224,7 @@ def load_result(path: str | Path, *, trusted: Sequence[str] = ()) -> Result:
     if path.with_name("predictions.csv").exists():
         tested = int(sum(results.folds.get("n_test", pd.Series()).dropna()))  # counts each repeat
         rows = sum(max(tested, model.rows) for model in results.facts.models.values())
+        rows *= len(results.plan.study.horizons) or 1
         beside["predictions"] = saved.read("predictions.csv", _PREDICTION_TYPES, least_rows=rows)
     if (plan := path.with_name("plan.toml")).exists():
         paths = read_plan(plan)

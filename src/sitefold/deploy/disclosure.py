@@ -12,8 +12,11 @@ from sitefold.arrays import Floats, Ints
 from sitefold.headcount import Headcount
 from sitefold.learners.equation import Equation
 from sitefold.learners.predictor import Predictor
+from sitefold.models.prediction import response_input
+from sitefold.models.survival.incidence import IncidenceResponse
 from sitefold.models.survival.response import HazardResponse
-from sitefold.study.rows import Rows
+from sitefold.outcomes.time_to_event import TimeToEvent
+from sitefold.study.rows import Predictors, Rows
 
 Pair = tuple[float, float]
 _TAIL = 4  # times min_cell: the patients whose spacing shows how far a tail goes on
@@ -98,10 +101,27 @@ def discreet(
         kept = [place for place, site in enumerate(sites) if site in large]
         known = predictor.posterior, predictor.cluster_gaps
         predictor = predictor.knowing(*(each[kept] if kept and each is not None else None for each in known))
-    if isinstance(response := predictor.response, HazardResponse):
-        status, follow_up = rows.outcome.arrays().values()
-        predictor = replace(predictor, response=response.coarsened(status, follow_up, people, min_cell))
+    if isinstance(outcome := rows.outcome, TimeToEvent):
+        predictor = _coarsened(predictor, outcome, rows.predictors, people, min_cell)
     return predictor, tuple(site for site in sites if site in large)
+
+
+def _coarsened(
+    equation: Equation, outcome: TimeToEvent, predictors: Predictors, people: Ints, least: int
+) -> Equation:
+    seen, response = (outcome.follow_up, people, least, outcome.risk_horizons), equation.response
+    if isinstance(response, HazardResponse):
+        return replace(equation, response=response.coarsened(outcome.y, *seen))
+    assert isinstance(response, IncidenceResponse)
+    cause = (
+        outcome.y if outcome.competing is None else outcome.y + outcome.competing + (outcome.competing > 0)
+    )
+    X = equation.preparation.matrix(predictors)
+    coarse = response.coarsened(cause, *seen, response_input(response, cause, X))
+    if not isinstance(wide := equation.site_response, IncidenceResponse):
+        return replace(equation, response=coarse)
+    parts = (replace(part, variance=own.variance) for part, own in zip(coarse.parts, wide.parts, strict=True))
+    return replace(equation, response=coarse, site_response=replace(coarse, parts=tuple(parts)))
 
 
 def large_sites(rows: Rows, min_cell: int) -> set[str]:

@@ -55,7 +55,7 @@ def knowing_patients(
     if (time := roles.time) and time in table and time in history.table:
         past = read_times(history.table, time)
         times, then = read_times(table, time, past.zone).values, past.values
-        horizon = Duration.parse(roles.horizon) if roles.horizon else None
+        horizon = Duration.parse(roles.horizons[0]) if roles.horizon else None
         known = history.outcome.known_from(then, history.known, horizon)
 
         def latest(values: Floats) -> Floats:

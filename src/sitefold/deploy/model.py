@@ -12,7 +12,9 @@ import pandas as pd
 
 from sitefold.arrays import Ints
 from sitefold.columns.cells import rows_phrase
+from sitefold.columns.durations import Duration
 from sitefold.columns.labels import Categories, read_labels
+from sitefold.columns.numbers import as_number
 from sitefold.deploy.disclosure import patients_in
 from sitefold.deploy.groups import combined, label_parts, outer_label, places
 from sitefold.deploy.history import AtSites, knowing_patients, patient_codes
@@ -29,6 +31,7 @@ from sitefold.notes.new_rows import NewRowsNote
 from sitefold.notes.note import Note
 from sitefold.options.jobs import PredictOptions, UpdateOptions
 from sitefold.options.option import keywords
+from sitefold.outcomes.words import NET_RISK
 from sitefold.study.rows import Predictors
 
 
@@ -89,8 +92,9 @@ class Model(SavedModel):
         Returns
         -------
         DataFrame
-            `row` (counted from 1), `prediction` and `kind`, under a frame's own index. What was filled in or is out
-            of range is listed in `.attrs["notes"]`.
+            `row` (counted from 1), `prediction` and `kind`, under a frame's own index. With several horizons a row
+            has a line for each, and there is a column `horizon`. What was filled in or is out of range is listed in
+            `.attrs["notes"]`.
 
         References
         ----------
@@ -112,9 +116,15 @@ class Model(SavedModel):
             predictor, cluster, on_history = self._knowing_history(options, new.table)
             notes += on_history
             adaptations = tuple(each for each in adaptations if each.method != "site-effect")
-        predicted = predictor.predict(new.predictors, cluster)
-        predicted = replace(self, adaptations=adaptations).adapted(predicted, new.predictors, sites)
-        if (undefined := ~np.isfinite(predicted.values)).any():
+        horizons, using = (
+            self._horizons(options.horizon),
+            replace(self, predictor=predictor, adaptations=adaptations),
+        )
+        found = [
+            each.adapted(each.predictor.predict(new.predictors, cluster), new.predictors, sites)
+            for each in map(using.at, horizons)
+        ]
+        if (undefined := ~np.isfinite([each.values for each in found]).all(axis=0)).any():
             raise InputError(
                 f"The prediction is infinite or undefined in {rows_phrase(undefined)}. Check those rows for extreme "
                 "values; if they have none, the model's file is damaged."
@@ -123,11 +133,15 @@ class Model(SavedModel):
             notes.append(NewRowsNote.NO_SITE_COLUMN(column=self.site_columns[0]))
         for note in new.surprises:
             warnings.warn(str(note), stacklevel=3)
-        frame = pd.DataFrame(
-            {"row": new.predictors.rows, "prediction": predicted.values, "kind": predicted.kind_names()}
-        )
+        values, kinds = (np.column_stack(each).ravel() for each in list(zip(*found, strict=True))[:2])
+        columns: dict[str, Any] = {"row": new.predictors.rows.repeat(len(found))}
+        columns |= {"horizon": np.tile(np.array(horizons), len(new.table))} if len(found) > 1 else {}
+        frame = pd.DataFrame(columns | {"prediction": values, "kind": Predicted(values, kinds).kind_names()})
+        if self.study.competing == "censor":
+            frame["assumes"] = pd.Categorical.from_codes(np.zeros(len(frame), np.int8), pd.Index([NET_RISK]))
+            notes.append(NewRowsNote.NET_RISK())
         if (index := _own_index(data)) is not None:
-            frame.index = index
+            frame.index = index.repeat(len(found)) if len(found) > 1 else index
         frame.attrs["notes"] = notes + new.surprises
         if options.out is not None:
             write_file(options.out, csv_writer(frame), inputs=self._inputs(data, options.history))
@@ -235,6 +249,20 @@ class Model(SavedModel):
         for note in shared.notes[len(self.notes) :]:
             warnings.warn(str(note), stacklevel=2)
         write_files(Path(path).parent, shared.files(Path(path).name), inputs=inputs)
+
+    def _horizons(self, given: Sequence[str]) -> Sequence[float | None]:
+        own = self.predictor.outcome.risk_horizons
+        if given and not own:
+            raise InputError(
+                f"{option('horizon')} is for a time to an event, and this model's outcome is not. Leave it out."
+            )
+        asked = [Duration.parse(each) for each in given]
+        in_units = any(as_number(each) is None for each in given)
+        if in_units and all(as_number(each) is not None for each in self.study.horizons):
+            raise InputError(
+                f"The model's horizon is a plain number, {own[0]:g}. Give {option('horizon')} in the same units."
+            )
+        return [each.length for each in asked] or own or [None]
 
     def _knowing_history(self, options: PredictOptions, table: Table) -> tuple[Equation, Ints, list[Note]]:
         equation = self.equation

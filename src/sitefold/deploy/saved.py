@@ -24,6 +24,7 @@ from sitefold.learners.predictor import Change, Predictor, UpdateMethod
 from sitefold.models.mixed.responses import MixedLinearResponse, MixedLogisticResponse
 from sitefold.models.new_site import SitePrior
 from sitefold.models.response import LinearResponse, LogisticResponse
+from sitefold.models.survival.incidence import IncidenceResponse
 from sitefold.models.survival.response import HazardResponse
 from sitefold.notes.new_rows import NewRowsNote
 from sitefold.notes.note import Note
@@ -38,7 +39,14 @@ from sitefold.storage.reading import first_fault, read_stored
 
 _RESPONSES = {
     each.family: each
-    for each in (LogisticResponse, LinearResponse, HazardResponse, MixedLogisticResponse, MixedLinearResponse)
+    for each in (
+        LogisticResponse,
+        LinearResponse,
+        HazardResponse,
+        IncidenceResponse,
+        MixedLogisticResponse,
+        MixedLinearResponse,
+    )
 }
 _AS_THEY_ARE: tuple[str, ...] = ("name", "cluster", "n", "min_cell", "ranges", "margins", "sites")
 _AS_THEY_ARE += ("groups", "settings", "notes", "tables", "versions", "data_sha256")
@@ -104,6 +112,20 @@ class SavedModel:
     def has_patients_in_sites(self) -> bool:
         return self.cluster == "patient" and len(self.groups) > 1 and self.site_columns[:1] == self.groups[:1]
 
+    def at(self, horizon: float | None) -> Self:
+        """The same model, for the risk by another time. A recalibration is taken to hold at any."""
+        if horizon is None or horizon == self.predictor.outcome.risk_horizon:
+            return self
+        predictor, adaptations = self.predictor.at(horizon), []
+        for each in self.adaptations:
+            if isinstance(each.change, SiteEffect) and isinstance(predictor, Equation):
+                each = replace(
+                    each,
+                    change=SiteEffect(predictor.new_site_effects, each.change.posterior, predictor.effects),
+                )
+            adaptations.append(each)
+        return replace(self, predictor=predictor, adaptations=tuple(adaptations))
+
     def outside(self, name: str, values: Floats) -> Bools:
         """Which values of a number lie further out than training would lead one to expect."""
         (low, high), (below, above) = self.ranges.get(name, (-np.inf, np.inf)), self.margins.get(name, (0, 0))
@@ -154,6 +176,8 @@ class SavedModel:
             "outcome_kind": predictor.outcome.kind,
             "study": values_of(self.study),
             "horizon": predictor.outcome.risk_horizon,
+            "horizons": predictor.outcome.risk_horizons,
+            "competing_events": predictor.outcome.competing_events,
             "encoding": predictor.preparation.encoding,
             "imputer": predictor.preparation.imputer,
             "columns": predictor.preparation.encoding.names(),
@@ -174,7 +198,10 @@ class SavedModel:
 def read_saved(path: Path, trusted: Sequence[str]) -> dict[str, Any]:
     """The fields of a SavedModel."""
     record, roles, preparation = read_stored(path, "model", _checked)
-    outcome, beside = KINDS[record.outcome_kind].blank(record.horizon), path.with_suffix(".skops")
+    outcome, beside = (
+        KINDS[record.outcome_kind].blank(record.horizon, record.horizons, record.competing_events),
+        path.with_suffix(".skops"),
+    )
     predictor: Predictor
     if record.equation is None:
         from sitefold.deploy.estimator_file import load_estimator
@@ -185,7 +212,7 @@ def read_saved(path: Path, trusted: Sequence[str]) -> dict[str, Any]:
     else:
         equation = dict(record.equation)
         for name in ("response", "site_response"):
-            equation[name] = equation[name] and _RESPONSES[equation[name].family](**dict(equation[name]))
+            equation[name] = equation[name] and _response(equation[name])
         if (prior := record.equation.site_prior) is not None:
             equation["site_prior"] = SitePrior(**dict(prior))
         posterior = np.array(record.site_posteriors) if record.site_posteriors else None
@@ -204,6 +231,11 @@ def read_saved(path: Path, trusted: Sequence[str]) -> dict[str, Any]:
         "source": (path, beside),
     }
     return {name: getattr(record, name) for name in _AS_THEY_ARE} | built
+
+
+def _response(record: Any) -> Any:
+    parts = {"parts": tuple(map(_response, record.parts))} if hasattr(record, "parts") else {}
+    return _RESPONSES[record.family](**dict(record) | parts)
 
 
 def _checked(content: dict[str, Any]) -> tuple[ModelRecord, Roles, Preparation]:

@@ -57,7 +57,10 @@ def ripeness(table: Table, roles: Roles, outcome: Outcome, delay: float) -> Ripe
             )
         return Ripeness(none, notes=(NewRowsNote.TAKEN_AS_COMPLETE(columns=absent),) * bool(delay))
 
-    times, horizon = read_times(table, roles.time), Duration.parse(roles.horizon) if roles.horizon else None
+    times, horizon = (
+        read_times(table, roles.time),
+        Duration.parse(roles.horizons[0]) if roles.horizon else None,
+    )
     time = times.values
     label_time = _label_times(table, column, roles.time, times, delays=column != label)
     wait, notes = extract_wait(

@@ -87,7 +87,7 @@ def _wait(study: Study, strata: Ints) -> tuple[Wait, Floats, list[Note]]:
     if study.outcome.censored_at_cuts:
         units = "days" if study.dated else f"the units of {study.roles.time!r}"
         note = DesignNote.FOLLOW_UP_UNITS(units=units)
-        return Wait(study.horizon, censored=True), study.time, [note]
+        return Wait(max(study.horizons, key=lambda each: each.length), censored=True), study.time, [note]
     return label_wait(strata, study.time, study.label_time, study.horizon, dated=study.dated)
 
 

@@ -98,6 +98,15 @@ class Encoding:
     def offsets(self) -> tuple[int, ...]:
         return self.places([term_label(term) for term in self.parsed.offsets])
 
+    @cached_property
+    def strata(self) -> tuple[int, ...]:
+        return self.places([term_label(term) for term in self.parsed.strata])
+
+    @cached_property
+    def later(self) -> tuple[tuple[int, float], ...]:
+        """The columns that act only after a time, with that time."""
+        return tuple((j, time) for term, time in self.parsed.later.items() for j in self.spans[term])
+
     def product(self, predictors: Predictors, coefficients: Floats, terms: Iterable[Term]) -> Floats:
         """These terms' part of `matrix @ coefficients`, for predictors of any shapes that broadcast."""
         total = np.zeros(())

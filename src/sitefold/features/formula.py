@@ -11,11 +11,13 @@ from formulaic.parser import DefaultFormulaParser
 
 from sitefold.errors import InputError
 from sitefold.features.formula_terms import (
+    AFTER,
     ALLOWED,
     CATEGORY,
     FUNCTIONS,
     IS_MISSING,
     OFFSET,
+    STRATA,
     STRING,
     TRANSFORMS,
     WORD,
@@ -27,6 +29,7 @@ from sitefold.features.formula_terms import (
     quoted,
 )
 from sitefold.files.table import Table
+from sitefold.outcomes.time_columns import survival_columns
 
 MAX_COLUMNS = 2_000
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -40,7 +43,6 @@ _RESPELT = {
     "Boundary.knots": "boundary",
 }
 _TRUTH = {"TRUE": True, "True": True, "FALSE": False, "False": False}
-_SURV = re.compile(r"\s*Surv\s*\((.+),(.+)\)\s*")
 
 Term = tuple[Factor, ...]
 
@@ -67,6 +69,20 @@ class Formula:
     def offsets(self) -> list[Term]:
         """The terms whose coefficient is 1."""
         return [term for term in self.terms if any(factor.label.startswith(f"{OFFSET}(") for factor in term)]
+
+    @property
+    def strata(self) -> list[Term]:
+        return [term for term in self.terms if any(factor.label.startswith(f"{STRATA}(") for factor in term)]
+
+    @property
+    def later(self) -> dict[Term, float]:
+        """The terms that act only after a time."""
+        return {term: factor.start for term in self.terms for factor in term if factor.start is not None}
+
+    @property
+    def of_follow_up(self) -> list[str]:
+        """The labels of the terms that only a hazard has."""
+        return list(map(term_label, [*self.strata, *self.later]))
 
     def terms_of(self, columns: Collection[str]) -> list[Term]:
         """Those that read any of these columns."""
@@ -101,8 +117,8 @@ class Formula:
         """Where a category would have no reference level, by R's rule: no earlier term has the term's other parts."""
         found, earlier = set(), dict[Factor, set[int]]()
         for place, term in enumerate(self.terms):
-            for factor in term if len(term) > 1 else ():
-                if not set.intersection(*(earlier.get(other, set()) for other in term if other != factor)):
+            for factor in (own := _timeless(term)) if len(own) > 1 else ():
+                if not set.intersection(*(earlier.get(other, set()) for other in own if other != factor)):
                     found.add((term, factor))
             for factor in term:
                 earlier.setdefault(factor, set()).add(place)
@@ -112,12 +128,16 @@ class Formula:
     def anchored(self) -> frozenset[Factor]:
         """The factors whose zero point matters, as they multiply something that is not in the model by itself."""
         found, complete = set[Factor](), {frozenset[Factor]()}
-        for term in map(frozenset, self.terms):
+        for term in map(frozenset, map(_timeless, self.terms)):
             lacking = [factor for factor in term if term - {factor} not in complete]
             found.update(lacking)
             if not lacking:
                 complete.add(term)
         return frozenset(found)
+
+
+def _timeless(term: Term) -> Term:
+    return tuple(factor for factor in term if factor.start is None)
 
 
 def term_label(term: Term) -> str:
@@ -135,19 +155,17 @@ def formula_name(text: str) -> tuple[str | None, str]:
     return (None, text) if named is None else (named[1], named[2])
 
 
-def split_formula(text: str) -> tuple[str | tuple[str, str] | None, str]:
-    """The outcome (a column, the two columns of `Surv`, or None) and the right-hand side."""
+def split_formula(text: str) -> tuple[str | tuple[str, ...] | None, str]:
+    """The outcome (a column, the columns of `Surv`, or None) and the right-hand side."""
     text = formula_name(text)[1]
     sides = re.fullmatch(r"((?:`[^`]*`|[^~`])*)~(.*)", text, flags=re.DOTALL)
     if sides is None:
         return None, text
     left, right = sides.groups()
-    if survival := _SURV.fullmatch(left):
-        return (survival[1].strip().strip("`"), survival[2].strip().strip("`")), right
-    return left.strip().strip("`") or None, right
+    return survival_columns(left) or left.strip().strip("`") or None, right
 
 
-def outcome_of(formula: str) -> str | tuple[str, str]:
+def outcome_of(formula: str) -> str | tuple[str, ...]:
     """The outcome that a formula names, as `Study` takes it.
 
     Returns
@@ -179,13 +197,22 @@ def parse_formula(text: str, table: Table | None = None, spare: Sequence[str] = 
     code, names = _stand_ins(text, table, spare)
     terms, saved = _expand(code, text), table is None
     factors = {part: parse_factor(part, names, saved) for part in dict.fromkeys(chain(*terms))}
-    formula = Formula(tuple(tuple(factors[part] for part in term) for term in terms))
+    # By itself, after() is part of the baseline hazard.
+    formula = Formula(tuple(filter(_timeless, (tuple(factors[part] for part in term) for term in terms))))
+    if len(formula.strata) > 1 or any(len(term) > 1 for term in formula.strata):
+        raise InputError(
+            "A formula can have one strata(), outside any interaction. To cross columns, make one that has both."
+        )
+    if any(len(term) - len(_timeless(term)) > 1 for term in formula.terms):
+        raise InputError(
+            "A term can have one after(). For two changes, write x + x:after(100) + x:after(365)."
+        )
     if any(len(term) > 1 for term in formula.offsets):
         raise InputError(
             "An offset cannot be part of an interaction. Write offset(a * b), or use a plain term."
         )
     for factor in formula.factors:
-        if not any(leaves(factor.expression)):
+        if factor.start is None and not any(leaves(factor.expression)):
             raise InputError(f"The formula term {factor.label} uses no column. Remove it.")
         if factor.transform == "cr" and factor in formula.anchored and not saved:
             raise InputError(
@@ -238,7 +265,7 @@ def _stand_ins(text: str, table: Table | None, spare: Sequence[str]) -> tuple[st
 
 def _needing_quotes(columns: Sequence[str]) -> list[str]:
     """Longest first, the names that are not one word and could not be read as a formula of other columns."""
-    words = {*columns, *CATEGORY, *FUNCTIONS, IS_MISSING, OFFSET, *TRANSFORMS}
+    words = {*columns, *CATEGORY, *FUNCTIONS, IS_MISSING, OFFSET, STRATA, AFTER, *TRANSFORMS}
 
     def is_formula(name: str) -> bool:
         plain = re.fullmatch(r"[\w.\s+\-*/:()^,]*", name) and not re.search(r"\w\s+\w|\b\d+[^\W\d]", name)

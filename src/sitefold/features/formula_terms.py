@@ -60,11 +60,11 @@ TRANSFORMS: dict[str, tuple[str, ...]] = {
 }
 _BY_NAME_ONLY = {"ns": ("boundary",), "poly": ("raw",)}
 CATEGORY = ("C", "factor")
-IS_MISSING, OFFSET = "isna", "offset"
+IS_MISSING, OFFSET, STRATA, AFTER = "isna", "offset", "strata", "after"
 _NAMES_A_REFERENCE = {"base", "contr", "contrast", "contrasts", "ref", "reference"}
 ALLOWED = (
     "A formula may use column names, numbers, arithmetic, comparisons and the functions "
-    f"{listed(sorted([*CATEGORY, *FUNCTIONS, IS_MISSING, OFFSET, *TRANSFORMS], key=str.lower), most=99)}."
+    f"{listed(sorted([*CATEGORY, *FUNCTIONS, IS_MISSING, OFFSET, STRATA, AFTER, *TRANSFORMS], key=str.lower), most=99)}."
 )
 
 
@@ -108,6 +108,11 @@ class Factor:
     settings: tuple[tuple[str, Any], ...] = ()
     is_comparison: bool = False  # which R takes for a category of two levels
 
+    @property
+    def start(self) -> float | None:
+        """The time in after(time), a factor of 1 whose term acts only from then on."""
+        return dict(self.settings).get(AFTER)
+
 
 def quoted(name: str) -> str:
     """A column's name as a formula spells it."""
@@ -129,6 +134,8 @@ def parse_factor(code: str, names: Mapping[str, str], saved: bool = False) -> Fa
             label = f"I({label})"
         if isinstance(node, ast.Call) and function in CATEGORY:
             return _category(node, names, label, saved)
+        if isinstance(node, ast.Call) and function in (STRATA, AFTER):
+            return _of_follow_up(node, names, label)
         if isinstance(node, ast.Call) and function in TRANSFORMS:
             settings, argument = _settings(node, function, label, saved), node.args[0]
             return Factor(
@@ -190,6 +197,21 @@ def _setting(node: ast.expr) -> Any:
     if isinstance(value, float) and value.is_integer():
         return int(value)
     return value if isinstance(value, int | float | str) else tuple(float(number) for number in value)
+
+
+def _of_follow_up(node: ast.Call, names: Mapping[str, str], label: str) -> Factor:
+    match _called(node), node.args, node.keywords:
+        case "strata", [ast.Name(id=name)], []:
+            return Factor(label, Column(names[name]), transform="C")
+        case "after", [ast.Constant(value=int() | float() as time)], [] if 0 < time < 1e100:
+            return Factor(label, 1.0, "1", settings=((AFTER, float(time)),))
+        case "strata", _, _:
+            raise InputError(
+                f"In the formula, {label} should read strata(column). To cross columns, make one that has both."
+            )
+    raise InputError(
+        f"In the formula, {label} should read x:after(365), with a time above 0 in the units of follow-up."
+    )
 
 
 def _category(node: ast.Call, names: Mapping[str, str], label: str, saved: bool) -> Factor:

@@ -81,10 +81,14 @@ class ChainedColumn:
         seeds, moves = self.rng.integers(2**63, size=2, dtype=np.uint64), []
         for rows, starts in self._batches():
             first = rows[starts]
-            changes = outcome.changes(terms, rows, self.bands.each(completed.at(rows, terms)))
-            changes = np.broadcast_to(changes, (len(self.bands), len(rows)))
+            cases = self.bands.each(completed.at(rows, terms))
+            changes = np.broadcast_to(outcome.changes(terms, rows, cases), (len(self.bands), len(rows)))
             with np.errstate(all="ignore"):
                 fit, absorbed = self._log_likelihood(outcome, rows, starts, changes)
+                if outcome.rivals:
+                    fit += np.add.reduceat(
+                        np.broadcast_to(outcome.of_rivals(terms, rows, cases), changes.shape), starts, axis=1
+                    )
                 likelihood = np.exp(fit - np.fmax.reduce(fit, axis=0), dtype=np.float32)
             band = np.empty(len(first), np.intp)
             pick(self.chances(first), likelihood, _uniforms(seeds[0], first), band)

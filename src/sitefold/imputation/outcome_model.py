@@ -1,6 +1,7 @@
 """The regression of the outcome on the formula's own terms, by which imputed values are weighed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,10 @@ from sitefold.study.rows import Predictors, Rows
 
 
 class OutcomeModel(Multilevel):
-    """Its inputs are the standardised columns of the model, and then a constant. `now` is the drawn eta of all rows."""
+    """Its inputs are the standardised columns of the model, and then a constant. `now` is the drawn eta of all rows.
+
+    Each competing event has a model of its own among the `rivals`, which follow this one's terms.
+    """
 
     def __init__(
         self, rows: Rows, encoding: Encoding, nesting: Sequence[Tier], teach: Bools, rng: np.random.Generator
@@ -29,12 +33,25 @@ class OutcomeModel(Multilevel):
                 inputs[j] = self._standard(j, column)
         super().__init__(inputs, np.arange(width + 1), np.empty(0), nesting, teach, rng)
         self.now = np.zeros(len(rows))
+        self.rivals = [
+            OutcomeModel(replace(rows, outcome=each), encoding, nesting, teach, rng)
+            for each in rows.outcome.rivals(teach)
+        ]
 
     def refit(self) -> float:
         moved = self.step(*self.equations(*self.likelihood.derivatives(self.eta(self.best), slice(None))))
         self.now = self.eta(self.drawn)
         self.likelihood.learn(self.eta(self.best), self.now, self.rng)
-        return moved
+        return max([moved, *(rival.refit() for rival in self.rivals)])
+
+    def of_rivals(self, terms: Sequence[Term], rows: Ints, cases: Predictors) -> Floats | float:
+        """The log-likelihood of what competes, if these rows' terms were those of each case (down)."""
+        etas = (
+            rival.now[rows].astype(np.float32) + rival.changes(terms, rows, cases) for rival in self.rivals
+        )
+        return sum(
+            (rival.likelihood.log(eta, rows) for rival, eta in zip(self.rivals, etas, strict=True)), 0.0
+        )
 
     def changes(self, terms: Sequence[Term], rows: Ints, cases: Predictors) -> Floats:
         """How eta would change if these rows' terms were those of each case (down)."""
@@ -55,6 +72,8 @@ class OutcomeModel(Multilevel):
                 np.where(undefined, self.inputs[j, rows], column) if undefined.any() else column
             )
         self.now[rows] += self._part(columns, rows) - before
+        for rival in self.rivals:
+            rival.set_terms(terms, rows, predictors)
         return np.asarray(undefined)
 
     def shift(self, tier: int, clusters: Ints, by: Floats) -> None:

@@ -61,7 +61,13 @@ class Specification:
         return tuple(takewhile(lambda level: level.role != "patient", self.groupings))
 
     def layout(self, rows: Rows, encoding: Encoding, which: Ints | slice = slice(None)) -> Layout:
-        return Layout(rows.codes(self.outer, which), encoding.places(self.slopes), encoding.offsets)
+        return Layout(
+            rows.codes(self.outer, which),
+            encoding.places(self.slopes),
+            encoding.offsets,
+            encoding.strata,
+            encoding.later,
+        )
 
     def own(self, predictors: Predictors) -> Predictors:
         own = predictors.only(self.formula.columns)

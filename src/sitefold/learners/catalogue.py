@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from sitefold.errors import InputError, choices, listed, option
 from sitefold.features.formula import Formula
 from sitefold.features.random_effects import RandomEffects
@@ -49,6 +51,7 @@ def make_candidates(
 
     The models that can fit a formula's random effects do so, under `with_effects`.
     """
+    outcome.check_terms(special := specification.formula.of_follow_up)
     default = next(iter(outcome.methods))
     models = models or {default: default}
     learners: dict[str, Learner] = {}
@@ -87,7 +90,12 @@ def make_candidates(
         raise InputError(
             f"An offset is for regressions, and {listed(estimators)} cannot take one. Make it a plain term."
         )
+    if estimators and special:
+        raise InputError(
+            f"{special[0]} is for regressions, and {listed(estimators)} cannot take it. Make it a plain term."
+        )
     if estimators:
+        outcome.take(np.arange(1)).estimator_target()
         from sitefold.learners.scikit.learner import estimator_learners
 
         fallback = outcome.methods[default]
@@ -138,6 +146,10 @@ def refined(contenders: list[Contender], learning: Learning, outcome: Outcome) -
         if learning.shrink and specification.slopes:
             raise InputError(
                 f"{option('shrink')} cannot scale random slopes. Use the model ridge, which keeps them."
+            )
+        if learning.shrink and (outcome.competing_events or specification.formula.of_follow_up):
+            raise InputError(
+                f"{option('shrink')} scales one linear predictor, and competing events, strata() and after() need more. Use the model ridge."
             )
         chosen = (
             Selected(learner, learning.select)

@@ -13,7 +13,7 @@ from sitefold.measures.inference.spread import Spread
 from sitefold.models.fit import LEVEL, Fit
 from sitefold.models.integration.posteriors import Nesting
 from sitefold.models.mixed.responses import MixedResponse
-from sitefold.models.prediction import fixed_part, with_slopes
+from sitefold.models.prediction import fixed_part, response_input
 from sitefold.models.rubin import rubin
 from sitefold.models.weighting import within_clusters
 
@@ -45,7 +45,11 @@ def posterior_of(frame: ModelFrame, fit: Fit, clusters: Ints) -> Floats:
 
 def _eta(frame: ModelFrame, fit: Fit, rows: Ints) -> Floats:
     eta = fit.intercept + frame.product(fit.coef, rows)
-    return with_slopes(fit.response, eta, frame.matrix(rows)) if frame.specification.slopes else eta
+    return (
+        response_input(fit.response, eta, frame.matrix(rows))
+        if frame.specification.slopes or hasattr(fit.response, "forms")
+        else eta
+    )
 
 
 def named_clusters(frame: ModelFrame) -> tuple[Ints, tuple[str, ...]]:

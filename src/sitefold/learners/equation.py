@@ -13,7 +13,8 @@ from sitefold.learners.predictor import ALONE, Change, Predictor, PredictorRecor
 from sitefold.models.integration.posteriors import Nesting
 from sitefold.models.mixed.responses import MixedResponse
 from sitefold.models.new_site import SitePrior
-from sitefold.models.prediction import EffectRule, Effects, Predicted, Response, fixed_part, with_slopes
+from sitefold.models.prediction import EffectRule, Effects, Predicted, Response, fixed_part, response_input
+from sitefold.models.survival.incidence import IncidenceResponse
 from sitefold.outcomes.outcome import Outcome
 from sitefold.storage.model_record import EquationRecord
 from sitefold.study.rows import Predictors
@@ -36,7 +37,7 @@ class Equation(Predictor):
     rule: EffectRule = "marginal"
     posterior: Floats | None = field(default=None, repr=False, compare=False)
     site_prior: SitePrior | None = field(default=None, repr=False)
-    site_response: MixedResponse | None = field(default=None, repr=False)
+    site_response: MixedResponse | IncidenceResponse | None = field(default=None, repr=False)
     gap_model: GapModel | None = field(default=None, repr=False)
     cluster_gaps: Floats | None = field(default=None, repr=False, compare=False)
 
@@ -54,6 +55,14 @@ class Equation(Predictor):
     @property
     def uses_clusters(self) -> bool:
         return self.effects.uses_clusters
+
+    def at(self, horizon: float) -> Self:
+        response, of_site = (
+            each and cast(IncidenceResponse, each).at(horizon) for each in (self.response, self.site_response)
+        )
+        return replace(
+            self, outcome=self.outcome.at(horizon), response=cast(Response, response), site_response=of_site
+        )
 
     def averages_over(self, column: str) -> bool:
         return self.gap_model is not None and self.gap_model.covers(column)
@@ -80,9 +89,13 @@ class Equation(Predictor):
             posterior = posterior[cluster]
             cluster = np.tile(np.where(cluster < 0, -1, np.arange(len(cluster))), len(eta))
         flat = np.where(chances > 0, eta, 0).ravel()
-        if slopes := getattr(self.response, "slopes", ()):
-            columns = (np.broadcast_to(encoding.column(j, cases.predictors), eta.shape) for j in slopes)
-            flat = np.column_stack([flat, *(np.where(chances > 0, each, 0).ravel() for each in columns)])
+        beside = [encoding.column(j, cases.predictors) for j in getattr(self.response, "slopes", ())]
+        for constant, *form in getattr(self.response, "forms", ()):
+            beside.append(
+                constant + encoding.product(cases.predictors, np.array(form), encoding.parsed.terms)
+            )
+        if beside:
+            flat = np.column_stack([flat, *(np.where(chances > 0, each, 0).ravel() for each in beside)])
         values = self.effects.predict(flat, posterior, cluster).values
         with np.errstate(invalid="ignore"):
             return np.asarray(in_turn(values.reshape(eta.shape) * chances) / in_turn(chances))
@@ -95,6 +108,7 @@ class Equation(Predictor):
         terms = [
             f"   {'-' if coefficient < 0 else '+'} {abs(coefficient):.8g} * {factor}"
             for coefficient, factor in zip(self.coefficients, factors, strict=True)
+            if coefficient or not self.preparation.encoding.strata
         ]
         words, lines = self.outcome.by_hand(self.effects, cluster, factors)
         return words, [f"LP = {self.intercept:.8g}", *terms, "", *lines]
@@ -144,7 +158,9 @@ def _predicted(
     preparation, gaps = equations[0].preparation, equations[0].gap_model
     matrix = preparation.matrix(predictors)
     etas = [
-        with_slopes(each.response, each.intercept + row_products(matrix, np.array(each.coefficients)), matrix)
+        response_input(
+            each.response, each.intercept + row_products(matrix, np.array(each.coefficients)), matrix
+        )
         for each in equations
     ]
     found = [

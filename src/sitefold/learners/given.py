@@ -1,5 +1,6 @@
 """Predictions made elsewhere, as a model that learns nothing."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sitefold.arrays import Ints
@@ -17,7 +18,16 @@ from sitefold.study.rows import Predictors
 class GivenColumn(Predictor):
     preparation: Preparation
     outcome: Outcome
-    column: str
+    columns: Mapping[float | None, str]
+    """By horizon."""
+
+    @property
+    def column(self) -> str:
+        return self.columns[self.outcome.risk_horizon]
+
+    @property
+    def knows_all_times(self) -> bool:
+        return False
 
     @property
     def uses_clusters(self) -> bool:
@@ -34,9 +44,9 @@ class GivenColumn(Predictor):
 
 @dataclass(frozen=True)
 class Given(Learner):
-    column: str
+    columns: Mapping[float | None, str]
     learns = False
 
     def train(self, frame: ModelFrame) -> Trained:
-        predictor = GivenColumn(frame.preparation, frame.training.outcome.without_rows(), self.column)
+        predictor = GivenColumn(frame.preparation, frame.training.outcome.without_rows(), self.columns)
         return Trained(frame=frame, predictor=predictor)

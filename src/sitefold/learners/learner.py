@@ -1,13 +1,14 @@
 """A learner turns a training set into a predictor. A contender is a learner with its name and its terms."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
-from sitefold.arrays import Ints
+from sitefold.arrays import Floats, Ints
 from sitefold.learners.cache import Specification
 from sitefold.learners.frame import ModelFrame
 from sitefold.learners.predictor import Predictor
@@ -33,6 +34,15 @@ class Trained:
         frame = self.frame
         known = frame.known_clusters(test) if self.predictor.uses_clusters else None
         return self.predict_others(frame.predictors(test), known)
+
+    def at(self, horizon: float) -> Self:
+        return replace(self, predictor=self.predictor.at(horizon))
+
+    def over_time(self, test: Ints, times: Sequence[float]) -> Floats:
+        """As `predict`, for the risk by each of the times (down)."""
+        frame = self.frame
+        rows = frame.predictors(test), frame.known_clusters(test) if self.predictor.uses_clusters else None
+        return np.array([self.at(time).predict_others(*rows).values for time in times])
 
     def predict_others(self, predictors: Predictors, cluster: Ints | None) -> Predicted:
         """For any rows. `cluster` has the training set's codes, and -1 for a cluster that is not in it."""

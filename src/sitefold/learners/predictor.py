@@ -1,7 +1,8 @@
 """What training leaves: something that predicts any rows, can be adapted to a site, and can be saved."""
 
 from abc import abstractmethod
-from typing import Any, Literal, NamedTuple, Protocol
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from sitefold.arrays import Ints
 from sitefold.features.preparation import Preparation
@@ -49,6 +50,15 @@ class Predictor(Protocol):
     @abstractmethod
     def predict(self, predictors: Predictors, cluster: Ints | None = None) -> Predicted:
         """`cluster` is each row's code among the clusters that it knows, or -1."""
+
+    def at(self, horizon: float) -> Self:
+        """The same predictor, for the risk by another time."""
+        return replace(self, outcome=self.outcome.at(horizon))  # type: ignore[type-var]
+
+    @property
+    def knows_all_times(self) -> bool:
+        """Whether it gives risks by times other than the declared horizons."""
+        return True
 
     def averages_over(self, column: str) -> bool:
         """Whether a gap in this column gives the mean prediction over what it could hold, where others fill it in."""

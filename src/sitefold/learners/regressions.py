@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 
 from sitefold.arrays import Floats, Ints, places_among
 from sitefold.errors import listed
+from sitefold.features.formula import term_label
 from sitefold.imputation.summary import describe_imputations
 from sitefold.learners.cluster_effects import (
     cluster_count,
@@ -29,14 +31,15 @@ from sitefold.models.fit import Fit
 from sitefold.models.glm.penalised import Loss, fit_penalised, penalty_grid
 from sitefold.models.mixed.responses import MixedResponse
 from sitefold.models.prediction import EffectRule, Predicted
-from sitefold.models.robust import robust
+from sitefold.models.robust import Clustering
 from sitefold.models.rubin import pool_fits
+from sitefold.models.survival.incidence import IncidenceResponse
 from sitefold.notes.fits import FitNote
 from sitefold.notes.note import Note
 from sitefold.outcomes.methods import Penalised, Unpenalised
 from sitefold.study.rows import Predictors
 
-_MOST_TESTED = 9
+_MOST_TESTED, _MOST_CHECKED = 9, 3
 _CLUSTERS_AT_ONCE = 10_000  # with several effects, whose posteriors have hundreds of nodes
 
 
@@ -58,7 +61,11 @@ class TrainedRegression(Trained):
         for columns, note in (
             (fit.separating, FitNote.SEPARATING_COLUMNS),
             (
-                [j for j in fit.aliased if j not in frame.preparation.encoding.offsets],
+                [
+                    j
+                    for j in fit.aliased
+                    if j not in (*frame.preparation.encoding.offsets, *frame.preparation.encoding.strata)
+                ],
                 FitNote.ALIASED_COLUMNS,
             ),
         ):
@@ -88,7 +95,7 @@ class TrainedRegression(Trained):
         frame, response, named = self.frame, self.fit.response, self.frame.specification.named_levels
         if not (named and self._has_effects and self.predictor.rule == "marginal"):
             return self.predictor
-        if not isinstance(response, MixedResponse):
+        if not isinstance(response, MixedResponse | IncidenceResponse):
             return replace(self.predictor, site_prior=site_prior(frame, self.predictor))
         rows, outer = frame.training.rows, frame.specification.outer
         sites = np.count_nonzero(np.bincount(rows.clusters[named[-1].key][frame.training.positions]))
@@ -109,7 +116,27 @@ class TrainedRegression(Trained):
         coefficients = fit.table(encoding.names()).assign(
             definition=["1", *encoding.definitions()], model_se=self.fit.table(encoding.names())["se"]
         )
-        tables = {"coefficients": coefficients, "parameters": fit.parameters(encoding.names())}
+        strata = [j + 1 for j in encoding.strata]
+        tables = {
+            "coefficients": coefficients.drop(strata).reset_index(drop=True),
+            "parameters": fit.parameters(encoding.names()),
+        }
+        if rivals := dict(zip(self.predictor.outcome.competing_events, fit.rivals, strict=True)):
+            own = {cause: rival.table(encoding.names()).drop(strata) for cause, rival in rivals.items()}
+            tables["competing_coefficients"] = (
+                pd.concat(own, names=["cause"]).reset_index("cause").reset_index(drop=True)
+            )
+            spreads = [
+                rival.parameters(())[:1].assign(name=f"frailty_variance[{cause}]")
+                for cause, rival in rivals.items()
+                if self.method and self.method.has_effects
+            ]
+            tables["parameters"] = pd.concat([tables["parameters"], *spreads], ignore_index=True)
+        if self.method is not None:
+            samples = [each.arranged[0] for each in islice(frame.completed(), _MOST_CHECKED)]
+            spans = {term_label(term): span for term, span in encoding.spans.items()}
+            least = frame.cache[frame.specification].headcount.fewest_rows
+            tables |= self.predictor.outcome.checks(samples, self.fits[:_MOST_CHECKED], spans, least)
         if getattr(fit.response, "slopes", ()):
             clusters = np.count_nonzero(frame.training.rows.cluster_sizes[str(frame.specification.cluster)])
             tables["heterogeneity"] = heterogeneity(fit, encoding.names(), int(clusters))
@@ -157,10 +184,10 @@ class TrainedRegression(Trained):
         X, posterior = sample.X if mask is None else sample.X[mask], None
         if own and fit.response.clustered:
             posterior = posterior_of(frame, fit, np.arange(cluster_count(frame)))
-        working = frame.training.outcome.take(rows).working(
-            fit, X, frame.clusters(rows) if own else None, posterior, top
+        known = Clustering(frame.clusters(rows) if own else None, posterior, top)
+        return frame.training.outcome.take(rows).robust(
+            fit, X, sample.layout._replace(outer=None), known, levels
         )
-        return robust(fit, X, working, top, levels)
 
     def facts(self) -> dict[str, Any]:
         imputations = self.frame.imputations.count if self.frame.imputations else 0
@@ -230,12 +257,14 @@ class PenalisedRegression(Learner):
         )
 
     def _loss(self, frame: ModelFrame) -> Loss:
-        sample, mask = frame.arranged
-        return frame.training.outcome.fit(self.method.loss, sample, rows=mask)
+        return frame.training.outcome.loss(self.method.loss, *frame.arranged)
 
     def _path(self, frame: ModelFrame, penalties: Sequence[float]) -> list[tuple[Fit, ...]]:
         """For each penalty, the fit to each completion."""
         with_effects = self.method.with_effects if frame.specification.levels else None
         fit = with_effects or partial(fit_penalised, lasso=self.method.lasso)
-        paths = [fit(self._loss(each), penalties) for each in frame.completed()]
+        paths = [
+            frame.training.outcome.path(lambda loss: fit(loss, penalties), self.method.loss, *each.arranged)
+            for each in frame.completed()
+        ]
         return list(zip(*paths, strict=True))

@@ -29,7 +29,8 @@ class Selected(Learner):
         events = frame.training.outcome.take(frame.training.positions).events()
         size = len(frame.training.positions) if events is None else min(events.sum(), (~events).sum())
         spans = frame.preparation.encoding.spans
-        forced = [*frame.specification.slopes, *map(term_label, frame.specification.formula.offsets)]
+        formula = frame.specification.formula
+        forced = [*frame.specification.slopes, *map(term_label, [*formula.offsets, *formula.strata])]
         kept = backward(fit, spans, self.rule, int(size), forced)
         if len(kept) < len(spans):
             # Its own cache, as the next training set will keep other terms.

@@ -69,7 +69,14 @@ class TrainingSet:
 
     @learnt
     def baseline(self) -> float:
-        return (self.outcome if self.mask is None else self.outcome.take(self.mask)).baseline()
+        return self._own_outcome.baseline()
+
+    def baseline_at(self, horizon: float) -> float:
+        return self._own_outcome.at(horizon).baseline()
+
+    @property
+    def _own_outcome(self) -> Outcome:
+        return self.outcome if self.mask is None else self.outcome.take(self.mask)
 
     @learnt
     def fitted_positions(self) -> Ints:

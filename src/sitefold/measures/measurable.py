@@ -8,6 +8,7 @@ from sitefold.measures.families import Family
 from sitefold.measures.groups import Groups
 from sitefold.measures.metric import Metric
 from sitefold.measures.scored import Scored
+from sitefold.models.sample import Course
 
 
 class Leading(Protocol):
@@ -68,6 +69,9 @@ class Followed(Measurable, Protocol):
 
     @property
     def horizon(self) -> float: ...
+
+    @property
+    def course(self) -> Course: ...
 
     def known_status(self, y: Floats) -> Measurable:
         """The status at the horizon, as an outcome without censoring."""

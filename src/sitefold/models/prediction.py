@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sitefold.arrays import Floats, Ints
+from sitefold.arrays import Floats, Ints, row_products
 
 KINDS_OF_PREDICTION = (
     "marginal",
@@ -45,14 +45,15 @@ class Response(Protocol):
     def merged(self, posteriors: Sequence[Floats]) -> Floats: ...
 
 
-def with_slopes(response: object, eta: Floats, X: Floats) -> Floats:
-    """What a response takes: the linear predictor, and beside it the columns of X that have random slopes."""
-    slopes = list(getattr(response, "slopes", ()))
-    return np.column_stack([eta, X[:, slopes]]) if slopes else eta
+def response_input(response: object, eta: Floats, X: Floats) -> Floats:
+    """The linear predictor; and beside it the columns of X that have random slopes, or the response's `forms` of X."""
+    beside = [X[:, j] for j in getattr(response, "slopes", ())]
+    beside += [form[0] + row_products(X, np.array(form[1:])) for form in getattr(response, "forms", ())]
+    return np.column_stack([eta, *beside]) if beside else eta
 
 
 def fixed_part(eta: Floats) -> Floats:
-    """The linear predictor, as a view of what `with_slopes` gave."""
+    """The linear predictor, as a view of what `response_input` gave."""
     return eta if eta.ndim == 1 else eta[:, 0]
 
 

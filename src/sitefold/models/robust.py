@@ -5,6 +5,7 @@ They are the bias-reduced sandwich (CR2) of Bell and McCaffrey, with their degre
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -42,6 +43,14 @@ class Working:
         return replace(
             self, loading=self.weight, shrinkage=1 / (np.bincount(cluster, self.weight) + 1 / variance)
         )
+
+
+class Clustering(NamedTuple):
+    """If a model knows of clusters: each row's, their `posterior`, and each row's at its outermost level."""
+
+    cluster: Ints | None = None
+    posterior: Floats | None = None
+    top: Ints | None = None
 
 
 def glm_working(

@@ -60,12 +60,13 @@ class NormalRows(RowLikelihood):
 
 
 class HazardRows(RowLikelihood):
-    """The status, and Breslow's cumulative hazard at the end of follow-up, from the rows that `teach`."""
+    """The status, and Breslow's cumulative hazard over follow-up, from the rows that `teach`."""
 
-    def __init__(self, status: Floats, follow_up: Floats, teach: Bools) -> None:
+    def __init__(self, status: Floats, follow_up: Floats, teach: Bools, entry: Floats | None = None) -> None:
         self._status, self._teach = status, teach
         times = np.unique(follow_up[teach & (status > 0)])
         self._reached = np.searchsorted(times, follow_up, side="right")
+        self._entered = None if entry is None else np.searchsorted(times, entry, side="right") * (entry > 0)
         self._events = np.bincount(self._reached[teach], status[teach], len(times) + 1)
         self._learn_hazard(np.zeros(len(status)))
 
@@ -81,8 +82,12 @@ class HazardRows(RowLikelihood):
         self._learn_hazard(best)
 
     def _learn_hazard(self, eta: Floats) -> None:
-        leaving = np.bincount(self._reached, _relative(eta) * self._teach, len(self._events))
-        self._hazard = np.cumsum(self._events / np.cumsum(leaving[::-1])[::-1])[self._reached]
+        relative = _relative(eta) * self._teach
+        leaving = np.bincount(self._reached, relative, len(self._events))
+        if self._entered is not None:
+            leaving -= np.bincount(self._entered, relative, len(self._events))
+        hazard = np.cumsum(self._events / np.maximum(np.cumsum(leaving[::-1])[::-1], 1e-300))
+        self._hazard = hazard[self._reached] - (0 if self._entered is None else hazard[self._entered])
 
 
 def _relative(eta: Floats) -> Floats:

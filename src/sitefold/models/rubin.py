@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.special import stdtrit
 
 from sitefold.arrays import Floats
 from sitefold.models.fit import LEVEL, Fit, Parameter, Variance
+from sitefold.models.survival.response import HazardResponse
 from sitefold.notes.note import Note
 
 _SHARES = ("icc", "kendall_tau")
@@ -59,6 +61,7 @@ def pool_fits(fits: Sequence[Fit]) -> Fit:
             for each in zip(*(fit.variances for fit in fits), strict=False)
         ),
         memory=None,
+        rivals=tuple(map(pool_fits, zip(*(fit.rivals for fit in fits), strict=True))),
         **_uncertainty(fits, estimates),
     )
 
@@ -69,12 +72,26 @@ def _tally(fits: Sequence[Fit]) -> Counter[Note]:
 
 
 def _mean_response(responses: Sequence[Any]) -> Any:
-    means = {}
-    for name, value in vars(responses[0]).items():
-        if any(getattr(each, name) != value for each in responses):
-            mean = np.mean([getattr(each, name) for each in responses], axis=0).tolist()
-            means[name] = tuple(mean) if isinstance(value, tuple) else mean
+    if (
+        unusable := next((each for each in responses if getattr(each, "inestimable", None)), None)
+    ) is not None:
+        return unusable
+    first, means = responses[0], {}
+    if isinstance(first, HazardResponse) and any(each.times != first.times for each in responses):
+        # An imputed stratum moves events from one baseline to another.
+        times = reduce(np.union1d, (each.times for each in responses))
+        responses = [each.at_times(times) for each in responses]
+    for name in (each.name for each in fields(first)):
+        values = [getattr(each, name) for each in responses]
+        if name == "parts":
+            means[name] = tuple(map(_mean_response, zip(*values, strict=True)))
+        elif any(each != values[0] for each in values):
+            means[name] = _as_tuples(np.mean(values, axis=0).tolist())
     return replace(responses[0], **means)
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
 def _uncertainty(fits: Sequence[Fit], estimates: Floats) -> dict[str, Any]:

@@ -3,10 +3,10 @@
 import copy
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,14 +42,35 @@ class Selection:
 
 
 class Layout(NamedTuple):
-    """Each row's outer cluster, where clusters nest; the columns with random slopes; and those that are offsets."""
+    """Each row's outer cluster, where clusters nest; the columns with random slopes; and those that are offsets.
+
+    For a time to an event, the columns that mark `strata`; and those that act only `later`, each with its time.
+    """
 
     outer: Ints | None = None
     slopes: tuple[int, ...] = ()
     offsets: tuple[int, ...] = ()
+    strata: tuple[int, ...] = ()
+    later: tuple[tuple[int, float], ...] = ()
 
 
 PLAIN = Layout()
+
+
+class Course(NamedTuple):
+    """What else is known of each row's follow-up: its late entry; which competing event ended it, from 1; its stratum.
+
+    Where rows were split in time, each part has the row that is its `source`, and its `period`.
+    """
+
+    entry: Floats | None = None
+    competing: Floats | None = None
+    stratum: Ints | None = None
+    source: Ints | None = None
+    period: Ints | None = None
+
+
+SIMPLE = Course()
 
 
 class Sample:
@@ -74,8 +95,9 @@ class Sample:
         *,
         weight: Floats | None = None,
         layout: Layout = PLAIN,
+        course: Course = SIMPLE,
     ) -> None:
-        self._given = X
+        self._given, self.layout, self.course = X, layout, course
         self._replaced: dict[int, Floats] = {}
         self.y, self.groups, self.offset, self.follow_up = y, groups, offset, follow_up
         self.n, self.p = X.shape
@@ -141,6 +163,22 @@ class Sample:
         variant.terms = Columns(arrays, self.n)
         variant.version = os.urandom(16)
         return variant
+
+    def with_course(self, y: Floats, course: Course, name: bytes) -> "Sample":
+        """With another status or course, and an `origin` that differs by `name`."""
+        variant = copy.copy(self)
+        variant.y, variant.course, variant.origin = y, course, self.origin + name
+        variant.outcome = self.outcome if y is self.y else self.arrange(y)
+        variant.everything = replace(self.everything, total=float(y.sum()))
+        return variant
+
+    def arranged(self, values: Any) -> Any:
+        """As `arrange`, but of any type and without padding. None stays None."""
+        if values is None or self._position is None:
+            return values
+        out = np.empty_like(values)
+        out[self._position] = values
+        return out
 
     def arrange(self, values: Floats, out: Floats | None = None) -> Floats:
         """One value a row, sorted by cluster and padded."""

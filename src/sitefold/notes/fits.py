@@ -68,6 +68,14 @@ class FitNote(Wording):
         "Follow-up in the training rows ends at {last:g}, before the horizon of {horizon:g}, so the risk by then "
         "is unknown. Choose a shorter {--horizon}, or train on longer follow-up."
     )
+    SHORT_STRATUM = (
+        "In {strata:#group} of strata(), follow-up in the training rows ends before the horizon of {horizon:g}, so the "
+        "risk by then is unknown. Merge strata, make the column a plain term, or choose a shorter {--horizon}."
+    )
+    OF_RIVAL = "For the competing event {cause!r}: {note}"
+    RIVAL_WITHOUT_PREDICTORS = (
+        "The competing event {cause!r} is too rare for coefficients, so its hazard is the same for all."
+    )
     NO_EVENT_BY_HORIZON = (
         "The training rows have no events by the horizon of {horizon:g}, so no risk can be estimated. Choose a "
         "longer {--horizon}, or train on more rows."

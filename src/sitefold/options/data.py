@@ -30,8 +30,10 @@ def written(given: object) -> str:
 def _outcome(given: object) -> str | tuple[str, ...]:
     if not isinstance(given, tuple | list):
         return column_name(given)
-    if len(given) != 2:
-        raise InputError(f"The outcome is one column, or a time and a status column, not {given!r}.")
+    if len(given) not in (2, 3):
+        raise InputError(
+            f"The outcome is one column, or a time and a status column after any entry time, not {given!r}."
+        )
     return tuple(map(column_name, given))
 
 
@@ -46,6 +48,9 @@ def _pairs(given: Any) -> Any:
 
 ColumnName = Option[str | int | None, str | None]
 Length = Option[str | float | timedelta | None, str | None]
+Lengths = Option[
+    str | float | timedelta | Sequence[str | float | timedelta] | None, str | tuple[str, ...] | None
+]
 Moment = str | float | date
 
 
@@ -86,7 +91,7 @@ class Timing:
 
 @dataclass(kw_only=True)
 class OutcomeAndIds:
-    outcome: Option[str | int | tuple[str, str], str | tuple[str, str]] = Option(
+    outcome: Option[str | int | tuple[str, ...], str | tuple[str, ...]] = Option(
         "COL", "The outcome's column, or 'Surv(time, status)'.", read=_outcome, required=True
     )
     site: ColumnName = Option("COL", "The column of hospitals, clinics or studies.", read=column_name)
@@ -99,8 +104,17 @@ class OutcomeAndIds:
         "LABEL", "The outcome's value that is the event, unless it is 0/1.", read=str
     )
     continuous: Flag = Option("", "The outcome is a measurement, although it has few values.")
-    competing: One[str | None] = Option("HOW", "censor or composite, for a status with a competing event.")
-    horizon: Length = Option("D", "How far ahead the outcome lies: 180d, 6mo or a number.", read=written)
+    competing: One[str | None] = Option(
+        "HOW", "censor or composite, for another risk than the cumulative incidence."
+    )
+    horizon: Lengths = Option(
+        "D", "How far ahead the outcome lies: 180d, 6mo or a number.", read=written, one_or_more=True
+    )
+
+    @property
+    def horizons(self) -> tuple[str, ...]:
+        """The primary one first."""
+        return (self.horizon,) if isinstance(self.horizon, str) else self.horizon or ()
 
 
 @dataclass(kw_only=True)

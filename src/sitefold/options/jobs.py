@@ -117,6 +117,9 @@ class NewRowsOptions(Reading):
 
 @dataclass(kw_only=True)
 class PredictOptions(NewRowsOptions):
+    horizon: Many[str | float, str] = Option(
+        "D", "For a time to an event.  [default: the model's]", read=written
+    )
     history: Anything = Option(
         "FILE", "Patients' earlier rows and outcomes, for a model clustered by patient."
     )

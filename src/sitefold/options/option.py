@@ -38,7 +38,8 @@ class Option(Generic[Given, Kept]):
     """A field of a dataclass that takes a `Given`, checks it, and holds a `Kept`. None stands for the default.
 
     `metavar` is its value's name on the command line; None if it is for Python alone. `read` tidies a value
-    (each value, where the option repeats) before the check. `limits` are pydantic's, such as `ge=1`.
+    (each value, where the option repeats) before the check. With `one_or_more` it repeats, and a single value is
+    kept as it is. `limits` are pydantic's, such as `ge=1`.
     """
 
     def __init__(
@@ -49,20 +50,21 @@ class Option(Generic[Given, Kept]):
         *,
         read: Callable[[Any], Any] = lambda value: value,
         required: bool = False,
+        one_or_more: bool = False,
         **limits: float,
     ) -> None:
         self.metavar, self.help, self.required = metavar, help, required
-        self._default, self._read, self._limits = default, read, limits
+        self._default, self._read, self._limits, self._one_or_more = default, read, limits, one_or_more
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
         self.given, self.kept = get_args(inspect.get_annotations(owner)[name])
-        self.repeats = get_origin(self.kept) is tuple
+        self.repeats = self._one_or_more or get_origin(self.kept) is tuple
         _DECLARED.add(name)
 
     @property
     def default(self) -> Any:
-        if self.kept is bool or self.repeats or get_origin(self.kept) is dict:
+        if self.kept is bool or get_origin(self.kept) in (tuple, dict):
             return self._default or (get_origin(self.kept) or bool)()
         return self._default
 
@@ -85,7 +87,8 @@ class Option(Generic[Given, Kept]):
             return given
         try:
             values = tuple(map(self._read, _each(given))) if self.repeats else self._read(given)
-            return self._validator(values)
+            values = self._validator(values)
+            return next(iter(values), None) if self._one_or_more and len(values) < 2 else values
         except ValidationError as error:
             fault = error.errors()[0]
             raise InputError(

@@ -3,29 +3,30 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.columns.durations import Duration
+from sitefold.errors import InputError, option
 from sitefold.measures.families import Family
 from sitefold.measures.groups import Groups
 from sitefold.measures.metric import Metric
 from sitefold.measures.scored import Scored
 from sitefold.models.fit import Fit
+from sitefold.models.glm.penalised import Loss
 from sitefold.models.integration.posteriors import Nesting
-from sitefold.models.prediction import Effects, with_slopes
-from sitefold.models.robust import Working, glm_working
+from sitefold.models.prediction import Effects, response_input
+from sitefold.models.robust import Clustering, glm_working, robust
 from sitefold.models.row_likelihood import RowLikelihood
 from sitefold.models.sample import PLAIN, Layout, Sample
 from sitefold.notes.design import Lack
-from sitefold.outcomes.methods import Method
+from sitefold.outcomes.methods import Fitter, Method
 from sitefold.outcomes.recalibration import Recalibration
 from sitefold.outcomes.words import KeyMetrics, Words
 
-Made = TypeVar("Made")
 Kind = Literal["binary", "continuous", "time-to-event"]
 
 
@@ -62,11 +63,13 @@ class Outcome(ABC):
     # The values
 
     @classmethod
-    def blank(cls, horizon: float | None = None) -> Self:
+    def blank(
+        cls, horizon: float | None = None, horizons: Sequence[float] = (), causes: Sequence[str] = ()
+    ) -> Self:
         return cls(np.empty(0))
 
     def without_rows(self) -> Self:
-        return self.blank(self.risk_horizon)
+        return self.blank(self.risk_horizon, self.risk_horizons, self.competing_events)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -93,10 +96,28 @@ class Outcome(ABC):
         """The follow-up by which a risk is predicted, if the rows differ in their follow-up."""
         return None
 
+    @property
+    def risk_horizons(self) -> tuple[float, ...]:
+        """All that were declared, the primary one first."""
+        return ()
+
+    @property
+    def competing_events(self) -> tuple[str, ...]:
+        return ()
+
+    def at(self, horizon: float) -> Self:
+        """The same rows, for the risk by another time."""
+        return self
+
     # The study
 
-    def at_horizon(self, horizon: Duration | None, column: str) -> Self:
-        """The outcome by the declared horizon, which is refused if the rows cannot show that."""
+    def with_horizons(self, horizons: Sequence[Duration], column: str) -> Self:
+        """The outcome by the first of the declared horizons. Any that the rows cannot show is refused."""
+        if len(horizons) > 1:
+            raise InputError(
+                f"Several of {option('horizon')} are for a time to an event, Surv(time, status), and this outcome is "
+                f"{self.kind}. Give one."
+            )
         return self
 
     def origin_fault(self, patient: Ints, time: Floats | None, column: str) -> str:
@@ -142,9 +163,25 @@ class Outcome(ABC):
     ) -> Sample:
         return Sample(X, self.y, cluster, offset, weight=self.weight, layout=layout)
 
-    def fit(self, fitter: Callable[..., Made], sample: Sample, **options: Any) -> Made:
-        """Call a fitter, or make a loss, with whatever else those of this outcome take."""
+    def check_terms(self, special: Sequence[str]) -> None:
+        """Refuse these terms, of strata() and after(), unless they have a meaning."""
+        if special:
+            raise InputError(
+                f"{special[0]} is for a time to an event, and this outcome is {self.kind}. Make it a plain term."
+            )
+
+    def fit(self, fitter: Fitter, sample: Sample, **options: Any) -> Fit:
+        """Call a fitter with whatever else those of this outcome take."""
         return fitter(sample, **options)
+
+    def loss(self, loss: type[Loss], sample: Sample, rows: Bools | None) -> Loss:
+        return loss(sample, rows)
+
+    def path(
+        self, along: Callable[[Loss], list[Fit]], loss: type[Loss], sample: Sample, rows: Bools | None
+    ) -> list[Fit]:
+        """The fits `along` some penalties."""
+        return along(loss(sample, rows))
 
     def posterior(
         self, response: Any, eta: Floats, cluster: Ints, count: int, nesting: Nesting | None = None
@@ -153,16 +190,16 @@ class Outcome(ABC):
         nested = {} if nesting is None else {"nesting": nesting}
         return np.asarray(response.posterior(eta, self.y, cluster, count, self.weight, **nested))
 
-    def working(
-        self, fit: Fit, X: Floats, cluster: Ints | None, posterior: Floats | None, top: Ints | None
-    ) -> Working:
-        """The estimating equations of a fit to these rows.
+    def robust(self, fit: Fit, X: Floats, layout: Layout, known: Clustering, levels: Sequence[Ints]) -> Fit:
+        """A fit to these rows, with intervals that respect each of the `levels`."""
+        eta = response_input(fit.response, fit.linear_predictor(X), X)
+        mean = Effects(fit.response).predict(eta, known.posterior, known.cluster).values
+        working = glm_working(fit, self.y, mean, self.family.variance(mean), known.top, self.weight)
+        return robust(fit, X, working, known.top, levels)
 
-        `cluster` is given if the model knows of clusters, and `top` is then its outermost level.
-        """
-        eta = with_slopes(fit.response, fit.linear_predictor(X), X)
-        mean = Effects(fit.response).predict(eta, posterior, cluster).values
-        return glm_working(fit, self.y, mean, self.family.variance(mean), top, self.weight)
+    def rivals(self, teach: Bools) -> list[Self]:
+        """Each competing event as an outcome of its own, if enough of the rows that `teach` have it."""
+        return []
 
     @abstractmethod
     def row_likelihood(self, teach: Bools) -> RowLikelihood:
@@ -171,6 +208,12 @@ class Outcome(ABC):
     def assumptions(self, sample: Sample, fit: Fit) -> pd.DataFrame | None:
         """Tests of what a model with cluster effects assumes, if there are any."""
         return None
+
+    def checks(
+        self, samples: Sequence[Sample], fits: Sequence[Fit], spans: Mapping[str, range], least: int
+    ) -> dict[str, pd.DataFrame]:
+        """Tables on what any regression of this outcome assumes, from the fits to some imputations."""
+        return {}
 
     def marginal_fit(self, sample: Sample, fit: Fit) -> Fit | None:
         """The coefficients of such a model as averages over clusters, where those differ."""

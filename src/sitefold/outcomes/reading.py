@@ -26,8 +26,10 @@ from sitefold.outcomes.statuses import (
     censoring_levels,
     check_blank_statuses,
     check_follow_up,
+    competing_events,
     may_mark_censoring,
 )
+from sitefold.outcomes.time_columns import check_entry, read_times_at_risk, survival_columns
 from sitefold.outcomes.time_to_event import TimeToEvent
 
 _COMPETING = ("censor", "composite")
@@ -43,17 +45,15 @@ class OutcomeColumn(NamedTuple):
     outcome: Outcome
     event_label: str | None = None
     notes: tuple[Note, ...] = ()
+    labels: Categories | None = None
+    """Of a status whose other values may be competing events."""
 
 
-def outcome_columns(outcome: str | tuple[str, str], table: Table | None = None) -> tuple[str, ...]:
-    """The outcome's column, or its follow-up time and status columns."""
+def outcome_columns(outcome: str | tuple[str, ...], table: Table | None = None) -> tuple[str, ...]:
+    """The outcome's column; or those of any entry time, the follow-up time and the status."""
     if not isinstance(outcome, str):
         return outcome
-    name = r"\s*(?:`([^`]+)`|([^,`]+?))\s*"
-    found = re.fullmatch(rf"\s*Surv\({name},{name}\)\s*", outcome)
-    if not found or (table is not None and outcome in table):
-        return (outcome,)
-    return found[1] or found[2], found[3] or found[4]
+    return (outcome,) if table is not None and outcome in table else survival_columns(outcome) or (outcome,)
 
 
 def read_outcome(
@@ -78,18 +78,32 @@ def read_outcome(
             check_blank_statuses(table, name, status.outcome.y)
         return status
 
-    follow_up = read_numbers(table, time[0])
-    if (negative := follow_up.values < 0).any():
-        raise InputError(
-            f"{table.where(time[0])} has a negative follow-up time in {rows_phrase(negative)}, such as "
-            f"{follow_up.values[negative][0]:g}. Correct it, or declare it missing with {option('na')}."
-        )
+    *entry, follow_up = times = [read_times_at_risk(table, column) for column in time]
     check_blank_statuses(table, name, status.outcome.y, ~follow_up.missing)
-    check_follow_up(table, time[0], status.outcome.y, follow_up.values)
-    blank = like if isinstance(like, TimeToEvent) else TimeToEvent.blank()
-    y = np.where(follow_up.missing, np.nan, status.outcome.y)
-    followed = replace(blank, y=y, follow_up=follow_up.values)
-    return status._replace(outcome=followed, notes=status.notes + follow_up.notes)
+    y = status.outcome.y
+    for column, each in zip(time, times, strict=True):
+        check_follow_up(table, column, y, each.values, zeros_count=each is follow_up)
+    y = np.where(np.any([each.missing for each in times], axis=0), np.nan, y)
+    outcome = like if isinstance(like, TimeToEvent) else TimeToEvent.blank()
+    outcome = replace(outcome, y=y, follow_up=follow_up.values)
+    notes = status.notes + tuple(note for each in times for note in each.notes)
+    if outcome.causes or (like is None and status.labels is not None):
+        labels = status.labels or read_labels(table, name, levels=list(known or ()), role="outcome")
+        codes, causes = competing_events(labels, table, name, y, outcome.causes)
+        outcome = replace(outcome, competing=codes, causes=causes) if causes else outcome
+        if causes and like is None:
+            notes += (
+                StudyNote.COMPETING(
+                    column=name, event=str(status.event_label), others=listed(map(repr, causes))
+                ),
+            )
+    if entry:
+        ended = (y if outcome.competing is None else y + outcome.competing) > 0
+        check_entry(table, time, entry[0].values, follow_up.values, ended)
+        if (entry[0].values > 0).any():
+            outcome = replace(outcome, entry=entry[0].values)
+            notes += (StudyNote.LATE_ENTRY(entry=time[0], exit=time[1]),) * (like is None)
+    return OutcomeColumn(outcome, status.event_label, notes)
 
 
 def read_weights(table: Table, name: str, needed: Bools) -> Numbers:
@@ -126,7 +140,7 @@ def _check_options(table: Table, roles: Roles, time: list[str], name: str) -> No
         raise InputError(f"{option('competing')} is for a time-to-event outcome, Surv(time, status).")
     if roles.continuous and (time or roles.event is not None):
         raise InputError(f"{option('continuous')} does not go with an event or a time to an event.")
-    if time and table.find(time[0]) == table.find(name):
+    if time and table.find(name) in map(table.find, time):
         raise InputError(f"{name!r} cannot be both the time and the status. Write Surv(time, status).")
 
 
@@ -171,19 +185,20 @@ def _read_status(table: Table, roles: Roles, name: str, *, timed: bool, saved: b
             f"{table.where(name)} has {len(labels.levels):,} values, too many for a status. The order is "
             "Surv(time, status)."
         )
-    if timed and competing is None and len(labels.levels) > 2:
+    several = timed and competing is None and len(labels.levels) > 2
+    if several and event is None:
         raise InputError(
             f"{table.where(name)} has the values {listed(map(repr, labels.levels))}, so there may be a "
-            f"competing event. Say how to treat it with {option('competing')}: 'composite' counts any "
-            f"event; 'censor' counts the one that {option('event')} names and takes the others as "
-            "censoring, which gives the risk if they could not happen."
+            f"competing event. Name the one to predict with {option('event')}, and the others will compete with it; "
+            f"or count any event, with {option('competing')} composite."
         )
     if saved and competing == "composite":
         event = None
     event = _event_level(labels, table, name, event, binary, competing, must_occur=not saved)
     if not timed:
         _check_decided(labels, table, name, event, saved)
-    return _status(labels, table, name, event, competing)
+    found_status = _status(labels, table, name, event, competing)
+    return found_status._replace(labels=labels, notes=labels.notes) if several else found_status
 
 
 def _is_binary(found: Numbers) -> bool:

@@ -1,48 +1,60 @@
 """The time to an event, which follow-up may end before. Predictions are risks by a horizon."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
+import pandas as pd
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.columns.durations import Duration
 from sitefold.errors import InputError, counted, option
 from sitefold.measures.censoring.dropout import relative_dropout
+from sitefold.measures.censoring.follow_up import median_follow_up
 from sitefold.measures.censoring.metrics import METRICS, SHORT_FOLLOW_UP, observed
-from sitefold.measures.censoring.weights import censoring, kaplan_meier_risk
+from sitefold.measures.censoring.weights import censoring, observed_risk
 from sitefold.measures.groups import Groups
+from sitefold.measures.measurable import Followed
 from sitefold.measures.metrics.recalibration import recalibrate_risks
 from sitefold.measures.scored import Scored
 from sitefold.models.fit import Fit
+from sitefold.models.glm.penalised import Loss
 from sitefold.models.integration.posteriors import Nesting
 from sitefold.models.prediction import Effects
-from sitefold.models.robust import Working
+from sitefold.models.robust import Clustering
 from sitefold.models.row_likelihood import HazardRows
-from sitefold.models.sample import PLAIN, Layout, Sample
+from sitefold.models.sample import PLAIN, Course, Layout, Sample
+from sitefold.models.survival.causes import FEWEST_EVENTS, fit_causes
 from sitefold.models.survival.cox import fit_cox
+from sitefold.models.survival.episodes import in_episodes, of_episodes
 from sitefold.models.survival.frailty import fit_frailty, ridge_frailty
 from sitefold.models.survival.horizon import event_by, evidence, without_rounding_errors
 from sitefold.models.survival.penalised_cox import PartialLoss
+from sitefold.models.survival.proportionality import check_proportionality
 from sitefold.models.survival.response import HazardResponse
-from sitefold.models.survival.scores import hazard_working
+from sitefold.models.survival.scores import robust_hazards
 from sitefold.notes.design import Lack
 from sitefold.outcomes.binary import Binary, Risk
-from sitefold.outcomes.methods import Unpenalised, penalised, with_effects
-from sitefold.outcomes.outcome import Made
+from sitefold.outcomes.methods import Fitter, Unpenalised, penalised, with_effects
 from sitefold.outcomes.recalibration import HazardRatio, Line, Recalibration
-from sitefold.outcomes.words import zero_effect_words
+from sitefold.outcomes.written_hazards import written_risk
 
-_FEW_REVISITS = 10
+_FEW_REVISITS, _MOST_HORIZONS = 10, 12
 
 
 @dataclass(frozen=True, eq=False)
 class TimeToEvent(Risk):
-    """`y` is the status when `follow_up` ends."""
+    """`y` is 1 if `follow_up` ends with the event. Where it ends with one of the `causes` that compete, `competing` has
+    its place among them, from 1. A row is at risk only after its `entry`, on the same clock."""
 
     follow_up: Floats
     horizon: float = np.nan
+    _: KW_ONLY
+    horizons: tuple[float, ...] = ()
+    entry: Floats | None = None
+    competing: Floats | None = None
+    causes: tuple[str, ...] = ()
 
     kind = "time-to-event"
     metrics = METRICS
@@ -65,11 +77,26 @@ class TimeToEvent(Risk):
     censored_at_cuts = True
 
     @classmethod
-    def blank(cls, horizon: float | None = None) -> Self:
-        return cls(np.empty(0), np.empty(0), np.nan if horizon is None else horizon)
+    def blank(
+        cls, horizon: float | None = None, horizons: Sequence[float] = (), causes: Sequence[str] = ()
+    ) -> Self:
+        return cls(
+            np.empty(0),
+            np.empty(0),
+            np.nan if horizon is None else horizon,
+            horizons=tuple(horizons),
+            causes=tuple(causes),
+        )
 
     def arrays(self) -> dict[str, Floats]:
-        return {"y": self.y, "follow_up": self.follow_up}
+        others = {"entry": self.entry, "competing": self.competing}
+        return {"y": self.y, "follow_up": self.follow_up} | {
+            name: each for name, each in others.items() if each is not None
+        }
+
+    @property
+    def course(self) -> Course:
+        return Course(self.entry, self.competing)
 
     @property
     def is_constant(self) -> bool:
@@ -80,23 +107,43 @@ class TimeToEvent(Risk):
     def risk_horizon(self) -> float:
         return self.horizon
 
-    def at_horizon(self, horizon: Duration | None, column: str) -> Self:
-        span = f"Follow-up in {column!r} runs to {self.follow_up.max():g}"
-        if horizon is None or not horizon.length:
+    @property
+    def risk_horizons(self) -> tuple[float, ...]:
+        return self.horizons or (self.horizon,)
+
+    @property
+    def competing_events(self) -> tuple[str, ...]:
+        return self.causes
+
+    def at(self, horizon: float) -> Self:
+        return replace(self, horizon=horizon, horizons=self.risk_horizons)
+
+    def with_horizons(self, horizons: Sequence[Duration], column: str) -> Self:
+        span, lengths = (
+            f"Follow-up in {column!r} runs to {self.follow_up.max():g}",
+            [each.length for each in horizons],
+        )
+        if not (lengths and all(lengths)):
             raise InputError(
                 f"A time-to-event outcome needs {option('horizon')}: the time, above 0, by which the risk "
                 f"is predicted. {span}."
             )
-        follow_up = without_rounding_errors(self.follow_up, horizon.length)
-        cases, followed = evidence(self.y, follow_up, horizon.length)
-        if not followed.any():
-            raise InputError(f"{option('horizon')} is {horizon}, and nobody is followed that long. {span}.")
-        if not cases.any():
-            first = self.follow_up[self.y == 1].min()
-            raise InputError(
-                f"{option('horizon')} is {horizon}, before the first event, at {first:g}. {span}."
-            )
-        return replace(self, follow_up=follow_up, horizon=horizon.length)
+        if len(set(lengths)) < len(lengths) or len(lengths) > _MOST_HORIZONS:
+            raise InputError(f"Give each {option('horizon')} once, and at most {_MOST_HORIZONS} of them.")
+        follow_up = without_rounding_errors(self.follow_up, *lengths)
+        entry = None if self.entry is None else without_rounding_errors(self.entry, *lengths)
+        for horizon in horizons:
+            cases, followed = evidence(self.y, follow_up, horizon.length)
+            if not (followed if entry is None else followed & (entry < horizon.length)).any():
+                raise InputError(
+                    f"{option('horizon')} is {horizon}, and nobody is followed {'that long' if entry is None else 'at that time'}. {span}."
+                )
+            if not cases.any():
+                first = self.follow_up[self.y == 1].min()
+                raise InputError(
+                    f"{option('horizon')} is {horizon}, before the first event, at {first:g}. {span}."
+                )
+        return replace(self, follow_up=follow_up, entry=entry, horizon=lengths[0], horizons=tuple(lengths))
 
     def origin_fault(self, patient: Ints, time: Floats | None, column: str) -> str:
         """Follow-up that is counted from entry at every visit lets a later visit show that the patient lived."""
@@ -116,29 +163,41 @@ class TimeToEvent(Risk):
     def rows_overlap(self, patient: Ints, time: Floats | None) -> bool:
         time = np.zeros(len(self)) if time is None else time
         order = np.lexsort((time, patient))
-        starts, ends = time[order], (time + self.follow_up)[order]
+        starts, ends = (
+            (time if self.entry is None else time + self.entry)[order],
+            (time + self.follow_up)[order],
+        )
         return bool(((np.diff(patient[order]) == 0) & (ends[:-1] > starts[1:])).any())
 
     def events(self) -> Bools:
         return event_by(self.y, self.follow_up, self.horizon)
 
     def evidence(self) -> dict[Lack, Floats]:
-        cases, followed = evidence(self.y, self.follow_up, self.horizon)
+        first, last = min(self.risk_horizons), max(self.risk_horizons)
         return {
-            Lack.EVENT_BY_HORIZON: np.where(cases, self.follow_up, np.nan),
-            Lack.FOLLOW_UP: np.where(followed, self.horizon, np.nan),
+            Lack.EVENT_BY_HORIZON: np.where(event_by(self.y, self.follow_up, first), self.follow_up, np.nan),
+            Lack.FOLLOW_UP: np.where(
+                self.follow_up >= last, last if self.entry is None else np.maximum(self.entry, last), np.nan
+            ),
         }
 
     def known_from(self, time: Floats, label_time: Floats | None, horizon: Duration | None) -> Floats:
         return time + self.follow_up
 
     def known_at(self, cut: float, time: Floats) -> Self:
-        elapsed = without_rounding_errors(cut - time, self.horizon)
-        status = np.where(self.follow_up <= elapsed, self.y, 0.0)
-        return replace(self, y=status, follow_up=np.minimum(self.follow_up, elapsed))
+        elapsed = without_rounding_errors(cut - time, *self.risk_horizons)
+        seen, follow_up = self.follow_up <= elapsed, np.minimum(self.follow_up, elapsed)
+        entry, competing = self.entry, None if self.competing is None else np.where(seen, self.competing, 0.0)
+        if entry is not None:
+            # One who has yet to enter is at risk at no time.
+            entry, follow_up = (np.where(entry < follow_up, each, 0.0) for each in (entry, follow_up))
+        return replace(
+            self, y=np.where(seen, self.y, 0.0), follow_up=follow_up, entry=entry, competing=competing
+        )
 
     def size_inputs(self) -> dict[str, float | None]:
-        follow_up = float(np.minimum(self.follow_up, self.horizon).mean())
+        start = 0 if self.entry is None else np.minimum(self.entry, self.horizon)
+        follow_up = float((np.minimum(self.follow_up, self.horizon) - start).mean())
         return {
             "rate": float(self.events().mean()) / follow_up,
             "follow_up": follow_up,
@@ -148,33 +207,67 @@ class TimeToEvent(Risk):
     def sample(
         self, X: Floats, cluster: Ints | None, offset: Floats | None = None, layout: Layout = PLAIN
     ) -> Sample:
-        return Sample(X, self.y, cluster, offset, self.follow_up, weight=self.weight, layout=layout)
+        return Sample(
+            X, self.y, cluster, offset, self.follow_up, weight=self.weight, layout=layout, course=self.course
+        )
 
-    def fit(self, fitter: Callable[..., Made], sample: Sample, **options: Any) -> Made:
-        return fitter(sample, horizon=self.horizon, **options)
+    def check_terms(self, special: Sequence[str]) -> None:
+        return
+
+    def fit(self, fitter: Fitter, sample: Sample, **options: Any) -> Fit:
+        shared = {name: options.pop(name, None) for name in ("rows", "start")}
+        return fit_causes(
+            lambda each, **own: [fitter(each, **own, **options)],
+            sample,
+            self.risk_horizons,
+            self.causes,
+            **shared,
+        )[0]
+
+    def loss(self, loss: type[Loss], sample: Sample, rows: Bools | None) -> Loss:
+        parts = in_episodes(sample)
+        return PartialLoss(parts, of_episodes(parts, rows), self.horizon)
+
+    def path(
+        self, along: Callable[[Loss], list[Fit]], loss: type[Loss], sample: Sample, rows: Bools | None
+    ) -> list[Fit]:
+        def of_one_cause(own: Sample, rows: Bools | None, start: None, horizon: float) -> list[Fit]:
+            return along(PartialLoss(own, rows, horizon))
+
+        return fit_causes(of_one_cause, sample, self.risk_horizons, self.causes, rows=rows)
 
     def posterior(
-        self, response: HazardResponse, eta: Floats, cluster: Ints, count: int, nesting: Nesting | None = None
+        self, response: Any, eta: Floats, cluster: Ints, count: int, nesting: Nesting | None = None
     ) -> Floats:
-        return response.posterior(eta, self.y, cluster, count, self.follow_up, self.weight)
+        return np.asarray(
+            response.posterior(eta, self.y, cluster, count, self.follow_up, self.weight, self.course)
+        )
 
-    def working(
-        self, fit: Fit, X: Floats, cluster: Ints | None, posterior: Floats | None, top: Ints | None
-    ) -> Working:
-        eta, variance = fit.linear_predictor(X), fit.response.variance
-        relative = np.exp(eta - eta.max())
-        if cluster is None or posterior is None:
-            return hazard_working(X, self.y, self.follow_up, relative, self.weight, None)
-        events, expected = posterior.T
-        frailty = (1 + variance * events) / (1 + variance * expected)
-        working = hazard_working(X, self.y, self.follow_up, relative * frailty[cluster], self.weight, cluster)
-        return working.with_effects(cluster, variance)
+    def robust(self, fit: Fit, X: Floats, layout: Layout, known: Clustering, levels: Sequence[Ints]) -> Fit:
+        return robust_hazards(fit, self.sample(X, None, layout=layout), known, levels)
+
+    def checks(
+        self, samples: Sequence[Sample], fits: Sequence[Fit], spans: Mapping[str, range], least: int
+    ) -> dict[str, pd.DataFrame]:
+        return check_proportionality(samples, fits, spans, self.risk_horizons, least)
 
     def row_likelihood(self, teach: Bools) -> HazardRows:
-        return HazardRows(self.y, self.follow_up, teach)
+        return HazardRows(self.y, self.follow_up, teach, self.entry)
+
+    def rivals(self, teach: Bools) -> list[Self]:
+        statuses = (np.equal(np.asarray(self.competing), place + 1) for place in range(len(self.causes)))
+        return [
+            replace(self, y=y, competing=None, causes=()) for y in statuses if y[teach].sum() >= FEWEST_EVENTS
+        ]
 
     def estimator_target(self) -> Any:
         """As scikit-survival takes it."""
+        if self.causes or self.entry is not None:
+            remedy = f", or give {option('competing')}" * (self.entry is None)
+            raise InputError(
+                f"A scikit-learn estimator cannot be told of {'competing events' if remedy else 'late entry'}. Use cox, frailty, ridge "
+                f"or lasso{remedy}; or score predictions that were made elsewhere."
+            )
         return np.rec.fromarrays([self.y, self.follow_up], dtype=[("event", bool), ("time", float)]).view(
             np.ndarray
         )
@@ -195,7 +288,7 @@ class TimeToEvent(Risk):
         return -np.expm1(-np.array(hazards))
 
     def recalibration(self, prediction: Floats, slope: bool, response: Any = None) -> Recalibration:
-        if response is not None and not slope:
+        if isinstance(response, HazardResponse) and not slope:
             # Observed over expected events uses all follow-up, which at first falls short of the horizon.
             # The ones are a gamma prior on that hazard ratio, with mean 1 and variance 1.
             eta, one_site = np.log(-np.log1p(-prediction)), np.zeros(len(self), np.intp)
@@ -219,26 +312,27 @@ class TimeToEvent(Risk):
         )
 
     def known_by_horizon(self, y: Floats) -> Self:
-        return replace(self, y=y, follow_up=self.horizon * np.where(y > 0, 0.5, 2.0))
+        return type(self)(y, self.horizon * np.where(y > 0, 0.5, 2.0), self.horizon)
 
     def known_status(self, y: Floats) -> Binary:
         return Binary(y, weight=self.weight)
 
     def baseline(self) -> float:
-        return kaplan_meier_risk(self.y, self.follow_up, self.horizon, self.weight)
+        return observed_risk(self.y, self.follow_up, self.horizon, self.weight, self.course)
 
     def observed(self, scored: Scored, groups: Groups | None = None) -> Scored:
         return observed(scored, groups)
 
     def dropout(self, models: Sequence[Scored], method: str | None) -> Floats | None:
-        return None if method == "km" else relative_dropout(models)
+        return None if method == "km" or self.entry is not None else relative_dropout(models)
 
     def facts(self, scored: Scored) -> dict[str, float]:
         (sites, rows), once = _left_out(scored), scored.once
         weights = censoring(once, once.whole)
         return super().facts(scored) | {
             "horizon": self.horizon,
-            "censored_before_horizon": int(np.count_nonzero(~weights.case & np.isfinite(weights.time))),
+            "median_follow_up": median_follow_up(cast(Followed, once.outcome)),
+            "censored_before_horizon": int(np.count_nonzero(weights.censored)),
             "largest_censoring_weight": float(weights.inverse_chance.max(initial=0)),
             "short_follow_up_sites": sites,
             "short_follow_up_rows": rows,
@@ -251,13 +345,7 @@ class TimeToEvent(Risk):
         return f"without {counted(rows, 'row')} of {counted(sites, 'site')} whose {SHORT_FOLLOW_UP}"
 
     def by_hand(self, effects: Effects, cluster: str, columns: Sequence[str]) -> tuple[str, list[str]]:
-        response = cast(HazardResponse, effects.response)
-        words = "The constant includes the baseline hazard up to the horizon, so the risk by then follows directly."
-        if not effects.uses_clusters:
-            return words + zero_effect_words(cluster) * response.clustered, ["risk = 1 - exp(-exp(LP))"]
-        variance = f"{response.variance:.8g}"
-        averaged = f"{words} For a new {cluster} it is averaged over the gamma frailty."
-        return averaged, [f"risk = 1 - (1 + {variance} * exp(LP))^(-1 / {variance})"]
+        return written_risk(effects, self.risk_horizons, cluster, columns)
 
 
 def _left_out(scored: Scored) -> tuple[int, int]:

@@ -41,3 +41,7 @@ class Words:
 
 def zero_effect_words(cluster: str) -> str:
     return f" This sets the {cluster}'s effect to zero, which is not the average risk at a new {cluster}."
+
+
+NET_RISK = "competing events cannot happen"
+"""What a risk assumes where they were taken for censoring."""

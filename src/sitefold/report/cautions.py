@@ -10,6 +10,7 @@ from sitefold.notes.design import AuditNote, Unused
 from sitefold.notes.existing import ExistingNote
 from sitefold.notes.fits import MeasureNote
 from sitefold.report.sections.design import CHECKS, is_too_small, sample_size_words
+from sitefold.report.sections.follow_up import doubtful_hazards
 from sitefold.report.sections.missing import gaps, lacking
 from sitefold.report.sections.model import doubtful_assumptions
 from sitefold.report.sections.stability import overfitting_words
@@ -179,5 +180,7 @@ def _on_the_model(view: View) -> Iterator[Caution]:
         yield Caution(overfitting)
     if is_too_small(view):
         yield Caution(sample_size_words(view))
+    if text := doubtful_hazards(view):
+        yield Caution(text, "hazards are not proportional", ("calibration",))
     for text in doubtful_assumptions(view):
         yield Caution(text, "an assumption of the model is in doubt", ("next_site",))

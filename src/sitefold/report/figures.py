@@ -13,7 +13,7 @@ from sitefold.measures.metric import Metric
 from sitefold.report.drawing import ARROWS, INTERVAL, Drawing, metric_panel
 from sitefold.report.plots import curves, folds, imputed, intervals, stability, trends
 from sitefold.report.plots.intervals import Panel
-from sitefold.report.sections import alerts, effects, periods, subgroups
+from sitefold.report.sections import alerts, effects, follow_up, periods, subgroups
 from sitefold.report.view import TARGETS, UPDATES, View, records
 from sitefold.report.wording import in_sentence
 from sitefold.results.results import Results
@@ -43,6 +43,7 @@ def drawings(view: View) -> dict[str, Drawing]:
         each.name: each
         for each in (
             *_of_curves(view),
+            *follow_up.drawings(view),
             *_of_sites(view),
             *alerts.drawings(view),
             *subgroups.drawings(view),

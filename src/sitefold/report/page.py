@@ -17,6 +17,7 @@ from sitefold.report.sections import (
     data,
     design,
     external,
+    follow_up,
     missing,
     model,
     paper,
@@ -68,6 +69,7 @@ def sections(view: View, known: Mapping[str, Drawing]) -> Iterator[Section]:
             performance.glossary(view),
         ],
     )
+    yield from section("follow-up", "Follow-up", follow_up.blocks(view, charts))
     yield from section("alerts", "Alerts", alerts.blocks(view, charts("roc")))
     yield from section(
         "subgroups", "Subgroups", subgroups.blocks(view, charts("subgroups", "subgroup_calibration"))

@@ -12,7 +12,7 @@ from sitefold.measures.curves.departures import CURVE_LABELS
 from sitefold.measures.metric import Metric
 from sitefold.notes.note import Note
 from sitefold.outcomes.kinds import KINDS
-from sitefold.outcomes.words import Words
+from sitefold.outcomes.words import NET_RISK, Words
 from sitefold.report.wording import Axis, Estimate, capital, in_sentence, percent, places_for
 from sitefold.results.facts import Sizes, StudyFacts
 from sitefold.results.results import Results, Topic
@@ -41,6 +41,7 @@ class View:
     """One model's side of a result: the first, unless another is named."""
 
     def __init__(self, results: Results, model: str | None = None) -> None:
+        self.all_horizons, results = results, results.at_first_horizon
         self.results, self.facts, self.plan = results, results.facts, results.plan
         self.models = list(self.facts.models)
         self.model = self.models[0] if model is None else model
@@ -185,7 +186,10 @@ class View:
 
     @property
     def axis(self) -> Axis:
-        return Axis(self.words.axis, percent=self.kind.family.gives_risks)
+        return Axis(
+            " net risk" if self.plan.study.competing == "censor" else self.words.axis,
+            percent=self.kind.family.gives_risks,
+        )
 
     @property
     def outcome(self) -> str:
@@ -195,7 +199,8 @@ class View:
         name = (
             f"\N{LEFT DOUBLE QUOTATION MARK}{self.facts.outcome_column}{event}\N{RIGHT DOUBLE QUOTATION MARK}"
         )
-        return self.words.outcome.format(name=name, horizon=horizon_words(self.facts.horizon or ""))
+        words = self.words.outcome.format(name=name, horizon=horizon_words(self.facts.horizon or ""))
+        return words + f" (if {NET_RISK})" * (self.plan.study.competing == "censor")
 
     @property
     def title(self) -> str:

@@ -136,3 +136,8 @@ class Axis(NamedTuple):
 
     noun: str
     percent: bool
+
+
+def p_equals(value: float) -> str:
+    """To follow 'p'."""
+    return "< 0.001" if value < 0.001 else f"= {p_value(value)}"

@@ -51,6 +51,7 @@ class StudyFacts(Sizes):
     input_sites: int | None
     time_span: tuple[str, str] | None
     dated: bool
+    competing_events: tuple[str, ...] = ()
 
 
 class DesignFacts(Record):
@@ -134,6 +135,7 @@ class ModelFacts(Sizes):
     clip_bound: float | None = None
     clipped_rows: int = 0
     horizon: float | None = None
+    median_follow_up: Number = None
     censored_before_horizon: int = 0
     largest_censoring_weight: Number = None
     short_follow_up_sites: int = 0

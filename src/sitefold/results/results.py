@@ -1,5 +1,6 @@
 """Everything that a run found, and its way to and from results.json."""
 
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
@@ -11,7 +12,7 @@ from sitefold.deploy.model import Model
 from sitefold.notes.note import Note
 from sitefold.results.facts import Facts
 from sitefold.results.plan import Plan
-from sitefold.results.tables import TableName
+from sitefold.results.tables import TableName, by_model, known_tables
 from sitefold.storage.migrations import FORMAT
 from sitefold.storage.reading import read_stored
 from sitefold.storage.values import Frame, Record, StoredNote
@@ -45,6 +46,7 @@ class PrivateRecord(Record):
     notes: dict[Topic, list[StoredNote]]
 
 
+_MAIN = ("summary", "sites", "predictions")
 _AS_THEY_ARE = ("summary", "sites", "folds", "tables", "facts", "notes")
 
 
@@ -85,6 +87,48 @@ class Results:
         }
         parts["tables"] = tables
         return replace(self, **parts, shared=self)
+
+    def with_horizons(
+        self, horizons: Sequence[float], names: Collection[str], later: Sequence[Mapping[str, pd.DataFrame]]
+    ) -> "Results":
+        """These are for the first horizon. The tables of these `names` gain a column `horizon`, and the `later` ones' rows."""
+        own = self._frames
+        for name in sorted(names):
+            parts = {
+                horizon: each[name]
+                for horizon, each in zip(horizons, [own, *later], strict=True)
+                if name in each
+            }
+            if parts:
+                table = own[name] = by_model(parts, "horizon")
+                table.insert(
+                    list(table).index("model") if "model" in table else 0, "horizon", table.pop("horizon")
+                )
+        return self._with_frames(own)
+
+    @property
+    def at_first_horizon(self) -> "Results":
+        """As if there were no other."""
+        if "horizon" not in self.summary:
+            return self
+        first = self.summary["horizon"].iloc[0]
+        frames = {name: table for name, table in self._frames.items() if name != "predictions"}
+        own = {
+            name: table[table["horizon"] == first].drop(columns="horizon").reset_index(drop=True)
+            for name, table in frames.items()
+            if "horizon" in table
+        }
+        return self._with_frames(frames | own | {"predictions": pd.DataFrame()})
+
+    @property
+    def _frames(self) -> dict[str, pd.DataFrame]:
+        return {name: getattr(self, name) for name in _MAIN} | {
+            str(name): table for name, table in self.tables.items()
+        }
+
+    def _with_frames(self, frames: dict[str, pd.DataFrame]) -> "Results":
+        main: dict[str, Any] = {name: frames.pop(name) for name in _MAIN}
+        return replace(self, **main, tables=known_tables(frames))
 
     def private_json(self, shared: "Results", content: bytes) -> bytes:
         """What `shared`, which was written as `content`, lacks."""

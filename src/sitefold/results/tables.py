@@ -1,7 +1,7 @@
 """The tables that a result can hold, besides its summary, sites, folds and predictions."""
 
 from collections.abc import Mapping
-from typing import Literal, cast, get_args
+from typing import Any, Literal, cast, get_args
 
 import pandas as pd
 
@@ -22,6 +22,7 @@ Backing = Literal[
     "as_one_site",
     "risk_groups",
     "subgroup_calibration",
+    "effects_over_time",
 ]
 TableName = Literal[
     Backing,
@@ -44,6 +45,9 @@ TableName = Literal[
     "completeness",
     "extrapolation",
     "coefficients",
+    "competing_coefficients",
+    "proportional_hazards",
+    "risk_curves",
     "marginal_coefficients",
     "parameters",
     "site_effects",
@@ -65,7 +69,7 @@ def known_tables(tables: Mapping[str, pd.DataFrame]) -> dict[TableName, pd.DataF
     return {cast(TableName, name): table for name, table in tables.items() if len(table)}
 
 
-def by_model(frames: Mapping[str, pd.DataFrame], column: str = "model") -> pd.DataFrame:
+def by_model(frames: Mapping[Any, pd.DataFrame], column: str = "model") -> pd.DataFrame:
     parts = [frame.assign(**{column: name}) for name, frame in frames.items()]
     # An empty part would change the types of the columns, and differently in pandas 2 and 3.
     stacked = pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)

@@ -109,6 +109,28 @@ class HazardRecord(Record):
         return len(posterior) == 2 and min(posterior) >= 0
 
 
+class IncidenceRecord(Record):
+    horizon: Size
+    parts: tuple[HazardRecord, ...]
+    causes: tuple[str, ...] = ()
+    cuts: tuple[Positive, ...] = ()
+    forms: tuple[Vector, ...] = ()
+    inestimable: str | None = None
+    family: Literal["incidence"]
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        strata, rest = divmod(len(self.parts), len(self.causes) + 1)
+        forms = (len(self.causes) + 1) * (len(self.cuts) + 1) - (strata == 1)
+        need(strata and not rest and len(self.forms) == forms, "Its hazards are incomplete.")
+        need(self.inestimable or all(part.times for part in self.parts), "Its hazards are incomplete.")
+        need(list(self.cuts) == sorted(set(self.cuts)), "Its periods are out of order.")
+        return self
+
+    def allows(self, posterior: Vector) -> bool:
+        return len(posterior) == 2 * len(self.causes) + 2 and min(posterior) >= 0
+
+
 class _MixedRecord(Record):
     sigmas: tuple[Size, ...]
     correlations: tuple[Annotated[Real, Field(ge=-1, le=1)], ...] = ()
@@ -167,13 +189,19 @@ class EquationRecord(Record):
     intercept: Real
     coefficients: Vector
     response: Annotated[
-        LogisticRecord | LinearRecord | HazardRecord | MixedLogisticRecord | MixedLinearRecord,
+        LogisticRecord
+        | LinearRecord
+        | HazardRecord
+        | IncidenceRecord
+        | MixedLogisticRecord
+        | MixedLinearRecord,
         Field(discriminator="family"),
     ]
     rule: Literal["marginal", "zero", "zeger"] = "marginal"
     site_prior: SitePriorRecord | None = None
     site_response: (
-        Annotated[MixedLogisticRecord | MixedLinearRecord, Field(discriminator="family")] | None
+        Annotated[MixedLogisticRecord | MixedLinearRecord | IncidenceRecord, Field(discriminator="family")]
+        | None
     ) = None
 
     @model_validator(mode="after")
@@ -182,10 +210,18 @@ class EquationRecord(Record):
         slopes = getattr(response, "slopes", ())
         need(all(j < len(self.coefficients) for j in slopes), "A random slope has no column.")
         need(
-            other is None or (other.family, other.slopes) == (response.family, slopes),
+            all(len(form) == len(self.coefficients) + 1 for form in getattr(response, "forms", ())),
+            "Its hazards do not fit its columns.",
+        )
+        shared = "family", "slopes", "forms", "causes", "cuts"
+        need(
+            other is None or all(getattr(other, name, ()) == getattr(response, name, ()) for name in shared),
             "Its effects do not agree.",
         )
-        need(self.site_prior is None or not isinstance(response, _MixedRecord), "Its effects do not agree.")
+        need(
+            self.site_prior is None or not isinstance(response, _MixedRecord | IncidenceRecord),
+            "Its effects do not agree.",
+        )
         return self
 
 
@@ -205,6 +241,8 @@ class ModelRecord(Record):
     outcome_kind: Literal["binary", "continuous", "time-to-event"]
     study: dict[str, Any]
     horizon: Size | None = None
+    horizons: tuple[Size, ...] = ()
+    competing_events: tuple[str, ...] = ()
     cluster: Literal["site", "patient"] | None = None
     n: Count
     min_cell: Count = 5
@@ -236,7 +274,10 @@ class ModelRecord(Record):
         need(len(set(named)) == len(named), "It has a site twice.")
         need(all(low <= high for low, high in self.ranges.values()), "A range ends before it starts.")
         timed = family == "hazard"
-        need((self.horizon is not None) == timed, "Its horizon does not fit its outcome.")
+        need(
+            (self.horizon is not None) == timed and self.horizon in (self.horizons or [self.horizon]),
+            "Its horizon does not fit its outcome.",
+        )
         need(
             timed or not any(each.hazard_ratio for each in self.adaptations),
             "An update does not fit its outcome.",
@@ -247,7 +288,11 @@ class ModelRecord(Record):
             need(not learnt, "It has a site's effect, but no equation.")
             return self
         response = self.equation.response
-        need(response.family.endswith(family), "Its equation does not fit its outcome.")
+        need(
+            response.family.replace("incidence", "hazard").endswith(family),
+            "Its equation does not fit its outcome.",
+        )
+        need(getattr(response, "causes", ()) == self.competing_events, "Its competing events do not agree.")
         need(self.equation.rule != "zeger" or family == "logistic", "Its rule does not fit its outcome.")
         need(getattr(response, "horizon", None) == self.horizon, "It has two horizons.")
         need(len(self.sites) == len(self.site_posteriors), "Its sites and their effects differ in number.")

@@ -27,6 +27,7 @@ from sitefold.options.data import Reading, Roles
 from sitefold.options.option import documented, keywords, stated
 from sitefold.outcomes.outcome import Kind
 from sitefold.outcomes.reading import constant_outcome, outcome_columns, read_outcome, read_weights
+from sitefold.outcomes.time_columns import check_one_spell
 from sitefold.study.clock import check_real_dates, in_units, is_delay
 
 Read = TypeVar("Read", bound=Numbers | Categories)
@@ -36,7 +37,8 @@ class Study:
     """Data with the roles of its columns, checked. Rows without an outcome are left out, and counted.
 
     One patient id is one patient at any site, unless `ids_restart`. A `label_time` of numbers beside a `time`
-    of dates is a delay in days. A time to an event is `outcome=(time, status)`, and needs a `horizon`.
+    of dates is a delay in days. A time to an event is `outcome=(time, status)` or `(entry, exit, status)`, and needs
+    one `horizon` or more.
 
     Parameters
     ----------
@@ -65,7 +67,7 @@ class Study:
     def __init__(self, data: Any, roles: Roles) -> None:
         expected = [*outcome_columns(roles.outcome), *filter(None, [roles.site, roles.patient, roles.time])]
         self.table = read_table(data, expected=expected, **stated(roles, Reading))
-        horizon = roles.horizon and str(Duration.parse(roles.horizon))
+        horizon = [str(Duration.parse(each)) for each in roles.horizons]
         self.roles = replace(roles, horizon=horizon, **stated(self.table.options))
         self._read(np.zeros(len(self.table), bool))
 
@@ -88,6 +90,12 @@ class Study:
         """The same data with its own notes and readings, so that no run reports the columns of another."""
         study = copy(self)
         study.notes, study._readings = list(self.notes), dict(self._readings)
+        return study
+
+    def at(self, horizon: Duration) -> Self:
+        """The same study, for the risk by another of its horizons."""
+        study = copy(self)
+        study.horizon, study.outcome = horizon, self.outcome.at(horizon.length)
         return study
 
     def without_recent(self, recent: Bools) -> Self:
@@ -271,8 +279,10 @@ class Study:
             raise constant_outcome(table, name, f"{self.y[0]:g}" if roles.event is None else "the same")
         read_as = "numbers" if self.event_label is None else f"event: {self.event_label}"
         self._record(name, "outcome", read_as, lost, notes)
-        for column, values in zip(durations, list(outcome.arrays().values())[1:], strict=True):
-            self._record(column, "follow-up", "numbers", int(np.isnan(values).sum()))
+        for column, role in zip(reversed(durations), ("follow-up", "entry"), strict=False):
+            self._record(
+                column, role, "numbers", int(read_numbers(table, column).missing.sum()) if lost else 0
+            )
         if lost:
             self.notes.append(StudyNote.NO_OUTCOME(rows=lost, of=len(table)))
 
@@ -337,9 +347,11 @@ class Study:
             self.table.find(name): self._more_times(column, "available")
             for name, column in roles.available.items()
         }
-        self.horizon = None if roles.horizon is None else self.duration(roles.horizon, "horizon")
-        column = self.outcome_columns[0]
-        self.outcome = self.outcome.at_horizon(self.horizon, column)
+        self.horizons = [self.duration(each, "horizon") for each in roles.horizons]
+        self.horizon, column = next(iter(self.horizons), None), self.outcome_columns[-2:][0]
+        self.outcome = self.outcome.with_horizons(self.horizons, column)
+        if self.patient and len(self.outcome_columns) > 2:
+            check_one_spell(self.outcome, self.patient.codes, column)
         if self.patient and (fault := self.outcome.origin_fault(self.patient.codes, self.time, column)):
             if self.time is not None:
                 raise InputError(fault)

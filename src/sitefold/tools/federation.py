@@ -36,6 +36,7 @@ Sent = Mapping[str, Results]
 
 def pool_results(given: Sequence[tuple[str, Results]], level: float) -> Results:
     """`given` has each file's results beside a name for it."""
+    given = [(name, results.at_first_horizon) for name, results in given]
     _check_alike(given)
     names = _site_names(given)
     sent = {name: each for name, (_, each) in zip(names, given, strict=True) if "risk_groups" in each.tables}
@@ -57,7 +58,7 @@ def pool_results(given: Sequence[tuple[str, Results]], level: float) -> Results:
         | {"data": "the data", "input_sites": len(given), "time_span": None, "earlier_primaries": ()}
         | {"flow": tuple(steps), "models": models, "pooled": tuple(sent)}
     )
-    study = replace(first.plan.study, site="site")
+    study = replace(first.plan.study, site="site", horizon=first.plan.study.horizons[:1])
     return Results(
         plan=replace(first.plan, data=None, data_sha256=None, target="new-site", level=level, study=study),
         summary=tables.pop("summary"),
@@ -74,6 +75,7 @@ def _identity(results: Results) -> dict[str, Any]:
     return {
         "outcomes": (facts.outcome_kind, name_key(facts.outcome_column), (facts.event_label or "").lower()),
         "horizons": horizon if horizon else facts.horizon,
+        "competing events": (results.plan.study.competing, bool(facts.competing_events)),
         "levels of scoring": results.plan.per_patient,
         "models": [each.existing.sha256 if each.existing else name for name, each in facts.models.items()],
     }

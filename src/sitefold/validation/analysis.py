@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from sitefold.arrays import Floats
+from sitefold.columns.durations import Duration
 from sitefold.columns.labels import Categories
 from sitefold.deploy.codebook import Codebook
 from sitefold.designs.audit.audit import Audit, audit
@@ -82,6 +83,10 @@ class Analysis:
             name for candidate in self.job.candidates for name in candidate.specification.formula.columns
         ]
         return self.job.rows.predictors.only(names)
+
+    def at(self, horizon: Duration) -> Self:
+        """For measuring at a further horizon."""
+        return replace(self, study=self.study.at(horizon), job=self.job.at(horizon.length))
 
     @cached_property
     def audit(self) -> Audit:

@@ -10,6 +10,7 @@ import pandas as pd
 from sitefold.arrays import Floats, Ints
 from sitefold.columns.labels import Categories
 from sitefold.columns.numbers import Numbers
+from sitefold.errors import listed
 from sitefold.measures.groups import Groups, divide
 from sitefold.notes.design import Lack, Unused
 from sitefold.outcomes.outcome import Outcome
@@ -35,6 +36,9 @@ def characteristics(study: Study, predictors: dict[str, Numbers | Categories]) -
         for name, values in study.outcome.arrays().items()
     }
     outcome[study.outcome_name] = Numbers(study.outcome.by_horizon)
+    if causes := study.outcome.competing_events:
+        outcome["competing"] = Numbers(1.0 * (study.outcome.arrays()["competing"] > 0))
+        outcome[f"{listed(causes)}, at any time"] = outcome.pop("competing")
     parts = []
     for name, column in (outcome | predictors).items():
         for level, seen, mean, sd in summaries(column, site, labels):
@@ -109,6 +113,7 @@ def study_facts(study: Study) -> StudyFacts:
         outcome_kind=study.kind,
         event_label=study.event_label,
         horizon=None if study.horizon is None else str(study.horizon),
+        competing_events=study.outcome.competing_events,
         **sizes,
         sites=None if study.site is None else len(study.site.levels),
         input_sites=None if study.site is None else len(study.input_sites),

@@ -1,13 +1,16 @@
 """Training each candidate on one fold, and predicting its test rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from sitefold.arrays import Bools, Ints, among, count_codes
+from sitefold.arrays import Bools, Floats, Ints, among, count_codes
 from sitefold.designs.folds import Fold
 from sitefold.errors import listed
 from sitefold.learners.frame import ModelFrame
+from sitefold.learners.learner import Trained
+from sitefold.measures.censoring.follow_up import curve_times
 from sitefold.models.prediction import Predicted
 from sitefold.notes.fits import FitNote
 from sitefold.notes.note import Note
@@ -37,6 +40,10 @@ class FoldResult:
     """The thresholds that were learnt, if any."""
     returning: Bools | None
     """Which test rows are of patients that trained, where a design tests both kinds."""
+    later: tuple["FoldResult", ...] = ()
+    """The same at each further horizon."""
+    curves: tuple[Ints, Floats] | None = None
+    """Some test rows, and the first candidate's risks for them (across) at the `curve_times`."""
 
 
 def run_fold(job: Job, index: int) -> FoldResult:
@@ -60,7 +67,7 @@ def run_fold(job: Job, index: int) -> FoldResult:
     settings = {name: dict(each.settings) for name, each in trained.items()}
     for name, cutoff in cutoffs.items():
         settings[name]["threshold"] = f"{cutoff:g}"
-    return FoldResult(
+    result = FoldResult(
         fold.name,
         fold.repeat,
         fold.test,
@@ -75,6 +82,28 @@ def run_fold(job: Job, index: int) -> FoldResult:
         cutoffs,
         returning,
     )
+    if not (horizons := job.rows.outcome.risk_horizons):
+        return result
+    later = []
+    for horizon in horizons[1:]:
+        own = {name: each.at(horizon) for name, each in trained.items()}
+        changes: dict[str, Any] = {
+            "baseline": frame.training.baseline_at(horizon) if job.baseline is None else None,
+            "predicted": {name: each.predict(fold.test)._replace(eta=None) for name, each in own.items()},
+            "refits": {name: Refit.of(each, shared) for name, each in own.items() if levelled},
+        }
+        later.append(replace(result, local=None, cutoffs={}, **changes))
+    return replace(
+        result,
+        later=tuple(later),
+        curves=_curves(trained[first], fold.test[job.with_curves[fold.test]], max(horizons)),
+    )
+
+
+def _curves(trained: Trained, rows: Ints, end: float) -> tuple[Ints, Floats] | None:
+    if not (len(rows) and trained.predictor.knows_all_times):
+        return None
+    return rows, trained.over_time(rows, curve_times(end).tolist())
 
 
 def _unseen(frame: ModelFrame, fold: Fold) -> list[Note]:

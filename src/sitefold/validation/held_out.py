@@ -17,6 +17,7 @@ from sitefold.models.prediction import Predicted
 from sitefold.notes.design import DesignNote
 from sitefold.notes.fits import FitNote
 from sitefold.notes.note import Note
+from sitefold.outcomes.words import NET_RISK
 from sitefold.validation.breakdown.patients import Merging
 from sitefold.validation.folds import FoldResult
 from sitefold.validation.job import Job
@@ -160,6 +161,10 @@ class HeldOut:
             "prediction": joined.values,
             "kind": joined.kind_names(),
         }
+        if self.job.plan.study.competing == "censor":
+            columns["assumes"] = pd.Categorical.from_codes(
+                np.zeros(len(joined.values), np.int8), pd.Index([NET_RISK])
+            )
         return pd.DataFrame(columns | {name: np.tile(values, count) for name, values in others}, copy=False)
 
     def settings(self) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from sitefold.results.plan import Plan
 from sitefold.study.rows import Predictors, Rows
 from sitefold.validation.batches import batches
 from sitefold.validation.refits.levels import reference_rows
+
+_ROWS_WITH_CURVES = 6_000
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,23 @@ class Job:
     def final_frame(self) -> ModelFrame:
         usable = self.rules.design.final_rows()
         return self.frame(cache=None if usable.all() else Cache(self.rows.take(np.flatnonzero(usable))))
+
+    def at(self, horizon: float) -> Self:
+        """For measuring at a further horizon. A baseline that was given, or a learnt threshold, is for the first alone."""
+        rows, baseline = replace(self.rows, outcome=self.rows.outcome.at(horizon)), None
+        if self.baseline is not None:
+            baseline = np.full(len(rows), rows.outcome.take(self.rules.design[0].test).baseline())
+        return replace(self, plan=replace(self.plan, sensitivity=None), cache=Cache(rows), baseline=baseline)
+
+    @cached_property
+    def with_curves(self) -> Bools:
+        """The rows whose risk is predicted over time. A few thousand tell a group's mean."""
+        chosen = np.zeros(len(self.rows), bool)
+        predictors = self.rows.predictors
+        if not (predictors.numbers or predictors.categories):
+            predictors = replace(predictors, numbers=self.rows.outcome.arrays())
+        chosen[reference_rows(predictors, _ROWS_WITH_CURVES)] = True
+        return chosen
 
     def release(self) -> None:
         """Free the matrices, which are built again if they are needed."""

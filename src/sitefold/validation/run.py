@@ -9,7 +9,7 @@ import pandas as pd
 from sitefold.arrays import Bools
 from sitefold.deploy.disclosure import without_small_sites
 from sitefold.deploy.model import Model
-from sitefold.measures.evaluate import Evaluation, evaluate, summary_of
+from sitefold.measures.evaluate import Evaluation, summary_of
 from sitefold.measures.scored import Scored
 from sitefold.notes.fits import FitNote
 from sitefold.notes.note import Note
@@ -17,18 +17,17 @@ from sitefold.results.facts import DesignFacts, Facts, ModelFacts
 from sitefold.results.results import Results, Topic
 from sitefold.results.tables import by_model, known_tables, stacked_tables
 from sitefold.validation.analysis import Analysis
-from sitefold.validation.breakdown.run import breakdowns, period_case_mix
-from sitefold.validation.comparisons import comparisons
+from sitefold.validation.breakdown.run import period_case_mix
 from sitefold.validation.describe import characteristics, counts, flow, size_facts, study_facts
-from sitefold.validation.external.scales import limited
 from sitefold.validation.final import FinalFit, fit_final
 from sitefold.validation.folds import run_fold
 from sitefold.validation.gaps import completeness, incomplete_rows
 from sitefold.validation.held_out import HeldOut
 from sitefold.validation.job import Job
+from sitefold.validation.measuring import curves_by_risk, further_horizons, measure
 from sitefold.validation.model_tables import Described, describe_models, stability
 from sitefold.validation.refits.optimism import Draw, optimism, resample
-from sitefold.validation.sharing.results import shareable
+from sitefold.validation.sharing.results import shareable, shared_measures
 from sitefold.validation.workers import Workers, run_all
 
 _FOLD_COLUMNS = ["fold", "n_train", "n_test", "events_train", "events_test"]
@@ -39,16 +38,10 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
     study, job, plan = analysis.study, analysis.job, analysis.plan
     audit = analysis.audit if job.learns else None
     finals, held_out = _train(job, workers, with_finals=True)
-    evaluations = _evaluate(job, held_out, workers)
-    evaluations |= {name: limited(evaluations[name], plan.scale, study.outcome) for name in analysis.scores}
-    tables = stacked_tables(
-        {name: {"summary": e.summary, "sites": e.sites, **e.tables} for name, e in evaluations.items()}
-    )
+    first_horizon = measure(analysis, held_out, workers)
+    _, _, evaluations, broken_down, tables = first_horizon
+    tables = tables | curves_by_risk(first_horizon)
     summary, sites = tables.pop("summary"), tables.pop("sites")
-    if len(job.candidates) > 1:
-        tables |= comparisons(held_out.scored, evaluations, plan)
-    broken_down = breakdowns(analysis, held_out, evaluations)
-    tables |= stacked_tables({name: each.tables() for name, each in broken_down.items()})
     if (periods := next(iter(broken_down.values())).periods) is not None:
         tables["period_case_mix"] = period_case_mix(analysis, held_out, periods)
     draws = resample(job, workers) if plan.bootstrap else []
@@ -78,9 +71,12 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
         tables |= {"settings": held_out.settings(), "fit_notes": held_out.fit_notes()}
     incomplete = incomplete_rows(analysis.predictors)[held_out.rows]
     if 0 < incomplete.sum() < len(incomplete):
-        measure, risks = partial(_summary, job), [name for name in evaluations if name not in analysis.scores]
+        summarise, risks = (
+            partial(_summary, job),
+            [name for name in evaluations if name not in analysis.scores],
+        )
         tables["completeness"] = by_model(
-            {name: completeness(held_out.scored[name], incomplete, measure) for name in risks}
+            {name: completeness(held_out.scored[name], incomplete, summarise) for name in risks}
         )
     if analysis.others:
         first = {
@@ -111,7 +107,17 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
         predictions=held_out.table(analysis.scores),
         model=model,
     )
-    return replace(results, shared=shareable(results, analysis, held_out, broken_down))
+    results = replace(results, shared=shareable(results, first_horizon))
+    if not (later := further_horizons(first_horizon, workers)):
+        return results
+    assert results.shared is not None
+    horizons, names = (
+        study.outcome.risk_horizons,
+        {name for each in (first_horizon, *later) for name in each.tables},
+    )
+    whole = [each.tables | {"predictions": each.held_out.table(analysis.scores)} for each in later]
+    shared = results.shared.with_horizons(horizons, names, list(map(shared_measures, later)))
+    return replace(results.with_horizons(horizons, {*names, "predictions"}, whole), shared=shared)
 
 
 def run_fit(analysis: Analysis, workers: Workers) -> Model:
@@ -152,18 +158,6 @@ def _train(job: Job, workers: Workers, *, with_finals: bool) -> tuple[dict[str, 
 def _task(job: Job, task: tuple[Any, int]) -> Any:
     work, index = task
     return work(job, index)
-
-
-def _evaluate(job: Job, held_out: HeldOut, workers: Workers) -> dict[str, Evaluation]:
-    def one(_: None, scored: Scored) -> Evaluation:
-        plan = job.plan
-        return evaluate(
-            scored, level=plan.level, seed=plan.seed, thresholds=plan.threshold, min_cell=plan.min_cell
-        )
-
-    here = Workers(1, progress=workers.progress)
-    found = run_all(one, None, list(held_out.scored.values()), here, stage="Measuring")
-    return dict(zip(held_out.scored, found, strict=True))
 
 
 def _model_facts(

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sitefold.arrays import Floats, Ints
+from sitefold.arrays import Bools, Floats, Ints
 from sitefold.compiled import kernel
 from sitefold.measures.censoring.weights import Censoring
 from sitefold.measures.groups import Groups
@@ -12,16 +12,52 @@ from sitefold.measures.scored import Scored
 
 
 def compare_pairs(
-    scored: Scored, groups: Groups, rows: Censoring, first: Floats, second: Floats
-) -> tuple[Floats, Floats, Floats, Floats]:
+    scored: Scored, groups: Groups, rows: Censoring, first: Floats, second: Floats, at_risk: bool = False
+) -> Floats:
     """Compare each case with the rows of its group that outlast it, at weight first[case] * second[other].
 
     A row censored at a case's time outlasts it, and tied predictions count half. Returns, for each row, the
     weight of its concordant pairs and of all its pairs as the case; and the same as the other.
+
+    A competing event outlasts every case (Wolbers and others 2014). With `at_risk`, a row meets only the cases that
+    come after its entry.
     """
     ranks, starts = _ranks(scored.order, scored.prediction, groups.codes, groups.count)
-    order = np.concatenate([rows.order, np.flatnonzero(np.isinf(rows.time))])
-    time, case, codes = rows.time[order], rows.case[order], groups.codes[order]
+    order = np.concatenate(
+        [rows.order[~rows.rival[rows.order]], np.flatnonzero(np.isinf(rows.time) | rows.rival)]
+    )
+    sums = _in_order(order, rows.time, rows.case, starts, ranks, groups.codes, first, second)
+    if at_risk and rows.late is not None:
+        # Those who would outlast a case had they been censored at their entry were not yet there.
+        n, cases = len(ranks), np.flatnonzero(rows.case)
+        whose, is_case = np.append(np.arange(n), cases), np.arange(n + len(cases)) >= n
+        time = np.append(
+            np.where(rows.rival, rows.late.entry, np.minimum(rows.late.entry, rows.time)), rows.time[cases]
+        )
+        early = _in_order(
+            np.lexsort((~is_case, time)),
+            time,
+            is_case,
+            starts,
+            *(each[whose] for each in (ranks, groups.codes, first, second)),
+        )
+        sums[:2, cases] -= early[:2, n:]
+        sums[2:] -= early[2:, :n]
+        sums[np.abs(sums) < 1e-7] = 0
+    return sums
+
+
+def _in_order(
+    order: Ints,
+    time: Floats,
+    case: Bools,
+    starts: Ints,
+    ranks: Ints,
+    codes: Ints,
+    first: Floats,
+    second: Floats,
+) -> Floats:
+    time, case, codes = time[order], case[order], codes[order]
     # Cases at one time are not compared with each other.
     batch = np.cumsum(np.append(True, ~(case[1:] & case[:-1] & (time[1:] == time[:-1]))))
     places = batch, ranks[order], codes
@@ -32,7 +68,7 @@ def compare_pairs(
     sums[0, order], sums[1, order] = below[::-1], total[::-1]
     below, total = _sweep(starts, *places, first, second)
     sums[2, order], sums[3, order] = total - below, total
-    return sums[0], sums[1], sums[2], sums[3]
+    return sums
 
 
 @kernel

@@ -21,7 +21,7 @@ def relative_dropout(models: Sequence[Scored]) -> Floats | None:
     """
     first = replace(models[0], dropout=None)
     rows = censoring(first, first.whole)
-    censored = ~rows.case & np.isfinite(rows.time)
+    censored = rows.censored
     X = np.array([np.log(-np.log1p(-each.prediction.clip(_LEAST_RISK, 1 - _LEAST_RISK))) for each in models])
     X = X[np.ptp(X, axis=1) > 1e-9]
     if not (len(X) and censored.any()):

@@ -63,10 +63,13 @@ def _skill(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:
 
 
 def _observed_to_expected(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:
-    """The weighted events are the rows times the Kaplan-Meier risk."""
-    events, risks = weights.weight * weights.y, weights.counted * scored.prediction
+    """The weighted events are the rows times the observed risk. Late entry selects patients, so it weighs the risks too."""
+    everyone = weights.counted if weights.late is None else weights.weight
+    events, risks = weights.weight * weights.y, everyone * scored.prediction
     ratio, influence, expected = losses.ratio_of(events, risks, groups)
-    influence = weights.with_noise(influence, events * groups.each_row(divide(1, expected)))
+    influence = weights.with_noise(
+        influence, events * groups.each_row(divide(1, expected)) if weights.late is None else None
+    )
     none, only = one_class(groups.total(events > 0), groups.total(weights.weight > 0))
     se = np.where(none[0] | only[0], np.nan, losses.sandwich(influence, groups))
     return Estimates(
@@ -86,15 +89,18 @@ def _concordance(name: str, label: str, case_power: int, other_power: int) -> Me
 
     With powers 1 and 1 a case meets only controls, which is the cumulative/dynamic AUC. With 0 and 0 it meets
     all who outlast it, as in Harrell's C; with 2 and 0 that becomes Uno's C. Where rows differ in their dropout,
-    a case's weight cannot stand for the other row's. Uno's C then has each row's own, and so meets later cases
+    enter late or have competing events, a case's weight cannot stand for the other row's. Uno's C then has each row's own, and so meets later cases
     and controls.
     """
 
     def estimate(scored: Scored, groups: Groups, weights: Censoring, noise: bool = True) -> Estimates:
-        own, other = (1, 1) if case_power and scored.dropout is not None else (case_power, other_power)
+        unlike = scored.dropout is not None or weights.late is not None or weights.rival.any()
+        own, other = (1, 1) if case_power and unlike else (case_power, other_power)
         first = weights.inverse_chance**own * weights.counted
         second = weights.inverse_chance**other * weights.counted * (~weights.case if other_power else 1)
-        won, as_case, lost, as_other = compare_pairs(scored, groups, weights, first, second)
+        won, as_case, lost, as_other = compare_pairs(
+            scored, groups, weights, first, second, at_risk=not case_power
+        )
         pairs = groups.total(as_case)
         value = np.minimum(divide(groups.total(won), pairs), 1)
         centre, scale = groups.each_row(value), groups.each_row(divide(1, pairs))

@@ -10,10 +10,13 @@ from numpy.typing import NDArray
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.compiled import kernel
+from sitefold.measures.censoring.late_entry import LateEntry
 from sitefold.measures.groups import Groups, divide
 from sitefold.measures.measurable import Followed
 from sitefold.measures.scored import Scored
+from sitefold.models.sample import SIMPLE, Course
 from sitefold.models.survival.horizon import event_by
+from sitefold.models.survival.observed import incidence
 
 # A site that expects fewer patients than this to reach the horizon may have none by chance.
 _FEWEST_FOLLOWED = 10
@@ -32,7 +35,7 @@ class Censoring:
 
     A case has its event by the horizon and weighs 1/G(T-). A control is followed beyond the horizon and
     weighs 1/G(horizon). Other rows weigh 0. Sampling weights count in G, and multiply these. At a tied time, events
-    come before censorings.
+    come before censorings. A `rival` has a competing event by the horizon: it is a control that weighs 1/G(T-).
 
     Where follow-up was designed to end at the horizon, that rule would leave few controls or none. So if more
     rows are censored exactly at the horizon than are followed beyond it, they are controls too.
@@ -49,6 +52,8 @@ class Censoring:
     short: Bools  # for each stratum
     dropout: Floats
     sampling: Floats
+    rival: Bools
+    late: LateEntry | None = None
 
     @classmethod
     def estimate(
@@ -60,26 +65,48 @@ class Censoring:
         tolerance: float,
         dropout: Floats | None,
         sampling: Floats | None = None,
+        course: Course = SIMPLE,
     ) -> "Censoring":
         case, control = event_by(status, follow_up, horizon), follow_up > horizon
-        end = np.minimum(strata.span(follow_up)[1], horizon)
+        rival = (
+            np.zeros(len(case), bool)
+            if course.competing is None
+            else event_by(course.competing, follow_up, horizon)
+        )
+        ended, end = case | rival, np.minimum(strata.span(follow_up)[1], horizon)
         last = follow_up == end[strata.codes]
-        control |= last & ~case & (strata.total(last & ~case) > strata.total(control))[strata.codes]
+        control |= last & ~ended & (strata.total(last & ~ended) > strata.total(control))[strata.codes]
         time = np.where(control, np.inf, follow_up)
         early = np.flatnonzero(~control)
-        keys = time_keys(time[early], case[early])
+        keys = time_keys(time[early], ended[early])
         ties = [each[early] for each in (sampling, dropout) if each is not None]
         order = early[np.lexsort((*ties, keys)) if ties else np.argsort(keys)]
         dropout, sampling = (np.ones(len(time)) if each is None else each for each in (dropout, sampling))
-        hazard, final = _hazards(
-            order, case, strata.codes, dropout, sampling, strata.total(dropout * sampling)
-        )
-        hazard[control] = final[strata.codes[control]]
-        weight = np.exp(np.minimum(dropout * hazard, hazard + np.log(_HEAVIEST))) * (case | control)
-        unknown = (end < horizon) & (strata.total(case) < strata.sizes)
+        late = None
+        if course.entry is None:
+            hazard, final = _hazards(
+                order, ended, strata.codes, dropout, sampling, strata.total(dropout * sampling)
+            )
+            hazard[control] = final[strata.codes[control]]
+            weight = np.exp(np.minimum(dropout * hazard, hazard + np.log(_HEAVIEST))) * (ended | control)
+        else:
+            late = LateEntry(course.entry, time, horizon, ended, strata, sampling)
+            weight = late.inverse_chance()
+        unknown = (end < horizon) & (strata.total(ended) < strata.sizes)
         short = unknown & (strata.total(weight * sampling * last) > tolerance * strata.total(sampling))
+        if late is not None:
+            short |= (strata.total(weight) == 0) & (strata.sizes > 0)
         weight[short[strata.codes]] = 0
-        return cls(strata, time, case, order, weight, short, dropout, sampling)
+        return cls(strata, time, case, order, weight, short, dropout, sampling, rival, late)
+
+    @cached_property
+    def ended(self) -> Bools:
+        """Which rows had an event of any cause by the horizon."""
+        return self.case | self.rival
+
+    @property
+    def censored(self) -> Bools:
+        return np.asarray(~self.ended & np.isfinite(self.time))
 
     @cached_property
     def y(self) -> Floats:
@@ -106,12 +133,14 @@ class Censoring:
         influence itself, as it is for any statistic of the weighted rows alone.
         """
         terms = influence if through_weight is None else through_weight
+        if self.late is not None:
+            return influence + self.late.noise(terms)
         strata = self.strata
         terms, at_risk = terms * self.dropout, strata.total(self.dropout * self.sampling)
         noise = _noise(
             self.order,
             self.time,
-            self.case,
+            self.ended,
             strata.codes,
             self.dropout,
             self.sampling,
@@ -189,7 +218,14 @@ def censoring(scored: Scored, groups: Groups) -> Censoring:
         strata = groups if by_site else _shared_strata(scored, groups, outcome.follow_up >= outcome.horizon)
         tolerance = 0.0 if by_site else _NEARLY_EXHAUSTED
         found = Censoring.estimate(
-            scored.y, outcome.follow_up, outcome.horizon, strata, tolerance, scored.dropout, outcome.weight
+            scored.y,
+            outcome.follow_up,
+            outcome.horizon,
+            strata,
+            tolerance,
+            scored.dropout,
+            outcome.weight,
+            outcome.course,
         )
         known[key] = found, (scored.site, parts)
     return known[key][0]
@@ -207,16 +243,17 @@ def _shared_strata(scored: Scored, groups: Groups, followed: Bools) -> Groups:
     )
 
 
-def kaplan_meier_risk(
-    status: Floats, follow_up: Floats, horizon: float, weight: Floats | None = None
+def observed_risk(
+    status: Floats, follow_up: Floats, horizon: float, weight: Floats | None = None, course: Course = SIMPLE
 ) -> float:
-    """NaN if follow-up ends before the horizon with some outcome unknown."""
+    """By Kaplan and Meier, or Aalen and Johansen. NaN if follow-up ends before the horizon with some outcome unknown."""
     early = follow_up <= horizon
-    if follow_up.max() < horizon and not status.all():
+    if (
+        follow_up.max() < horizon
+        and not (status if course.competing is None else status + course.competing).all()
+    ):
         return np.nan
-    if weight is not None:
-        order = np.argsort(time_keys(follow_up, status > 0))
-        hazards = weight[order] / np.cumsum(weight[order][::-1])[::-1]
-        return float(1 - np.prod(1 - hazards[event_by(status, follow_up, horizon)[order]]))
+    if any(each is not None for each in (weight, *course)):
+        return float(incidence(status, follow_up, weight, course.entry, course.competing).by(horizon))
     is_event = np.sort(time_keys(follow_up[early], status[early] > 0)) % 2 == 0
     return float(1 - np.prod(1 - is_event / np.arange(len(status), len(status) - len(is_event), -1)))

@@ -16,7 +16,7 @@ from sitefold.arrays import Floats, Ints
 from sitefold.errors import listed
 from sitefold.models.estimators import inputs
 from sitefold.models.fit import Fit
-from sitefold.models.prediction import KINDS_OF_PREDICTION, Effects, Kinds, with_slopes
+from sitefold.models.prediction import KINDS_OF_PREDICTION, Effects, Kinds, response_input
 from sitefold.models.sample import PLAIN, Layout, Sample
 
 _NO_GROUPS = (
@@ -81,7 +81,7 @@ class RegressionEstimator(BaseEstimator):  # type: ignore[misc]
     @staticmethod
     def _eta(fit: Fit, X: Floats, offset: ArrayLike | None) -> Floats:
         eta, shift = fit.linear_predictor(X), inputs.offset(offset, len(X))
-        return with_slopes(fit.response, eta if shift is None else eta + shift, X)
+        return response_input(fit.response, eta if shift is None else eta + shift, X)
 
     def coefficients(self) -> pd.DataFrame:
         """The intercept and each coefficient, with standard error and 95% interval."""

@@ -1,7 +1,7 @@
 """Cox's proportional hazards model, and the parts of its fit that the frailty model shares."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class Memory:
     information: Floats  # per event
     baseline: Floats
     frailties: tuple[Floats, Floats] | None  # their logarithms, and minus the derivative of those
+    ended: RiskSets | None = None  # of the events of all causes
 
 
 class CoxRows:
@@ -39,8 +40,7 @@ class CoxRows:
         if start and start.memory and start.memory.origin == sample.origin:
             self.all_sets: RiskSets = start.memory.sets
         else:
-            follow_up = sample.arrange(sample.follow_up)[: sample.n]
-            self.all_sets = RiskSets.arrange(follow_up, sample.outcome[: sample.n])
+            self.all_sets = risk_sets(sample, sample.y)
         self.rows = sample.select(rows)
         self.sets = self.all_sets.without(self.rows.dropped)
         if self.rows.sampling is not None:
@@ -50,8 +50,9 @@ class CoxRows:
         self.last = float(sample.follow_up[kept].max(initial=0.0))
         self.horizon = self.last if horizon is None else horizon
         self.inestimable = missing_evidence(sample.y[kept], sample.follow_up[kept], self.horizon)
-        gram = sample.terms.gram((self.sets.slot > 0).astype(np.float64))
-        self.use(independent(gram))
+        at_risk = self.sets.at_risk.astype(np.float64)
+        gram = sample.terms.gram(at_risk)
+        self.use(independent(_within_baselines(sample, gram, at_risk)))
         moments = np.stack([gram[0], gram.diagonal()])[:, self.active[1:]] / max(gram[0, 0], 1)
         self.sd: Floats = np.sqrt(np.maximum(moments[1] - moments[0] ** 2, 0))
 
@@ -84,10 +85,36 @@ class CoxRows:
         step = solve(optimum.information, gradient)[: len(self.sd)]
         return np.asarray(~(np.abs(step) * self.sd < 1e-4) & (self.precision == 0))
 
+    def by_source(self, influence: Floats) -> Floats:
+        """The influences (across) of the parts of a row that was split, added up."""
+        if (source := self.sample.arranged(self.sample.course.source)) is None:
+            return influence
+        return np.array([np.bincount(source, each) for each in influence])
+
     def without_events(self) -> Fit:
         p, response = self.sample.p, HazardResponse(0.0, self.horizon, inestimable=self.inestimable)
         posterior, notes = np.zeros((len(self.sample.sizes), 2)), (FitNote.NO_EVENTS(),)
         return Fit(0.0, np.zeros(p), None, 0.0, response, Optimiser("none"), notes=notes, posterior=posterior)
+
+
+def risk_sets(sample: Sample, status: Floats) -> RiskSets:
+    """Of all the arranged rows."""
+    return RiskSets.arrange(
+        *map(sample.arranged, (sample.follow_up, status, sample.course.entry, sample.course.stratum))
+    )
+
+
+def _within_baselines(sample: Sample, gram: Floats, at_risk: Floats) -> Floats:
+    """Without the part of the terms that the baselines of strata and periods would absorb."""
+    if not (parts := [each for each in (sample.course.stratum, sample.course.period) if each is not None]):
+        return gram
+    cell = sample.arranged(parts[0] * (parts[-1].max() + 1) + parts[-1] if len(parts) > 1 else parts[0])
+    sums = np.array([np.bincount(cell, at_risk * term[: sample.n]) for term in sample.terms.arrays])
+    within = gram - (sums / np.maximum(sums[0], 1)) @ sums.T
+    varies = within.diagonal() > 1e-10 * gram.diagonal()
+    within *= np.outer(varies, varies)
+    within[0, 0] = 1
+    return np.asarray(within)
 
 
 class CoxMaximum(NamedTuple):
@@ -175,6 +202,7 @@ def cox_fit(training: CoxRows, solution: CoxMaximum, inference: bool) -> Fit:
     influence = influences(
         training, likelihood, inverse(information) @ scores, training.columns.dot(gradient)
     )
+    influence = training.by_source(influence)
     return with_sandwich(training, fit, influence @ influence.T)
 
 
@@ -189,9 +217,11 @@ def with_sandwich(training: CoxRows, fit: Fit, covariance: Floats) -> Fit:
 
 
 def reference_time(training: CoxRows) -> int:
-    """The index of the last event time by the horizon; without events by then, of the very last."""
-    index = int(np.searchsorted(training.sets.times, training.horizon, side="right")) - 1
-    return index if training.sets.events[: index + 1].any() else len(training.sets.times) - 1
+    """The index of the last event time by the horizon, in the first stratum with one; without any, of the very last."""
+    sets = training.sets
+    if not len(early := np.flatnonzero((sets.times <= training.horizon) & (sets.events > 0))):
+        return len(sets.times) - 1
+    return int(early[-1] if sets.strata is None else early[sets.strata[early] == sets.strata[early[0]]][-1])
 
 
 def with_intercept(information: Floats, gradient: Floats, own_variance: float) -> Floats:
@@ -215,8 +245,10 @@ def hazard_fit(
     coef = optimum.theta[:size]
     baseline = likelihood.hazard / likelihood.hazard[2 * reference_time(training)]
     response = HazardResponse(variance, training.horizon, inestimable=training.inestimable)
-    if not response.inestimable:
-        response = replace(response, **_on_grid(training, baseline))
+    if not response.inestimable and training.sets.strata is None:
+        # A horizon of 0 has no scale of its own.
+        grid = round_times(training.horizon or training.last or 1.0, training.last or 1.0)
+        response = response.on_grid(grid, training.sets.times, training.sets.events, baseline)
     separating = tuple(
         (training.active[1:][(training.precision > 0) & (not training.has_ridge)] - 1).tolist()
     )
@@ -238,17 +270,3 @@ def hazard_fit(
             frailties,
         ),
     )
-
-
-def _on_grid(training: CoxRows, by_slot: Floats) -> dict[str, Any]:
-    # A horizon of 0 has no scale of its own.
-    grid = round_times(training.horizon or training.last or 1.0, training.last or 1.0)
-    reached = np.searchsorted(training.sets.times, grid, side="right") - 1
-    baseline = by_slot[2 * reached]
-    tied = (training.sets.times[reached] == grid) & (training.sets.events[reached] > 0)
-    at_event = by_slot[2 * reached + tied]
-    # Points inside a flat stretch add nothing.
-    needed = np.ones(len(grid), bool)
-    needed[1:-1] = baseline[2:] > baseline[:-2]
-    fields = {"times": grid, "baseline": baseline, "baseline_at_event": at_event}
-    return {name: tuple(values[needed].tolist()) for name, values in fields.items()}

@@ -3,14 +3,18 @@
 Rows are never sorted. Each holds a slot, 2k + status, where k counts the event times that it reached;
 sums over risk sets are sums by slot, accumulated. Slot 0 is at risk at no event time, so moving a row
 there masks it.
+
+A row that enters late is taken out again at its `entry`, the slot of a row censored then. Strata follow one another
+on one axis of time, and each row enters at the start of its own.
 """
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from sitefold.arrays import Floats, Ints
+from sitefold.arrays import Bools, Floats, Ints
 from sitefold.compiled import kernel
 
 _SMALLEST_SIZE = 1e-140  # of a risk set, so that its inverse square is finite
@@ -21,11 +25,39 @@ class RiskSets:
     times: Floats  # distinct event times, ascending, after a leading -inf
     slot: Ints
     events: Ints  # at each time
-    longest: int  # a row that is in every risk set
+    longest: int  # a row that is in the last risk set
     weight: Floats | None = None  # each row's
+    entry: Ints = field(default_factory=lambda: np.empty(0, np.intp))  # empty if all are there from the start
+    strata: Ints | None = None  # of the times, which then ascend within each
 
     @classmethod
-    def arrange(cls, follow_up: Floats, status: Floats) -> "RiskSets":
+    def arrange(
+        cls, follow_up: Floats, status: Floats, entry: Floats | None = None, stratum: Ints | None = None
+    ) -> "RiskSets":
+        plain = cls._from_the_start(follow_up, status)
+        if entry is None and stratum is None:
+            return plain
+        width = len(plain.times)
+        first = np.zeros(len(status), np.intp) if stratum is None else stratum * width
+        reached, entered = first + plain.slot // 2, first
+        if entry is not None:
+            entered = first + (np.searchsorted(plain.times, entry, side="right") - 1) * (entry > 0)
+        keys, events = np.unique(reached[status > 0], return_counts=True)
+        slot, start = (2 * np.searchsorted(keys, each, side="right") for each in (reached, entered))
+        slot += status > 0
+        times, strata = np.append(-np.inf, plain.times[keys % width]), np.append(0, keys // width)
+        return cls(
+            times,
+            slot,
+            np.append(0, events),
+            int(slot.argmax()),
+            None,
+            start,
+            None if stratum is None else strata,
+        )
+
+    @classmethod
+    def _from_the_start(cls, follow_up: Floats, status: Floats) -> "RiskSets":
         order = np.argsort(follow_up)
         ascending, is_event = follow_up[order], status[order] > 0
         starts = np.flatnonzero(np.concatenate([[True], ascending[1:] != ascending[:-1]]))
@@ -47,6 +79,25 @@ class RiskSets:
             return self.events.astype(np.float64)
         return np.bincount(self.slot // 2, self.status, len(self.times)).astype(np.float64)
 
+    @property
+    def at_risk(self) -> Bools:
+        """The rows that are in some risk set."""
+        if not len(self.entry):
+            return self.slot > 0
+        return np.asarray(self.borne(np.cumsum(self.events).repeat(2).astype(np.float64)) > 0)
+
+    def borne(self, by_slot: Floats) -> Floats:
+        """How much of a cumulative amount falls within each row's follow-up."""
+        return by_slot[self.slot] - by_slot[self.entry] if len(self.entry) else by_slot[self.slot]
+
+    def among_those_at_risk(self, values: Floats) -> tuple[Floats, Floats]:
+        """At each time, the sum over the rows at risk; and over those with their event then."""
+        sums = np.bincount(self.slot, values, 2 * len(self.times)).astype(np.float64)
+        tied = sums[1::2].copy()
+        if len(self.entry):
+            sums -= np.bincount(self.entry, values, len(sums))
+        return np.cumsum(sums[::-1])[::-1][::2], tied
+
     def without(self, dropped: Ints) -> "RiskSets":
         if not len(dropped):
             return self
@@ -55,7 +106,8 @@ class RiskSets:
         slot[dropped] = 0
         # Rows that leave before the first of the remaining events are no longer at risk.
         slot[slot < 2 * np.argmax(events > 0)] = 0
-        return RiskSets(self.times, slot, events, int(slot.argmax()))
+        entry = np.minimum(self.entry, slot) if len(self.entry) else self.entry
+        return replace(self, slot=slot, events=events, longest=int(slot.argmax()), entry=entry)
 
 
 class PartialLikelihood:
@@ -71,11 +123,13 @@ class PartialLikelihood:
             self.relative *= sets.weight
         # `hazard` is cumulative, by slot: a tied event bears only its share of the jump at its own time.
         sizes, self.hazard, self.squares = _efron_sums(
-            sets.slot, sets.events, sets.weighted_events, self.relative
+            sets.slot, sets.entry, sets.events, sets.weighted_events, self.relative
         )
         self.residual, events_eta = _residuals(
             sets.slot, sets.status, self.hazard, self.relative, eta, self.shift
         )
+        if len(sets.entry):
+            self.residual += self.relative * self.hazard[sets.entry]
         self.loglik = -np.inf
         if sizes.min() > _SMALLEST_SIZE:
             logs = np.log(sizes)
@@ -85,19 +139,20 @@ class PartialLikelihood:
 
     def expected(self) -> Floats:
         """Each row's expected number of events."""
-        return self.relative * self.hazard[self.sets.slot]
+        return self.relative * self.sets.borne(self.hazard)
 
     def curvature(self, column: Floats) -> Floats:
         """Minus the Hessian, which is rows x rows and never formed, times a column."""
         # The product ignores a constant, and centring keeps a far-off column from cancelling.
         centre = column[self.sets.longest]
-        return _curvature(self.sets.slot, self.hazard, self.squares, self.relative, column - centre)
+        return _curvature(
+            self.sets.slot, self.sets.entry, self.hazard, self.squares, self.relative, column - centre
+        )
 
     def risk_set_means(self, column: Floats) -> Floats:
         """At each event time, the mean of a column among those at risk, by their hazards."""
         sets = self.sets
-        sums = np.bincount(sets.slot, self.relative * column, len(self.hazard))
-        at_risk, tied = np.cumsum(sums[::-1])[::-1][::2], sums[1::2]
+        at_risk, tied = sets.among_those_at_risk(self.relative * column)
         jumps, missed = np.diff(self.hazard[::2], prepend=0), self.hazard[::2] - self.hazard[1::2]
         return np.asarray((jumps * at_risk - missed * tied) / (sets.weighted_events + 1e-300))
 
@@ -107,6 +162,14 @@ class PartialLikelihood:
         return np.asarray(
             sets.status * (column - self.risk_set_means(column)[sets.slot // 2]) - self.curvature(column)
         )
+
+    def scaled(self, by_time: Floats) -> "PartialLikelihood":
+        """Whose `expected` and `curvature` count each event time so many times."""
+        scaled, earlier = copy(self), np.append(0, self.hazard[:-2:2])
+        scaled.hazard = ((self.hazard.reshape(-1, 2) - earlier[:, None]) * by_time[:, None]).ravel()
+        _accumulate(scaled.hazard)
+        scaled.squares = self.squares * by_time[:, None]
+        return scaled
 
     def hazard_influence(self, time: int) -> Floats:
         """Each row's on the log cumulative baseline hazard, were the linear predictor known."""
@@ -127,8 +190,13 @@ class PartialLikelihood:
         by_slot = np.column_stack([squares[:, 0], squares[:, 0] - squares[:, 1]]).ravel()
         _accumulate(by_slot)
         total = self.hazard[2 * time]
-        gradient = self.relative * (by_slot / -total)[self.sets.slot]
+        gradient = self.relative * self.sets.borne(by_slot / -total)
         return float(np.log(total) - self.shift), float(by_slot[-2] / total**2), gradient
+
+
+def shared_hazard(sets: RiskSets, own_events: Floats, relative: Floats) -> Floats:
+    """By slot, one cause's cumulative hazard. The `sets` are of all causes, so that ties between causes count as ties."""
+    return _efron_sums(sets.slot, sets.entry, sets.events, own_events, relative)[1]
 
 
 @kernel
@@ -142,7 +210,7 @@ def _largest_at_risk(slot: Ints, eta: Floats) -> float:
 
 @kernel
 def _efron_sums(
-    slot: Ints, events: Ints, weighted: Floats, relative: Floats
+    slot: Ints, entry: Ints, events: Ints, weighted: Floats, relative: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """For the l-th of d tied events, f = l/d and size = (all at risk) - f * (the tied events).
 
@@ -152,6 +220,8 @@ def _efron_sums(
     total = np.zeros(2 * len(events))
     for row in range(len(slot)):
         total[slot[row]] += relative[row]
+    for row in range(len(entry)):
+        total[entry[row]] -= relative[row]
     remaining = 0
     for time in range(len(events)):
         remaining += events[time]
@@ -161,7 +231,7 @@ def _efron_sums(
     at_risk = 0.0
     for time in range(len(events) - 1, 0, -1):
         tied = total[2 * time + 1]
-        at_risk += total[2 * time] + tied
+        at_risk = max(at_risk + total[2 * time] + tied, tied)
         remaining -= events[time]
         jump = missed = plain = linear = quadratic = 0.0
         for order in range(events[time]):
@@ -204,11 +274,15 @@ def _residuals(
 
 
 @kernel
-def _curvature(slot: Ints, hazard: Floats, squares: Floats, relative: Floats, column: Floats) -> Floats:
+def _curvature(
+    slot: Ints, entry: Ints, hazard: Floats, squares: Floats, relative: Floats, column: Floats
+) -> Floats:
     """Overwrites `column` with the product."""
     sums = np.zeros(len(hazard))
     for row in range(len(slot)):
         sums[slot[row]] += relative[row] * column[row]
+    for row in range(len(entry)):
+        sums[entry[row]] -= relative[row] * column[row]
     sums[0] = at_risk = 0.0
     for time in range(len(squares) - 1, 0, -1):
         tied = sums[2 * time + 1]
@@ -216,6 +290,13 @@ def _curvature(slot: Ints, hazard: Floats, squares: Floats, relative: Floats, co
         sums[2 * time] = squares[time, 0] * at_risk - squares[time, 1] * tied
         sums[2 * time + 1] = sums[2 * time] - squares[time, 1] * at_risk + squares[time, 2] * tied
     _accumulate(sums)
+    if len(entry):
+        for row in range(len(slot)):
+            last, first = slot[row], entry[row]
+            column[row] = relative[row] * (
+                (hazard[last] - hazard[first]) * column[row] - (sums[last] - sums[first])
+            )
+        return column
     for row in range(len(slot)):
         column[row] = relative[row] * (hazard[slot[row]] * column[row] - sums[slot[row]])
     return column

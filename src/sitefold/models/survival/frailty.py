@@ -122,7 +122,7 @@ def _refit(training: CoxRows, clusters: Clusters, start: Fit, inference: bool) -
     known = start.memory.frailties
     if known is None or len(known[0]) != len(clusters.sizes) or training.events < _FEWEST_FOR_WARM_START:
         return None
-    at_risk = clusters.total(training.sets.slot > 0) > 0
+    at_risk = clusters.total(training.sets.at_risk) > 0
     parameters = np.append(start.coef[training.active[1:] - 1], np.log(start.response.variance))
     marginal = MarginalLikelihood(training, clusters, parameters, known[0] * at_risk)
     marginal.tangent = known[1] * at_risk[:, None]
@@ -226,6 +226,7 @@ def _sandwich(marginal: MarginalLikelihood, settled: Settled, bread: Floats, gra
     by_cluster = clusters.total(likelihood.log_hazard(reference_time(training))[2])
     on_level = gradient @ on_coef + marginal.solve(settled, by_cluster[:, None], 2)[:, 0]
     of_frailties = np.vstack([on_level, on_coef]) * np.sqrt(spread)
+    influence = training.by_source(influence)
     return np.asarray(influence @ influence.T + of_frailties @ of_frailties.T)
 
 

@@ -89,16 +89,23 @@ class Pieces:
         self.events = np.add.reduceat(training.sets.weighted_events, self.firsts)
         piece = np.zeros(2 * len(events), np.intp)
         piece[2 * self.firsts[1:]] = 1
-        self.cell = np.cumsum(piece)[training.sets.slot]
-        self.cell += np.repeat(np.arange(count) * len(self.firsts), clusters.sizes)
-        self.cell[training.sets.slot == 0] = count * len(self.firsts)
         self.shape = count, len(self.firsts)
+        first_cell = np.repeat(np.arange(count) * len(self.firsts), clusters.sizes)
+        self._ends = [
+            (slot, np.where(slot > 0, np.cumsum(piece)[slot] + first_cell, count * len(self.firsts)))
+            for slot in (training.sets.slot, training.sets.entry)
+            if len(slot)
+        ]
 
     def expected(self, likelihood: PartialLikelihood) -> Floats:
         """The events expected in each cluster (down) and piece (across)."""
+        expected, *before_entry = (self._until(likelihood, *each) for each in self._ends)
+        return np.maximum(expected - before_entry[0], 0) if before_entry else expected
+
+    def _until(self, likelihood: PartialLikelihood, slot: Ints, cell: Ints) -> Floats:
         leaving, borne = (
-            np.bincount(self.cell, values, self.shape[0] * self.shape[1] + 1)[:-1].reshape(self.shape)
-            for values in (likelihood.relative, likelihood.expected())
+            np.bincount(cell, values, self.shape[0] * self.shape[1] + 1)[:-1].reshape(self.shape)
+            for values in (likelihood.relative, likelihood.relative * likelihood.hazard[slot])
         )
         hazard = likelihood.hazard[2 * self.firsts - 2]
         expected: Floats = np.maximum(borne - leaving * hazard, 0)

@@ -27,8 +27,10 @@ def missing_evidence(status: Floats, follow_up: Floats, horizon: float) -> Note 
     return None if cases.any() else FitNote.NO_EVENT_BY_HORIZON(horizon=horizon)
 
 
-def without_rounding_errors(follow_up: Floats, horizon: float) -> Floats:
-    """Times to ten digits of the horizon, so that exit less entry ties where it should, with the horizon too."""
-    digits = 10 - int(np.ceil(np.log10(horizon)))
+def without_rounding_errors(follow_up: Floats, *horizons: float) -> Floats:
+    """Times to ten digits of the first horizon, so that exit less entry ties where it should, with the horizons too."""
+    digits = 10 - int(np.ceil(np.log10(horizons[0])))
     rounded = np.round(follow_up, digits)
-    return np.where(rounded == np.round(horizon, digits), horizon, rounded)
+    for horizon in horizons:
+        rounded = np.where(rounded == np.round(horizon, digits), horizon, rounded)
+    return rounded

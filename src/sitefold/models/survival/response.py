@@ -1,26 +1,27 @@
 """From the linear predictor of a proportional hazards model to the risk by the horizon."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from scipy.special import digamma, polygamma
 
 from sitefold.arrays import Floats, Ints
-from sitefold.errors import InputError
+from sitefold.errors import InputError, option
+from sitefold.models.sample import SIMPLE, Course
 from sitefold.models.survival.horizon import event_by
 from sitefold.models.weighting import within_clusters
 
-_SMALLEST_RISK, _LARGEST_RISK = 1e-300, 1 - 2**-53
+SMALLEST_RISK, LARGEST_RISK = 1e-300, 1 - 2**-53
 
 
 @dataclass(frozen=True)
 class HazardResponse:
-    """A row's cumulative hazard is frailty * baseline(t) * exp(eta), and the baseline is 1 at the horizon.
+    """A row's cumulative hazard is frailty * baseline(t) * exp(eta), and the baseline is 1 at the first horizon.
 
     Frailties are gamma with mean 1 and this `variance`; a Cox model has variance 0. `baseline` is linear
-    between `times` and is needed only to learn from a cluster's outcomes.
+    between `times` and is needed only for other horizons, and to learn from a cluster's outcomes.
     `baseline_at_event` is what a row with an event at that time has borne: less, where events are tied.
 
     `inestimable` is None, or says why the training rows hold no information on the risk by the horizon.
@@ -43,6 +44,36 @@ class HazardResponse:
     def shortcuts(self) -> dict[str, Callable[[Floats], Floats]]:
         return {"zero": self.at_zero}
 
+    def at(self, horizon: float) -> Self:
+        self._check()
+        if horizon > self.times[-1]:
+            raise InputError(
+                f"The model knows the hazard only up to {self.times[-1]:g}, so it gives no risk by {horizon:g}. Choose a "
+                f"shorter {option('horizon')}, or fit it again with this one."
+            )
+        return replace(self, horizon=horizon)
+
+    def on_grid(self, grid: Floats, times: Floats, events: Ints, by_slot: Floats) -> Self:
+        """With this cumulative baseline, which is by the slots of the event `times`."""
+        reached = np.searchsorted(times, grid, side="right") - 1
+        baseline = by_slot[2 * reached]
+        at_event = by_slot[2 * reached + ((times[reached] == grid) & (events[reached] > 0))]
+        # Points inside a flat stretch add nothing.
+        needed = np.ones(len(grid), bool)
+        needed[1:-1] = baseline[2:] > baseline[:-2]
+        times_kept, kept, kept_at_event = (
+            tuple(each[needed].tolist()) for each in (grid, baseline, at_event)
+        )
+        return replace(self, times=times_kept, baseline=kept, baseline_at_event=kept_at_event)
+
+    def at_times(self, times: Floats) -> Self:
+        """The same baseline, written at more times."""
+        baseline, at_event = (
+            tuple(np.interp(times, self.times, each).tolist())
+            for each in (self.baseline, self.baseline_at_event)
+        )
+        return replace(self, times=tuple(times.tolist()), baseline=baseline, baseline_at_event=at_event)
+
     def marginal(self, eta: Floats) -> Floats:
         """The risk in an unknown cluster: 1 - (1 + variance * exp(eta)) ** (-1 / variance)."""
         return self._risk(eta, 1.0, self.variance)
@@ -59,36 +90,40 @@ class HazardResponse:
         n_groups: int,
         follow_up: Floats,
         weight: Floats | None = None,
+        course: Course = SIMPLE,
     ) -> Floats:
-        """Each cluster's observed events, and those expected at frailty 1.
-
-        Follow-up is censored where the baseline ends, as nothing is known of the hazard after that.
-        """
+        """Each cluster's observed events, and those expected at frailty 1."""
         self._check()
+        return by_cluster(*self.events(eta, y, follow_up, course.entry), groups, n_groups, weight)
+
+    def events(self, eta: Floats, y: Floats, follow_up: Floats, entry: Floats | None) -> Floats:
+        """Each row's, observed and expected. Follow-up ends where the baseline does, as nothing is known after that."""
         event = event_by(y, follow_up, self.times[-1])
         borne = np.interp(follow_up, self.times, self.baseline)
         borne[event] = np.interp(follow_up[event], self.times, self.baseline_at_event)
-        expected = borne * np.exp(np.minimum(eta, 600.0))
-        weight = within_clusters(weight, event - expected, groups)
-        return np.column_stack([np.bincount(groups, weight * each, n_groups) for each in (event, expected)])
+        if entry is not None:
+            borne = np.maximum(borne - np.interp(entry, self.times, self.baseline) * (entry > 0), 0)
+        return np.array([event, borne * np.exp(np.minimum(eta, 600.0))])
 
     def conditional(self, eta: Floats, posterior: Floats, groups: Ints) -> Floats:
         """The posterior mean of the risk in a known cluster, whose frailty is again gamma."""
-        mean, spread = self._frailties(posterior)
+        mean, spread = self.frailties(posterior)
         return self._risk(eta, mean[groups], spread[groups])
 
     def effects(self, posterior: Floats) -> tuple[Floats, Floats]:
         """The posterior mean and SD of each cluster's log frailty."""
         if not self.clustered:
             return np.zeros(len(posterior)), np.zeros(len(posterior))
-        mean, spread = self._frailties(posterior)
+        mean, spread = self.frailties(posterior)
         return np.log(mean * spread) + digamma(1 / spread), np.sqrt(polygamma(1, 1 / spread))
 
     def merged(self, posteriors: Sequence[Floats]) -> Floats:
         return np.asarray(np.mean(posteriors, axis=0))
 
-    def coarsened(self, status: Floats, follow_up: Floats, people: Ints, least: int) -> "HazardResponse":
-        """With events of at least `least` patients in each rise of the baseline. No risk by the horizon changes.
+    def coarsened(
+        self, status: Floats, follow_up: Floats, people: Ints, least: int, fixed: Collection[float] = ()
+    ) -> Self:
+        """With events of at least `least` patients in each rise of the baseline. It stays at the horizon and `fixed` times.
 
         The times are fixed multiples of the horizon, so that none is a patient's own. The exception is a time
         that `least` patients share, as with yearly visits, where a straight line would misplace the rise.
@@ -106,13 +141,13 @@ class HazardResponse:
         multiples = self.horizon * 2 ** (np.arange(-40.5, 40) / 4)
         multiples = multiples[multiples < min(fine[-1], follow_up.max())]
         before_shared = set(fine[:-1][shared[1:]].tolist())
-        times = [0.0]
-        for time in sorted(
-            {*multiples.tolist(), *fine[shared].tolist(), *before_shared, self.horizon} - {0.0}
-        ):
-            if time == self.horizon:
+        times, fixed = [0.0], {self.horizon, *fixed}
+        for time in sorted({*multiples.tolist(), *fine[shared].tolist(), *before_shared, *fixed} - {0.0}):
+            if time in fixed:
                 while (
-                    len(times) > 1 and not enough(times[-1], time) and ((at > times[-1]) & (at <= time)).any()
+                    times[-1] not in {0, *fixed}
+                    and not enough(times[-1], time)
+                    and ((at > times[-1]) & (at <= time)).any()
                 ):
                     times.pop()
                 times.append(time)
@@ -133,22 +168,28 @@ class HazardResponse:
             baseline_at_event=tuple(at_event.tolist()),
         )
 
-    def _frailties(self, posterior: Floats) -> tuple[Floats, Floats]:
+    def frailties(self, posterior: Floats) -> tuple[Floats, Floats]:
         """Each cluster's mean frailty, and its squared coefficient of variation."""
         observed, expected = 1 + self.variance * posterior.T
         return observed / expected, self.variance / observed
 
     def _risk(self, eta: Floats, mean: Floats | float, spread: Floats | float) -> Floats:
         self._check()
-        hazard = mean * np.exp(np.minimum(eta, 600.0))
+        level = np.interp(self.horizon, self.times, self.baseline) if self.times else 1.0
+        hazard = mean * level * np.exp(np.minimum(eta, 600.0))
         if np.any(spread):
             hazard = np.log1p(spread * hazard) / spread
-        risk: Floats = np.clip(-np.expm1(-hazard), _SMALLEST_RISK, _LARGEST_RISK)
+        risk: Floats = np.clip(-np.expm1(-hazard), SMALLEST_RISK, LARGEST_RISK)
         return risk
 
     def _check(self) -> None:
         if self.inestimable:
             raise InputError(self.inestimable)
+
+
+def by_cluster(observed: Floats, expected: Floats, groups: Ints, count: int, weight: Floats | None) -> Floats:
+    weight = within_clusters(weight, observed - expected, groups)
+    return np.column_stack([np.bincount(groups, weight * each, count) for each in (observed, expected)])
 
 
 def round_times(horizon: float, last: float) -> Floats:

@@ -47,6 +47,8 @@ def parameters(view: View) -> PrintedTable:
     def label(name: str) -> str:
         if found := re.fullmatch(r"sigma\[(.*)\]", name, re.DOTALL):
             return f"SD of the slope of {found[1]}"
+        if found := re.fullmatch(r"frailty_variance\[(.*)\]", name, re.DOTALL):
+            return f"Variance of the frailty for the competing event {found[1]!r}"
         if found := re.fullmatch(r"correlation\[(.*)\]", name, re.DOTALL):
             return f"Correlation of effects: {found[1]}"
         words = _PARAMETERS.get(name, name).format(cluster=view.levels[-1], outer=view.levels[0])

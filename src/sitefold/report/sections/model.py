@@ -7,9 +7,9 @@ import pandas as pd
 from sitefold.errors import counted, listed
 from sitefold.outcomes.methods import Penalised, Unpenalised
 from sitefold.report.blocks import MOST_ROWS, Block, Cell, Code, Heading, NoteList, Paragraph, PrintedTable
-from sitefold.report.sections import effects, equation, stability
+from sitefold.report.sections import effects, equation, follow_up, stability
 from sitefold.report.view import UPDATES, View, records
-from sitefold.report.wording import Estimate, number, p_value, percent, significant
+from sitefold.report.wording import Estimate, number, p_equals, p_value, percent, significant
 
 _ASSUMPTIONS = {
     "cluster_size": ("A {cluster}'s effect is unrelated to its size", "its size", "--add-size"),
@@ -42,6 +42,7 @@ def method_words(view: View, name: str) -> str:
         if facts.groups and isinstance(method, Penalised):
             frailty = f"a gamma frailty for each {cluster}" * (facts.horizon is not None)
             words += f", and {frailty or effects.effects_words(facts, cluster)}"
+        words += ", for each cause" * bool(view.facts.competing_events)
         if plan.select and isinstance(method, Unpenalised):
             rule = f"the {plan.select.upper()}" if plan.select in ("aic", "bic") else f"p < {plan.select}"
             words += f", with backward selection by {rule}"
@@ -73,6 +74,7 @@ def blocks(view: View, charts: Callable[..., list[Block]]) -> Iterator[Block]:
     )
     yield Code("\n".join([*formulas(view), *view.plan.estimators.values()]))
     yield _coefficients(view)
+    yield follow_up.competing_coefficients(view)
     yield effects.parameters(view)
     yield from effects.heterogeneity(view, charts("site_coefficients"))
     if model is not None and model.equation is not None:
@@ -87,6 +89,7 @@ def blocks(view: View, charts: Callable[..., list[Block]]) -> Iterator[Block]:
     yield effects.site_effects(view)
     yield from stability.blocks(view, charts("instability"))
     yield from _assumptions(view)
+    yield from follow_up.proportional_hazards(view, charts("effects_over_time"))
     yield _settings(view)
     yield NoteList(view.notes("fits"), "Notes on the fits")
 
@@ -140,15 +143,11 @@ def _coefficients(view: View) -> PrintedTable:
 def doubtful_assumptions(view: View) -> list[str]:
     cluster = view.levels[0]
     return [
-        f"A {cluster}'s effect seems related to {_ASSUMPTIONS[row['test']][1]} (p {_equals(row['p_value'])}), "
+        f"A {cluster}'s effect seems related to {_ASSUMPTIONS[row['test']][1]} (p {p_equals(row['p_value'])}), "
         f"which can bias predictions for a new {cluster}. The remedy is {_ASSUMPTIONS[row['test']][2]}."
         for row in records(view.table("assumptions"))
         if row["p_value"] < _DOUBTFUL
     ]
-
-
-def _equals(value: float) -> str:
-    return "< 0.001" if value < 0.001 else f"= {p_value(value)}"
 
 
 def _assumptions(view: View) -> Iterator[Block]:

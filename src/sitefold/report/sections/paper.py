@@ -8,7 +8,7 @@ import pandas as pd
 from sitefold.errors import counted, listed
 from sitefold.report.blocks import Block, Code, Heading, Paragraph
 from sitefold.report.headline import further_words, stated
-from sitefold.report.sections import periods, subgroups
+from sitefold.report.sections import follow_up, periods, subgroups
 from sitefold.report.sections.comparisons import oversampling_words
 from sitefold.report.sections.design import sample_size_words
 from sitefold.report.sections.effects import heterogeneity_words
@@ -19,10 +19,6 @@ from sitefold.report.sections.stability import instability_words
 from sitefold.report.view import TARGETS, UPDATES, View, size_words
 from sitefold.report.wording import in_sentence, percent
 
-_COMPETING = {
-    "censor": "treated as censoring, so risks are those that would hold without it",
-    "composite": "counted as an event",
-}
 _DESIGNS = {
     "new-site": "internal-external cross-validation",
     "new-patient": "cross-validation by patient",
@@ -133,16 +129,9 @@ def _measurement(view: View) -> Iterator[str]:
     yield f"The primary metric was {in_sentence(view.primary.label)}; we also measured {listed(others, most=12)}."
     if view.facts.earlier_primaries:
         yield f"Earlier runs had {listed(view.facts.earlier_primaries)} as the primary metric."
-    if view.own.horizon is not None:
-        given = ["the site"] * view.has_sites + ["the predictions, by a Cox model"] * (
-            view.plan.censoring != "km"
-        )
-        depend = f", which depend on {' and '.join(given)}" * bool(given)
-        yield f"Measures refer to the horizon, with inverse-probability weights for censoring{depend}."
+    yield from follow_up.methods_words(view)
     if plan.study.weights:
         yield "Rows were weighted by the inverse of their chance of being sampled, with sandwich errors."
-    if plan.study.competing:
-        yield f"A competing event was {_COMPETING[plan.study.competing]}."
     curves = ["smooth calibration curves"] * bool(len(view.table("calibration_curve")))
     curves += ["decision curves"] * bool(len(view.table("decision_curve")))
     if curves:
@@ -186,6 +175,7 @@ def _results(view: View) -> Iterator[str]:
     yield f"We analysed {size_words(view.facts, view.words)}."
     if view.own.rows != view.facts.rows:
         yield f"We scored {size_words(view.own, view.words)}."
+    yield follow_up.median_words(view)
     yield sample_size_words(view)
     overall = [
         f"{in_sentence(metric.label)} {stated(view, view.estimate(metric.name))}"

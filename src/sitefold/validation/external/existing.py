@@ -12,13 +12,14 @@ import numpy as np
 import pandas as pd
 
 from sitefold.arrays import Floats, Ints
+from sitefold.columns.labels import Categories
 from sitefold.columns.numbers import Numbers
 from sitefold.deploy.disclosure import patients_in
 from sitefold.deploy.model import Model, load_model
 from sitefold.deploy.new_rows import read_new_rows
 from sitefold.deploy.saved import Adaptation
 from sitefold.deploy.typed import EquationFile, typed_model
-from sitefold.errors import InputError, option
+from sitefold.errors import InputError, listed, option
 from sitefold.features.formula import Formula
 from sitefold.features.preparation import Preparation
 from sitefold.files.table import Table
@@ -101,6 +102,17 @@ class Existing:
     predictors: Predictors
     standing: Predicted
     unadapted: Predicted
+    sites: Categories | None = None
+
+    def at(self, horizon: float, rows: Ints, *, standing: bool) -> Predicted:
+        """For some rows, the risk by another time."""
+        model, predictors = (
+            self.model.at(_own_horizon(self.model.predictor.outcome, horizon) or horizon),
+            self.predictors.take(rows),
+        )
+        sites = replace(self.sites, codes=self.sites.codes[rows]) if self.sites and standing else None
+        predicted = model.predictor.predict(predictors, model.places(sites))
+        return (model.adapted(predicted, predictors, sites) if standing else predicted)._replace(eta=None)
 
     def contenders(self, recalibrate: bool) -> Iterator[Contender]:
         name, methods = self.model.name, list[UpdateMethod](["intercept", "slope"] * recalibrate)
@@ -144,20 +156,31 @@ class Existing:
 
 @dataclass(frozen=True)
 class LookedUp(Predictor):
-    """Predictions that were made beforehand, for the rows with these input `numbers`."""
+    """An existing model's predictions, which were made beforehand at the first horizon. A `change` is to the unadapted ones."""
 
     preparation: Preparation
     outcome: Outcome
-    numbers: Ints
-    predicted: Predicted
+    existing: Existing
     change: Change | None = None
 
     @property
     def uses_clusters(self) -> bool:
         return False
 
+    @property
+    def knows_all_times(self) -> bool:
+        return (
+            isinstance(self.existing.source.content, Model)
+            and self.existing.source.outcome.risk_horizon is not None
+        )
+
     def predict(self, predictors: Predictors, cluster: Ints | None = None) -> Predicted:
-        found = self.predicted.take(np.searchsorted(self.numbers, predictors.rows))
+        existing, horizon, standing = self.existing, self.outcome.risk_horizon, self.change is None
+        rows = np.searchsorted(existing.predictors.rows, predictors.rows)
+        if horizon is None or horizon == self.outcome.risk_horizons[0]:
+            found = (existing.standing if standing else existing.unadapted).take(rows)
+        else:
+            found = existing.at(horizon, rows, standing=standing)
         return found if self.change is None else self.change.apply(found)
 
     def to_record(self) -> PredictorRecord:
@@ -175,7 +198,7 @@ class Kept(Learner):
     learns = False
 
     def train(self, frame: ModelFrame) -> Trained:
-        return _trained(frame, self.existing, self.existing.model, self.existing.standing)
+        return _trained(frame, self.existing, self.existing.model)
 
 
 @dataclass(frozen=True)
@@ -191,18 +214,15 @@ class Recalibrated(Learner):
         )
         people = training.rows.clusters.get("patient", training.rows.origin)[rows]
         learnt = Adaptation(None, self.method, len(rows), line, patients_in(people))
-        trained = _trained(
-            frame, existing, replace(existing.model, adaptations=(learnt,)), existing.unadapted, line
-        )
+        trained = _trained(frame, existing, replace(existing.model, adaptations=(learnt,)), line)
         shown = ("intercept", "slope")[: 1 + (self.method == "slope")]
         return replace(trained, settings={name: f"{line.to_record()[name]:.3g}" for name in shown})
 
 
 def _trained(
-    frame: ModelFrame, existing: Existing, model: Model, predicted: Predicted, change: Change | None = None
+    frame: ModelFrame, existing: Existing, model: Model, change: Change | None = None
 ) -> TrainedExisting:
-    outcome, numbers = frame.training.outcome.without_rows(), existing.predictors.rows
-    predictor = LookedUp(frame.preparation, outcome, numbers, predicted, change)
+    predictor = LookedUp(frame.preparation, frame.training.outcome.without_rows(), existing, change)
     return TrainedExisting(frame=frame, predictor=predictor, model=model)
 
 
@@ -244,15 +264,20 @@ def _check_outcome(source: Source, study: Study) -> None:
             f"{source.title} predicts a {own.kind} outcome, and {study.outcome_name!r} is {wanted.kind}. Check "
             f"{option('outcome')}, and an equation's link."
         )
-    if (
-        own.risk_horizon
-        and wanted.risk_horizon
-        and not np.isclose(own.risk_horizon, wanted.risk_horizon, 0.005)
-    ):
-        raise InputError(
-            f"{source.title} gives the risk by {own.risk_horizon:g}, and {option('horizon')} is "
-            f"{wanted.risk_horizon:g}. Use its horizon, with follow-up in the same units."
-        )
+    for horizon in wanted.risk_horizons if own.risk_horizon or len(wanted.risk_horizons) > 1 else ():
+        if _own_horizon(own, horizon) is None:
+            times = listed(f"{each:g}" for each in own.risk_horizons) or "one horizon"
+            raise InputError(
+                f"{source.title} gives the risk by {times}, and {option('horizon')} is {horizon:g}. Use its horizon, with "
+                "follow-up in the same units."
+            )
+
+
+def _own_horizon(outcome: Outcome, horizon: float | None) -> float | None:
+    """The one of a model's horizons that is this, or nearly, as 1825 days are five years."""
+    return next(
+        (each for each in outcome.risk_horizons if horizon and np.isclose(each, horizon, 0.005)), None
+    )
 
 
 def _applied(source: Source, study: Study, min_cell: int, new_sites: bool) -> Existing:
@@ -261,6 +286,7 @@ def _applied(source: Source, study: Study, min_cell: int, new_sites: bool) -> Ex
         typed = typed_model(model, source.title, study, min_cell)
         model, predictors = typed.model, typed.predictors
     else:
+        model = model.at(_own_horizon(source.outcome, study.outcome.risk_horizon))
         new = read_new_rows(study.table, Reading(), model)
         predictors = new.predictors.take(study.rows - 1)
         for name, values in predictors.columns().items():
@@ -274,7 +300,9 @@ def _applied(source: Source, study: Study, min_cell: int, new_sites: bool) -> Ex
     if sites is not None or model.adaptations:
         standing = model.adapted(model.predictor.predict(predictors, model.places(sites)), predictors, sites)
     study.outcome.family.check(standing.values, source.title)
-    return Existing(model, source, predictors, standing._replace(eta=None), unadapted._replace(eta=None))
+    return Existing(
+        model, source, predictors, standing._replace(eta=None), unadapted._replace(eta=None), sites
+    )
 
 
 def _notes(existing: Existing, study: Study) -> Iterator[Note]:

@@ -85,7 +85,10 @@ def prepare_scoring(
         plan = replace(plan, primary=study.outcome.key.ranking)
     design = Unsplit(kept, str(plan.target), {Unused.NO_PREDICTION: lost} if lost else {})
     candidates = [each for one in earlier for each in one.contenders(recalibrate=False)]
-    candidates += [Contender(name, Specification(Formula(())), Given(name), "given") for name in given]
+    candidates += [
+        Contender(name, Specification(Formula(())), Given(columns), "given")
+        for name, columns in _by_horizon(plan, study).items()
+    ]
     cache, rules = (
         Cache(Rows.of(study, Predictors(given, {}, study.rows))),
         Rules(design, str(plan.primary), plan.seed),
@@ -103,8 +106,25 @@ def prepare_scoring(
     )
 
 
+def _by_horizon(plan: Plan, study: Study) -> dict[str, dict[float | None, str]]:
+    """Each model's column at each horizon. It is named after the first. A score that is no risk serves for all."""
+    horizons, names = list[float | None](study.outcome.risk_horizons) or [None], plan.prediction
+    if barred(plan.scale, study.outcome):
+        return {name: dict.fromkeys(horizons, name) for name in names}
+    if len(names) % len(horizons):
+        raise InputError(
+            f"A column holds the risk by one horizon, and there are {len(horizons)}. Give a {option('prediction')} for each, in the "
+            "order of the horizons, and one model after another."
+        )
+    return {
+        names[first]: dict(zip(horizons, names[first:], strict=False))
+        for first in range(0, len(names), len(horizons))
+    }
+
+
 def _development_mean(existing: Existing, study: Study) -> float | None:
-    alike = existing.source.outcome.kind == study.kind
+    own = existing.source.outcome
+    alike = own.kind == study.kind and own.risk_horizon == existing.model.predictor.outcome.risk_horizon
     return case_mix.figure(existing.development, case_mix.OUTCOME) if alike else None
 
 

@@ -10,10 +10,9 @@ from sitefold.measures.evaluate import site_table
 from sitefold.results.facts import Facts
 from sitefold.results.results import Results
 from sitefold.results.tables import by_model, known_tables, stacked_tables
-from sitefold.validation.analysis import Analysis
-from sitefold.validation.breakdown.tables import Breakdown
 from sitefold.validation.gaps import incomplete_rows
 from sitefold.validation.held_out import HeldOut
+from sitefold.validation.measuring import Measurement
 from sitefold.validation.sharing.breakdowns import shared_breakdowns
 from sitefold.validation.sharing.cells import TOGETHER, SmallCells
 from sitefold.validation.sharing.data import (
@@ -26,34 +25,24 @@ from sitefold.validation.sharing.folds import shared_audit
 from sitefold.validation.sharing.groups import for_pooling
 from sitefold.validation.sharing.thresholds import shared_decisions
 
+Tables = dict[str, pd.DataFrame]
 _BY_SITE = {"site_calibration_curves", "site_comparison", "site_effects", "site_coefficients", "site_facts"}
 _TOO_FEW = "too few patients to show; see summary.csv"
 
 
-def shareable(
-    results: Results, analysis: Analysis, held_out: HeldOut, models: Mapping[str, Breakdown]
-) -> Results:
-    cells = SmallCells(analysis, held_out.tested)
+def shareable(results: Results, measured: Measurement) -> Results:
+    analysis, cells = measured.analysis, SmallCells(measured.analysis, measured.held_out.tested)
     tables: dict[str, pd.DataFrame] = {str(name): table for name, table in results.tables.items()}
-    sites, folds = _sites(results.sites, cells, held_out), results.folds
+    tables = _measures(
+        tables | {"summary": results.summary, "sites": results.sites},
+        measured,
+        cells,
+        pooled=not analysis.job.learns,
+    )
+    summary, sites, folds = tables.pop("summary"), tables.pop("sites"), results.folds
     tables["readings"] = shared_readings(tables["readings"], cells)
     scored = sites.drop_duplicates("site").set_index("site")["n"]
     tables["characteristics"] = shared_characteristics(tables["characteristics"], cells, scored)
-    fewest, curves = cells.headcount.fewest_rows, {}
-    for name, each in ((name, model.found) for name, model in models.items()):
-        curves[name] = shared_decisions(
-            each.tables, held_out.scored[name], fewest, cells.small_sites, analysis.plan.threshold
-        )
-        if not (analysis.job.learns or each.barred or held_out.scored[name].sampled):
-            curves[name] |= for_pooling(
-                held_out.scored[name], each.tables | curves[name], fewest, analysis.plan.level
-            )
-    tables |= stacked_tables(curves)
-    tables |= shared_breakdowns(tables, models, curves, cells.small_sites, analysis.plan.min_cell)
-    if "comparison" in tables:
-        tables["comparison"] = _at_shown_thresholds(tables["comparison"], curves)
-    if "site_comparison" in tables:
-        tables["site_comparison"] = tables["site_comparison"][tables["site_comparison"]["threshold"].isna()]
     if analysis.job.learns:
         audit = shared_audit(analysis.audit, cells)
         folds, small = audit.folds, set(folds["fold"]) - set(audit.folds["fold"])
@@ -65,18 +54,12 @@ def shareable(
         }
     if "completeness" in tables and cells.sets_few_apart(incomplete_rows(analysis.predictors)):
         del tables["completeness"]
-    if cells.small_sites:
-        for name in _BY_SITE & {name for name, table in tables.items() if "site" in table}:
-            tables[name] = tables[name][~tables[name]["site"].isin(cells.small_sites)]
-        if "concordance" in tables:
-            # The exact number of pairs within sites would give a small site's events.
-            tables["concordance"] = tables["concordance"].round({"share": 2})
     if "site_facts" in tables:
         rare = tuple(f"site_mean_{name}" for name in cells.rare)
         tables["site_facts"] = tables["site_facts"].loc[:, lambda table: ~table.columns.str.startswith(rare)]
     shared = replace(
         results,
-        summary=_rounded_means(results.summary) if cells.borrowed else results.summary,
+        summary=summary,
         sites=sites,
         folds=folds,
         tables=known_tables({name: _renumbered(table) for name, table in tables.items()}),
@@ -84,6 +67,43 @@ def shareable(
         notes={topic: shared_notes(notes, cells) for topic, notes in results.notes.items()},
     )
     return _emptied(shared) if cells.are_few(cells.tested) else shared
+
+
+def shared_measures(measured: Measurement) -> Tables:
+    """Of a further horizon."""
+    cells = SmallCells(measured.analysis, measured.held_out.tested)
+    return (
+        {} if cells.are_few(cells.tested) else _measures(dict(measured.tables), measured, cells, pooled=False)
+    )
+
+
+def _measures(tables: Tables, measured: Measurement, cells: SmallCells, *, pooled: bool) -> Tables:
+    """`pooled` adds what `pool` needs."""
+    held_out, plan, fewest, curves = (
+        measured.held_out,
+        measured.analysis.plan,
+        cells.headcount.fewest_rows,
+        {},
+    )
+    for name, each in ((name, model.found) for name, model in measured.breakdowns.items()):
+        scored = held_out.scored[name]
+        curves[name] = shared_decisions(each.tables, scored, fewest, cells.small_sites, plan.threshold)
+        if pooled and not (each.barred or scored.sampled):
+            curves[name] |= for_pooling(scored, each.tables | curves[name], fewest, plan.level)
+    tables |= stacked_tables(curves)
+    tables |= shared_breakdowns(tables, measured.breakdowns, curves, cells.small_sites, plan.min_cell)
+    if "comparison" in tables:
+        tables["comparison"] = _at_shown_thresholds(tables["comparison"], curves)
+    if "site_comparison" in tables:
+        tables["site_comparison"] = tables["site_comparison"][tables["site_comparison"]["threshold"].isna()]
+    if cells.small_sites:
+        for name in _BY_SITE & {name for name, table in tables.items() if "site" in table}:
+            tables[name] = tables[name][~tables[name]["site"].isin(cells.small_sites)]
+        if "concordance" in tables:
+            # The exact number of pairs within sites would give a small site's events.
+            tables["concordance"] = tables["concordance"].round({"share": 2})
+    summary = _rounded_means(tables["summary"]) if cells.borrowed else tables["summary"]
+    return tables | {"summary": summary, "sites": _sites(tables["sites"], cells, held_out)}
 
 
 def _at_shown_thresholds(
