@@ -21,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, SplineTransformer, StandardScaler, TargetEncoder
 
 import sitefold as sf
+from sitefold.outcomes.time_to_event import TimeToEvent
 from sitefold.designs.folds import Design
 from sitefold.designs.keys import SplitKeys
 from sitefold.designs.rule import is_temporal
@@ -54,6 +55,7 @@ OUTCOMES = {
     "binary": {"outcome": "event", "horizon": 5},
     "continuous": {"outcome": "score", "horizon": 5},
     "time-to-event": {"outcome": ("days", "event"), "horizon": 20},
+    "competing": {"outcome": ("entry", "days", "cause"), "event": 1, "horizon": [20, 10]},
 }
 PLAIN, QUICK = "x + z + ward", LogisticRegression(solver="newton-cholesky")
 
@@ -129,6 +131,8 @@ STEPS = {
     "linear search": ("continuous", PLAIN, {"model": RidgeCV(np.geomspace(0.1, 100, 4), cv=2)}),
     "linear tuning": ("continuous", PLAIN, {"model": Ridge(), "tune": {"alpha": [1, 10, 100]}}),
     "hazards": ("time-to-event", "rcs(x, 3) + z + ward", {"model": ["cox", "frailty"]}),
+    "competing hazards": ("competing", "x + z + z:after(8) + strata(any_part)", {"model": ["frailty", "ridge"]}),
+    "imputed causes": ("competing", PLAIN, {"imputations": 2}),
     "choice of hazard": ("time-to-event", PLAIN, {"model": ["cox", "frailty"], "choose_best": True}),
 }
 
@@ -164,6 +168,7 @@ def cohort(seed):
 def study_of(frame, kind, weighted=False):
     """The weights follow the outcomes, as in a sample of cases and controls."""
     frame = frame.assign(w=np.where(frame.score > 1, 1, 2 + frame.score.abs())) if weighted else frame
+    frame = frame.assign(cause=np.where(frame.event, 1, 2 * (frame.days % 2 > 0.9)), entry=(frame.part > 0) / 2)
     return sf.Study(
         frame,
         weights="w" if weighted else None,
@@ -181,7 +186,7 @@ def tampered(frame, fold, probes, kind, seed):
     frame.loc[unseen, "event"] = 1 - frame.event
     frame.loc[unseen, "score"] = rng.normal(8, 3, unseen.sum())
     frame.loc[unseen, "days"] = rng.integers(1, 99, unseen.sum())
-    if kind == "time-to-event" and fold.cut is not None:
+    if kind in ("time-to-event", "competing") and fold.cut is not None:
         ongoing = fold.train & (frame.time + frame.days > fold.cut)
         frame.loc[ongoing, ["days", "event"]] = np.column_stack([frame.days + 7, 1 - frame.event])[ongoing]
     unseen[probes] = False
@@ -214,8 +219,11 @@ def largest_change(target, step, seed=0):
     assert np.array_equal(after.design[index].train, fold.train)
     assert np.array_equal(after.design[index].test, fold.test)
 
-    first, second = (run_fold(each.job, index).predicted for each in (before, after))
-    changes = np.abs([first[model].values - second[model].values for model in first])
+    first, second = (
+        np.array([model.values for at in (result, *result.later) for model in at.predicted.values()])
+        for result in (run_fold(each.job, index) for each in (before, after))
+    )
+    changes = np.abs(first - second)
     assert changes[:, 1::2].max() > 1e-3, "The rows whose predictors were changed must show it."
     return changes[:, ::2].max()
 
@@ -282,7 +290,12 @@ def selecting_on_all_rows(self, frame, train=Selected.train):
     return self.regression.train(frame.under(with_all_rows(train)(self, frame).frame.specification))
 
 
+def knowing_later_causes(self, cut, time, known_at=TimeToEvent.known_at):
+    return replace(known_at(self, cut, time), competing=self.competing)
+
+
 LEAKS = [
+    ("competing hazards", "future", TimeToEvent, "known_at", knowing_later_causes),
     ("shrinkage", "new-site", Shrunk, "_factor", with_all_rows(Shrunk._factor)),
     ("selection", "new-site", Selected, "train", selecting_on_all_rows),
     ("an existing model", "new-site", Recalibrated, "train", with_all_rows(Recalibrated.train)),

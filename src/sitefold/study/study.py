@@ -242,7 +242,7 @@ class Study:
                 raise InputError(
                     f"{other!r} cannot be both the outcome and the {role}. Check {option(role)}."
                 )
-        outcome, self.event_label, notes = read_outcome(table, roles)
+        outcome, self.event_label, notes, _ = read_outcome(table, roles)
         *durations, _ = columns = self.outcome_columns
         self.outcome_name = f"Surv({', '.join(columns)})" if durations else name
         self._kept, unsampled = ~outcome.missing & ~too_recent, 0

@@ -31,16 +31,9 @@ def compare_pairs(
         # Those who would outlast a case had they been censored at their entry were not yet there.
         n, cases = len(ranks), np.flatnonzero(rows.case)
         whose, is_case = np.append(np.arange(n), cases), np.arange(n + len(cases)) >= n
-        time = np.append(
-            np.where(rows.rival, rows.late.entry, np.minimum(rows.late.entry, rows.time)), rows.time[cases]
-        )
-        early = _in_order(
-            np.lexsort((~is_case, time)),
-            time,
-            is_case,
-            starts,
-            *(each[whose] for each in (ranks, groups.codes, first, second)),
-        )
+        time = np.append(rows.late.entry, rows.time[cases])
+        own = ranks[whose], groups.codes[whose], first[whose], second[whose] * ~is_case
+        early = _in_order(np.lexsort((~is_case, time)), time, is_case, starts, *own)
         sums[:2, cases] -= early[:2, n:]
         sums[2:] -= early[2:, :n]
         sums[np.abs(sums) < 1e-7] = 0

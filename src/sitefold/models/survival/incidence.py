@@ -134,13 +134,7 @@ class IncidenceResponse:
         ends = np.array([self.horizon, *self.cuts, *also])
         if self.causes:
             times = np.unique(np.concatenate([part.times for part in self.parts]))
-            progress = np.mean(
-                [
-                    np.interp(times, part.times, part.baseline) / (part.baseline[-1] or 1)
-                    for part in self.parts
-                ],
-                axis=0,
-            )
+            progress = np.mean([_progress(part, times) for part in self.parts], axis=0)
             rising = np.flatnonzero(np.diff(np.floor(_STEPS * progress), prepend=0))
             ends = np.append(ends, times[rising])
         ends = np.unique(ends[ends <= self.horizon])
@@ -191,3 +185,9 @@ class IncidenceResponse:
     def _check(self) -> None:
         if self.inestimable:
             raise InputError(self.inestimable)
+
+
+def _progress(part: HazardResponse, times: Floats) -> Floats:
+    """From 0 towards 1, and a half at the first horizon."""
+    hazard = np.interp(times, part.times, part.baseline)
+    return np.asarray(hazard / (hazard + (np.interp(part.horizon, part.times, part.baseline) or hazard[-1] or 1)))

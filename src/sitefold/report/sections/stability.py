@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+import re
 from sitefold.errors import counted
 from sitefold.outcomes.methods import Penalised, Unpenalised
 from sitefold.report.blocks import MOST_ROWS, Block, Cell, Heading, Paragraph, PrintedTable
@@ -52,6 +53,8 @@ def overfitting_words(view: View) -> str:
         return ""
     if isinstance(method, Penalised) or view.plan.shrink:
         remedy = "Shrinkage has not cured that, so use fewer terms, chosen without the outcome, or more data."
+    elif view.facts.competing_events or re.search(r"\b(strata|after)\(", view.own.formula or ""):
+        remedy = "Use --model ridge, or fewer terms."
     elif view.plan.select:
         remedy = "Selection adds to that: add --shrink, or use --model ridge in its place."
     elif slope.value < _GROSSLY:
