@@ -216,7 +216,7 @@ class _Reml:
             ]
         )
         own = 1 / (1 / self.degrees + 2 * abs(float(slope @ doubt @ slope))) / inflation
-        limits = sd * np.sqrt(own / chdtri(own, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]))
+        limits = sd * np.sqrt(own / (chdtri(own, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]) + 1e-300))
         fields["extras"] += (Parameter("residual_sd", sd, *limits.tolist()),)
         return fields | {
             "covariance": change @ covariance @ change.T,
