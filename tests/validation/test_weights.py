@@ -147,6 +147,12 @@ def test_gaps_in_new_rows_are_filled_as_in_the_cohort(cohort):
     )
 
 
+def test_a_small_sample_with_gaps_is_described_in_its_own_bands():
+    frame = FEW.assign(x=FEW["x"].mask(FEW.index % 7 == 0), w=1 + 9 * (FEW.index % 9 == 0))
+    bands = sf.fit(sf.Study(frame, outcome="y", weights="w"), "x + z", imputations=2).tables["imputed_bands"]
+    assert bands[["observed", "imputed"]].sum().tolist() == pytest.approx([1, 1])
+
+
 def test_an_update_reads_the_weights(cohort):
     sample = sample_of(cohort, "y")
     model = sf.fit(

@@ -9,6 +9,7 @@ import numpy as np
 
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.features.encoding import Encoding
+from sitefold.imputation.bands import Bands
 from sitefold.imputation.chain import Chain
 from sitefold.imputation.column import ChainedColumn, Places
 from sitefold.imputation.gap_model import BandEquation, GapColumn, GapModel
@@ -39,12 +40,14 @@ class Request:
 class Gaps(NamedTuple):
     """One column's: their places among the incomplete rows, and in each imputation the rows that give them values.
 
-    `counts` are of the imputed values in each band.
+    `counts` are of the imputed values in each of the `bands`, which are the sample's where the model's are the
+    population's.
     """
 
     places: Places
     donors: list[Places]
     counts: Ints
+    bands: Bands
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,13 +79,15 @@ def impute(rows: Rows, order: Ints, teach: Bools | None, encoding: Encoding, req
         incomplete[order[column.gaps]] = True
     place = np.cumsum(incomplete, dtype=np.int32) - 1
     gaps = {
-        column.bands.name: Gaps(place[order[column.gaps]], [], np.zeros(len(column.bands), np.intp))
+        column.bands.name: Gaps(
+            place[order[column.gaps]], [], np.zeros(len(column.bands), np.intp), column.bands
+        )
         for column in chain.gappy
     }
     estimates, variances = [], []
     for outcome in chain.imputations(request.inference) if gaps else ():
         for column in chain.gappy:
-            _, donors, counts = gaps[column.bands.name]
+            _, donors, counts, _ = gaps[column.bands.name]
             donors.append(order[column.donors[column.gaps]].astype(np.int32))
             counts += np.bincount(column.band[column.gaps], minlength=len(counts))
             column.remember()

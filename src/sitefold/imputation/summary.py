@@ -14,10 +14,8 @@ def describe_imputations(
 ) -> dict[str, pd.DataFrame]:
     """`imputed` has a number's means and SDs, or a level's shares as means. `imputed_bands` has a number's shares."""
     source, summaries, distributions = imputations.source, [], []
-    for bands in (
-        column.bands for column in imputations.model.columns if column.bands.name in imputations.gaps
-    ):
-        name, gaps = bands.name, imputations.gaps[bands.name]
+    for name, gaps in imputations.gaps.items():
+        bands = gaps.bands
         seen, donors = np.flatnonzero(~source.missing(name)), np.concatenate(gaps.donors, dtype=np.intp)
         sides: dict[str, Ints] = {"observed": seen, "imputed": donors}
         shown = {
