@@ -19,7 +19,11 @@ def simulate(rows):
     X, site = rng.normal(size=(rows, 6)), rng.integers(20, size=rows)
     rates = rng.gamma(4, 1 / 4, (20, 2))[site] * np.exp(X @ rng.normal(0, 0.3, (6, 2))) / 2500
     times = np.column_stack([rng.uniform(0, 3650, rows), rng.exponential(1 / rates)])
-    frame = pd.DataFrame(X).add_prefix("x").assign(site=site, time=np.ceil(times.min(axis=1)), status=times.argmin(axis=1))
+    frame = (
+        pd.DataFrame(X)
+        .add_prefix("x")
+        .assign(site=site, time=np.ceil(times.min(axis=1)), status=times.argmin(axis=1))
+    )
     return frame.assign(**{f"by_{each}": -np.expm1(-0.8 * rates[:, 0] * each) for each in HORIZONS})
 
 
@@ -47,12 +51,28 @@ def main():
         frame.to_csv(path := Path(folder, "data.csv"), index=False)
         command = ["Rscript", Path(__file__).with_suffix(".R"), path, str(PREDICTED_IN_R)]
         fitting, predicting, scoring = map(float, subprocess.check_output(command, text=True).split())
-        theirs = {"fit and predict": fitting + predicting * ROWS / PREDICTED_IN_R, "score, 5 horizons": scoring}
+        theirs = {
+            "fit and predict": fitting + predicting * ROWS / PREDICTED_IN_R,
+            "score, 5 horizons": scoring,
+        }
         print_header("task", "100,000 rows, s", "R, s", "ratio", "1,000,000 rows, s", "growth")
         for name, work in tasks(frame).items():
             ours, big, peer = best_time(work)[0], best_time(large[name], runs=2)[0], theirs.get(name, np.nan)
-            print_row([name, f"{ours:.3f}", f"{peer:.1f}", f"{peer / ours:.0f}", f"{big:.2f}", f"{big / ours:.1f}"])
-        given = "validate", path, "--formula", f"Surv(time, status) ~ {TERMS}", "--event", 1, "--site", "site", "--model", "frailty"
+            print_row(
+                [name, f"{ours:.3f}", f"{peer:.1f}", f"{peer / ours:.0f}", f"{big:.2f}", f"{big / ours:.1f}"]
+            )
+        given = (
+            "validate",
+            path,
+            "--formula",
+            f"Surv(time, status) ~ {TERMS}",
+            "--event",
+            1,
+            "--site",
+            "site",
+            "--model",
+            "frailty",
+        )
         for count in (1, 5):
             horizons = [word for each in HORIZONS[:count] for word in ("--horizon", each)]
             seconds, peak = run_command(*given, *horizons, "--out", Path(folder, f"out{count}"))

@@ -15,17 +15,33 @@ from competing_causes import COEF, patients, true_risk
 
 VARIANCE, HORIZON = 0.3, 10
 # Sites, their rows, and whether patients enter late.
-DESIGNS = {"1,000 rows": (1, 1_000, False), "20 sites of 150": (20, 150, False), "late entry, 1,000 rows": (1, 1_000, True), "late entry, 20 sites of 150": (20, 150, True)}
+DESIGNS = {
+    "1,000 rows": (1, 1_000, False),
+    "20 sites of 150": (20, 150, False),
+    "late entry, 1,000 rows": (1, 1_000, True),
+    "late entry, 20 sites of 150": (20, 150, True),
+}
 
 
 def study(frame, sites=True, **roles):
-    return sf.Study(frame, outcome=("entry", "time", "status"), event=1, horizon=HORIZON, site="site" if sites else None, **roles)
+    return sf.Study(
+        frame,
+        outcome=("entry", "time", "status"),
+        event=1,
+        horizon=HORIZON,
+        site="site" if sites else None,
+        **roles,
+    )
 
 
 def scored(seed, sites, rows, late):
     variance = VARIANCE * (sites > 1)
     frame = patients(seed, sites, rows, variance, late)
-    table = measured(sf.score(study(frame.assign(risk=true_risk(frame, HORIZON, variance)), sites > 1), "risk", baseline=0.3))
+    table = measured(
+        sf.score(
+            study(frame.assign(risk=true_risk(frame, HORIZON, variance)), sites > 1), "risk", baseline=0.3
+        )
+    )
     return table[table["metric"] != "harrell_c"]
 
 
@@ -38,12 +54,25 @@ def fitted(seed, late):
 
 def calibration(seed):
     """The true risks stand in for outcomes at new sites."""
-    train, new, found = patients(seed, 40, 100, 0.5), patients(seed + 10**6, 1, 2_000).drop(columns="site"), {}
+    train, new, found = (
+        patients(seed, 40, 100, 0.5),
+        patients(seed + 10**6, 1, 2_000).drop(columns="site"),
+        {},
+    )
     truth = true_risk(new, HORIZON, 0.5)
-    for name, model, roles in (("marginal", "frailty", {}), ("zero", "frailty:zero", {}), ("cox", "cox", {}), ("censor", "frailty", {"competing": "censor"})):
+    for name, model, roles in (
+        ("marginal", "frailty", {}),
+        ("zero", "frailty:zero", {}),
+        ("cox", "cox", {}),
+        ("censor", "frailty", {"competing": "censor"}),
+    ):
         risk = sf.fit(study(train, **roles), "x + z", model=model).predict(new)["prediction"].to_numpy()
         top = risk > np.quantile(risk, 0.9)
-        found[name] = truth.mean() / risk.mean(), truth[top].mean() / risk[top].mean(), np.abs(risk - truth).mean()
+        found[name] = (
+            truth.mean() / risk.mean(),
+            truth[top].mean() / risk[top].mean(),
+            np.abs(risk - truth).mean(),
+        )
     return pd.DataFrame(found, index=["O:E", "O:E, top tenth", "mean error"]).T
 
 
@@ -63,13 +92,23 @@ def main(runs=500):
         found = pd.concat(parallel(delayed(calibration)(seed) for seed in range(runs)))
         print(found.groupby(level=0, sort=False).agg(["mean", "sem"]).round(3))
         for late in (False, True):
-            show("frailty fit" + ", late entry" * late, pd.concat(parallel(delayed(fitted)(seed, late) for seed in range(runs))))
-        truths = {many: scored(10**6, *((4_000, 250) if many else (1, 1_000_000)), False).set_index("name")["estimate"] for many in (False, True)}
+            show(
+                "frailty fit" + ", late entry" * late,
+                pd.concat(parallel(delayed(fitted)(seed, late) for seed in range(runs))),
+            )
+        truths = {
+            many: scored(10**6, *((4_000, 250) if many else (1, 1_000_000)), False).set_index("name")[
+                "estimate"
+            ]
+            for many in (False, True)
+        }
         for name, design in DESIGNS.items():
             table = pd.concat(parallel(delayed(scored)(seed, *design) for seed in range(runs)))
             show(name, table.assign(truth=table["name"].map(truths[design[0] > 1])))
         for fall in (0, 0.3, 0.6):
-            rejected, said = 100 * np.mean(parallel(delayed(proportional)(seed, fall) for seed in range(runs)), axis=0)
+            rejected, said = 100 * np.mean(
+                parallel(delayed(proportional)(seed, fall) for seed in range(runs)), axis=0
+            )
             print(f"A fall of {fall}: p < 0.05 in {rejected:.1f}%, a finding in {said:.1f}%")
 
 

@@ -26,8 +26,15 @@ def data(name):
         frame = shared_table("data/bladder_eortc.csv").rename(columns=names)
     elif name == "rotterdam":
         rows = shared_table("data/rotterdam.csv")
-        frame = rows.assign(time=np.where(rows["recur"], rows["rtime"], rows["dtime"]), x=rows["age"], z=np.log1p(rows["nodes"]))
-        frame = frame.assign(status=np.where(rows["recur"], 1, 2 * rows["death"]), g=rows["size"].map({"<=20": 0, "20-50": 1, ">50": 2}))
+        frame = rows.assign(
+            time=np.where(rows["recur"], rows["rtime"], rows["dtime"]),
+            x=rows["age"],
+            z=np.log1p(rows["nodes"]),
+        )
+        frame = frame.assign(
+            status=np.where(rows["recur"], 1, 2 * rows["death"]),
+            g=rows["size"].map({"<=20": 0, "20-50": 1, ">50": 2}),
+        )
     else:
         frame = MADE
     x, z = ((frame[each] - frame[each].mean()) / frame[each].std() for each in "xz")
@@ -62,12 +69,20 @@ def test_risks_are_cscs_but_for_its_product_limit(name, gap):
 def test_without_predictors_tied_times_give_the_aalen_johansen_risk():
     coarse = MADE.assign(time=np.ceil(MADE["time"] / 12) * 12)
     own = sf.Study(coarse, outcome=("time", "status"), event=1, horizon=24)
-    assert sf.fit(own, "1").predict(coarse[:1])["prediction"].item() == pytest.approx(own.outcome.baseline(), abs=1e-3)
+    assert sf.fit(own, "1").predict(coarse[:1])["prediction"].item() == pytest.approx(
+        own.outcome.baseline(), abs=1e-3
+    )
 
 
 @pytest.mark.parametrize("name", HORIZONS)
 def test_measures_are_scores(name):
-    own = sf.Study(data(name).assign(site=1, again=data(name)["risk"]), outcome=("time", "status"), event=1, horizon=HORIZONS[name], site="site")
+    own = sf.Study(
+        data(name).assign(site=1, again=data(name)["risk"]),
+        outcome=("time", "status"),
+        event=1,
+        horizon=HORIZONS[name],
+        site="site",
+    )
     result = sf.score(own, ["risk", "again"], censoring="km")
     sites = result.sites.set_index("metric")
     for metric in ("auc", "brier"):
@@ -80,12 +95,18 @@ def test_measures_are_scores(name):
 
 @pytest.mark.parametrize("name", HORIZONS)
 def test_the_check_of_proportional_hazards_is_cox_zphs(name):
-    assert_allclose(model(name).tables["proportional_hazards"][["chisq", "df"]], R[name]["zph"], rtol=1e-5, atol=1e-7)
+    assert_allclose(
+        model(name).tables["proportional_hazards"][["chisq", "df"]], R[name]["zph"], rtol=1e-5, atol=1e-7
+    )
 
 
 @pytest.mark.parametrize(
     ("name", "outcome", "formula"),
-    [("late", LATE, "x + z"), ("stratified", LATE[1:], "x + z + strata(g)"), ("both", LATE, "x + z + strata(g)")],
+    [
+        ("late", LATE, "x + z"),
+        ("stratified", LATE[1:], "x + z + strata(g)"),
+        ("both", LATE, "x + z + strata(g)"),
+    ],
 )
 def test_late_entry_and_strata_are_coxphs(name, outcome, formula):
     found, theirs = sf.fit(sf.Study(MADE, outcome=outcome, horizon=24), formula), OTHERS[name]
@@ -97,7 +118,9 @@ def test_late_entry_and_strata_are_coxphs(name, outcome, formula):
 
 @pytest.mark.parametrize(("name", "weights"), [("changing", None), ("weighted", "w")])
 def test_an_effect_that_changes_is_coxphs_on_split_rows(name, weights):
-    table = sf.fit(sf.Study(MADE, outcome=LATE, horizon=24, weights=weights), "x + z + x:after(10)").tables["coefficients"]
+    table = sf.fit(sf.Study(MADE, outcome=LATE, horizon=24, weights=weights), "x + z + x:after(10)").tables[
+        "coefficients"
+    ]
     assert_allclose(table["estimate"][1:], OTHERS[name]["coef"], atol=1e-7)
     assert_allclose(table["se"][1:], OTHERS[name]["se"], rtol=1e-6)
 
@@ -112,6 +135,8 @@ def test_measures_with_late_entry_are_survivals():
     frame = MADE.assign(risk=0.3, rank=expit(MADE["x"]))
     own = sf.Study(frame, outcome=("entry", "time", "status"), event=1, horizon=24)
     assert own.outcome.baseline() == pytest.approx(OTHERS["observed"])
-    assert sf.score(own, "risk").summary.set_index("metric")["estimate"]["oe"] == pytest.approx(OTHERS["observed"] / 0.3)
+    assert sf.score(own, "risk").summary.set_index("metric")["estimate"]["oe"] == pytest.approx(
+        OTHERS["observed"] / 0.3
+    )
     summary = sf.score(sf.Study(frame, outcome=LATE, horizon=24), "rank").summary.set_index("metric")
     assert summary["estimate"]["harrell_c"] == pytest.approx(OTHERS["harrell_c"])

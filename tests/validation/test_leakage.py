@@ -21,7 +21,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, SplineTransformer, StandardScaler, TargetEncoder
 
 import sitefold as sf
-from sitefold.outcomes.time_to_event import TimeToEvent
 from sitefold.designs.folds import Design
 from sitefold.designs.keys import SplitKeys
 from sitefold.designs.rule import is_temporal
@@ -35,6 +34,7 @@ from sitefold.learners.selection import Selected
 from sitefold.learners.shrinkage import Shrunk
 from sitefold.learners.training import TrainingSet
 from sitefold.options.analysis import Choices
+from sitefold.outcomes.time_to_event import TimeToEvent
 from sitefold.validation import job as job_module
 from sitefold.validation.analysis import draft_plan, prepare
 from sitefold.validation.external.existing import Recalibrated
@@ -131,7 +131,11 @@ STEPS = {
     "linear search": ("continuous", PLAIN, {"model": RidgeCV(np.geomspace(0.1, 100, 4), cv=2)}),
     "linear tuning": ("continuous", PLAIN, {"model": Ridge(), "tune": {"alpha": [1, 10, 100]}}),
     "hazards": ("time-to-event", "rcs(x, 3) + z + ward", {"model": ["cox", "frailty"]}),
-    "competing hazards": ("competing", "x + z + z:after(8) + strata(any_part)", {"model": ["frailty", "ridge"]}),
+    "competing hazards": (
+        "competing",
+        "x + z + z:after(8) + strata(any_part)",
+        {"model": ["frailty", "ridge"]},
+    ),
     "imputed causes": ("competing", PLAIN, {"imputations": 2}),
     "choice of hazard": ("time-to-event", PLAIN, {"model": ["cox", "frailty"], "choose_best": True}),
 }
@@ -168,7 +172,9 @@ def cohort(seed):
 def study_of(frame, kind, weighted=False):
     """The weights follow the outcomes, as in a sample of cases and controls."""
     frame = frame.assign(w=np.where(frame.score > 1, 1, 2 + frame.score.abs())) if weighted else frame
-    frame = frame.assign(cause=np.where(frame.event, 1, 2 * (frame.days % 2 > 0.9)), entry=(frame.part > 0) / 2)
+    frame = frame.assign(
+        cause=np.where(frame.event, 1, 2 * (frame.days % 2 > 0.9)), entry=(frame.part > 0) / 2
+    )
     return sf.Study(
         frame,
         weights="w" if weighted else None,

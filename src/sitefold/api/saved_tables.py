@@ -44,7 +44,9 @@ class SavedTables:
         lines = csv.ParseOptions(newlines_in_values=True)
         try:
             found = csv.read_csv(pa.BufferReader(content), parse_options=lines, convert_options=cells)
-            table: pd.DataFrame = found.to_pandas().astype(types)
+            table: pd.DataFrame = found.to_pandas().astype(
+                {name: kind for name, kind in types.items() if name in found.column_names}
+            )
         except (ValueError, KeyError) as error:
             raise refusal from error
         if len(table) < least_rows:

@@ -124,7 +124,7 @@ class Model(SavedModel):
             each.adapted(each.predictor.predict(new.predictors, cluster), new.predictors, sites)
             for each in map(using.at, horizons)
         ]
-        if (undefined := ~np.isfinite([each.values for each in found]).all(axis=0)).any():
+        if (undefined := ~np.isfinite(np.sum([each.values for each in found], axis=0))).any():
             raise InputError(
                 f"The prediction is infinite or undefined in {rows_phrase(undefined)}. Check those rows for extreme "
                 "values; if they have none, the model's file is damaged."

@@ -234,8 +234,10 @@ def read_saved(path: Path, trusted: Sequence[str]) -> dict[str, Any]:
 
 
 def _response(record: Any) -> Any:
-    parts = {"parts": tuple(map(_response, record.parts))} if hasattr(record, "parts") else {}
-    return _RESPONSES[record.family](**dict(record) | parts)
+    fields: dict[str, Any] = dict(record)
+    if "parts" in fields:
+        fields["parts"] = tuple(map(_response, record.parts))
+    return _RESPONSES[record.family](**fields)
 
 
 def _checked(content: dict[str, Any]) -> tuple[ModelRecord, Roles, Preparation]:

@@ -11,15 +11,12 @@ from formulaic.parser import DefaultFormulaParser
 
 from sitefold.errors import InputError
 from sitefold.features.formula_terms import (
-    AFTER,
     ALLOWED,
-    CATEGORY,
-    FUNCTIONS,
+    CALLABLE,
     IS_MISSING,
     OFFSET,
     STRATA,
     STRING,
-    TRANSFORMS,
     WORD,
     Column,
     Factor,
@@ -117,7 +114,8 @@ class Formula:
         """Where a category would have no reference level, by R's rule: no earlier term has the term's other parts."""
         found, earlier = set(), dict[Factor, set[int]]()
         for place, term in enumerate(self.terms):
-            for factor in (own := _timeless(term)) if len(own) > 1 else ():
+            own = _timeless(term)
+            for factor in own if len(own) > 1 else ():
                 if not set.intersection(*(earlier.get(other, set()) for other in own if other != factor)):
                     found.add((term, factor))
             for factor in term:
@@ -265,7 +263,7 @@ def _stand_ins(text: str, table: Table | None, spare: Sequence[str]) -> tuple[st
 
 def _needing_quotes(columns: Sequence[str]) -> list[str]:
     """Longest first, the names that are not one word and could not be read as a formula of other columns."""
-    words = {*columns, *CATEGORY, *FUNCTIONS, IS_MISSING, OFFSET, STRATA, AFTER, *TRANSFORMS}
+    words = {*columns, *CALLABLE}
 
     def is_formula(name: str) -> bool:
         plain = re.fullmatch(r"[\w.\s+\-*/:()^,]*", name) and not re.search(r"\w\s+\w|\b\d+[^\W\d]", name)

@@ -62,9 +62,10 @@ _BY_NAME_ONLY = {"ns": ("boundary",), "poly": ("raw",)}
 CATEGORY = ("C", "factor")
 IS_MISSING, OFFSET, STRATA, AFTER = "isna", "offset", "strata", "after"
 _NAMES_A_REFERENCE = {"base", "contr", "contrast", "contrasts", "ref", "reference"}
+CALLABLE = (*CATEGORY, *FUNCTIONS, IS_MISSING, OFFSET, STRATA, AFTER, *TRANSFORMS)
 ALLOWED = (
     "A formula may use column names, numbers, arithmetic, comparisons and the functions "
-    f"{listed(sorted([*CATEGORY, *FUNCTIONS, IS_MISSING, OFFSET, STRATA, AFTER, *TRANSFORMS], key=str.lower), most=99)}."
+    f"{listed(sorted(CALLABLE, key=str.lower), most=99)}."
 )
 
 

@@ -149,7 +149,8 @@ def refined(contenders: list[Contender], learning: Learning, outcome: Outcome) -
             )
         if learning.shrink and (outcome.competing_events or specification.formula.of_follow_up):
             raise InputError(
-                f"{option('shrink')} scales one linear predictor, and competing events, strata() and after() need more. Use the model ridge."
+                f"{option('shrink')} scales one linear predictor, and competing events, strata() and after() need "
+                "more. Use the model ridge."
             )
         chosen = (
             Selected(learner, learning.select)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -57,11 +57,11 @@ class Equation(Predictor):
         return self.effects.uses_clusters
 
     def at(self, horizon: float) -> Self:
-        response, of_site = (
-            each and cast(IncidenceResponse, each).at(horizon) for each in (self.response, self.site_response)
-        )
+        responses: dict[str, Any] = {"response": self.response, "site_response": self.site_response}
         return replace(
-            self, outcome=self.outcome.at(horizon), response=cast(Response, response), site_response=of_site
+            self,
+            outcome=self.outcome.at(horizon),
+            **{name: each and each.at(horizon) for name, each in responses.items()},
         )
 
     def averages_over(self, column: str) -> bool:

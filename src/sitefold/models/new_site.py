@@ -101,8 +101,8 @@ class UncertainHazard(_Uncertain, HazardResponse):
         return _moments(self._weights(posterior), means, sds)
 
     def _parts(self) -> list[HazardResponse]:
-        own = {name: value for name, value in vars(self).items() if name != "prior"}
-        return [HazardResponse(**own | {"variance": sd**2}) for sd in self.prior.sds]
+        baseline = self.times, self.baseline, self.baseline_at_event
+        return [HazardResponse(sd**2, self.horizon, *baseline, self.inestimable) for sd in self.prior.sds]
 
     def _weights(self, posterior: Floats) -> Floats:
         """Given the variance, the number of events is negative binomial."""

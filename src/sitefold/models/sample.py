@@ -69,6 +69,10 @@ class Course(NamedTuple):
     source: Ints | None = None
     period: Ints | None = None
 
+    def ended_by(self, cause: int) -> Floats:
+        assert self.competing is not None
+        return np.equal(self.competing, cause).astype(np.float64)
+
 
 SIMPLE = Course()
 

@@ -35,7 +35,10 @@ class ColumnNote(Wording):
 class StudyNote(Wording):
     EVENT = "In {column!r}, {event!r} is the event, against {others}."
     COMPOSITE_EVENT = "In {column!r}, any of {events} is the event (a composite outcome)."
-    COMPETING = "In {column!r}, {event!r} is the event, and competing with it: {others}. Risks are cumulative incidences."
+    COMPETING = (
+        "In {column!r}, {event!r} is the event, and competing with it: {others}. Risks are cumulative "
+        "incidences."
+    )
     LATE_ENTRY = (
         "Rows are at risk only after {entry!r}. The horizon and the risks count from time 0 of {exit!r}."
     )

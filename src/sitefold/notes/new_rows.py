@@ -23,7 +23,10 @@ class NewRowsNote(Wording):
         "What was learnt of {sites:#site} with fewer than {least:#patient} is not saved, as it would give "
         "their outcomes away. {--min_cell} sets that number."
     )
-    NET_RISK = "The model took competing events for censoring, so these risks hold only if those could not happen. The real ones are lower."
+    NET_RISK = (
+        "The model took competing events for censoring, so these risks hold only if those could not happen. The real "
+        "ones are lower."
+    )
     NO_SITE_COLUMN = "There is no column {column!r}, so each row is taken to be from an unknown site."
     NO_WEIGHTS = (
         "There is no column {column!r} of sampling weights, so the rows are taken to be a random sample."

@@ -136,7 +136,8 @@ class TimeToEvent(Risk):
             cases, followed = evidence(self.y, follow_up, horizon.length)
             if not (followed if entry is None else followed & (entry < horizon.length)).any():
                 raise InputError(
-                    f"{option('horizon')} is {horizon}, and nobody is followed {'that long' if entry is None else 'at that time'}. {span}."
+                    f"{option('horizon')} is {horizon}, and nobody is followed "
+                    f"{'that long' if entry is None else 'at that time'}. {span}."
                 )
             if not cases.any():
                 first = self.follow_up[self.y == 1].min()
@@ -255,7 +256,7 @@ class TimeToEvent(Risk):
         return HazardRows(self.y, self.follow_up, teach, self.entry)
 
     def rivals(self, teach: Bools) -> list[Self]:
-        statuses = (np.equal(np.asarray(self.competing), place + 1) for place in range(len(self.causes)))
+        statuses = (self.course.ended_by(place + 1) for place in range(len(self.causes)))
         return [
             replace(self, y=y, competing=None, causes=()) for y in statuses if y[teach].sum() >= FEWEST_EVENTS
         ]
@@ -265,7 +266,8 @@ class TimeToEvent(Risk):
         if self.causes or self.entry is not None:
             remedy = f", or give {option('competing')}" * (self.entry is None)
             raise InputError(
-                f"A scikit-learn estimator cannot be told of {'competing events' if remedy else 'late entry'}. Use cox, frailty, ridge "
+                f"A scikit-learn estimator cannot be told of {'competing events' if remedy else 'late entry'}. Use "
+                "cox, frailty, ridge "
                 f"or lasso{remedy}; or score predictions that were made elsewhere."
             )
         return np.rec.fromarrays([self.y, self.follow_up], dtype=[("event", bool), ("time", float)]).view(

@@ -91,7 +91,10 @@ class Results:
     def with_horizons(
         self, horizons: Sequence[float], names: Collection[str], later: Sequence[Mapping[str, pd.DataFrame]]
     ) -> "Results":
-        """These are for the first horizon. The tables of these `names` gain a column `horizon`, and the `later` ones' rows."""
+        """These are for the first horizon.
+
+        The tables of these `names` gain a column `horizon`, and the `later` ones' rows.
+        """
         own = self._frames
         for name in sorted(names):
             parts = {

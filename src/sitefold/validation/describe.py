@@ -10,7 +10,6 @@ import pandas as pd
 from sitefold.arrays import Floats, Ints
 from sitefold.columns.labels import Categories
 from sitefold.columns.numbers import Numbers
-from sitefold.errors import listed
 from sitefold.measures.groups import Groups, divide
 from sitefold.notes.design import Lack, Unused
 from sitefold.outcomes.outcome import Outcome
@@ -36,9 +35,9 @@ def characteristics(study: Study, predictors: dict[str, Numbers | Categories]) -
         for name, values in study.outcome.arrays().items()
     }
     outcome[study.outcome_name] = Numbers(study.outcome.by_horizon)
-    if causes := study.outcome.competing_events:
-        outcome["competing"] = Numbers(1.0 * (study.outcome.arrays()["competing"] > 0))
-        outcome[f"{listed(causes)}, at any time"] = outcome.pop("competing")
+    if study.outcome.competing_events:
+        del outcome["competing"]
+        outcome["any competing event"] = Numbers(np.minimum(study.outcome.arrays()["competing"], 1))
     parts = []
     for name, column in (outcome | predictors).items():
         for level, seen, mean, sd in summaries(column, site, labels):

@@ -60,7 +60,10 @@ class Job:
         return self.frame(cache=None if usable.all() else Cache(self.rows.take(np.flatnonzero(usable))))
 
     def at(self, horizon: float) -> Self:
-        """For measuring at a further horizon. A baseline that was given, or a learnt threshold, is for the first alone."""
+        """For measuring at a further horizon.
+
+        A baseline that was given, or a learnt threshold, is for the first alone.
+        """
         rows, baseline = replace(self.rows, outcome=self.rows.outcome.at(horizon)), None
         if self.baseline is not None:
             baseline = np.full(len(rows), rows.outcome.take(self.rules.design[0].test).baseline())

@@ -32,8 +32,9 @@ def curve_times(end: float, points: int = _PREDICTED_POINTS) -> Floats:
 def risk_curves(
     scored: Scored, end: float, shares: Floats, known: Ints, curves: Floats | None, min_cell: int
 ) -> pd.DataFrame:
-    """Groups end at some of the `shares` of the rows. `curves` has the predictions of the `known` rows at `curve_times`.
+    """Groups end at some of the `shares` of the rows.
 
+    `curves` has the predictions of the `known` rows at `curve_times`.
     An observed risk is given only once `min_cell` more patients have had the event.
     """
     outcome, order = cast(Followed, scored.outcome), scored.levelled.order

@@ -63,7 +63,10 @@ def _skill(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:
 
 
 def _observed_to_expected(scored: Scored, groups: Groups, weights: Censoring) -> Estimates:
-    """The weighted events are the rows times the observed risk. Late entry selects patients, so it weighs the risks too."""
+    """The weighted events are the rows times the observed risk.
+
+    Late entry selects patients, so it weighs the risks too.
+    """
     everyone = weights.counted if weights.late is None else weights.weight
     events, risks = weights.weight * weights.y, everyone * scored.prediction
     ratio, influence, expected = losses.ratio_of(events, risks, groups)
@@ -89,8 +92,8 @@ def _concordance(name: str, label: str, case_power: int, other_power: int) -> Me
 
     With powers 1 and 1 a case meets only controls, which is the cumulative/dynamic AUC. With 0 and 0 it meets
     all who outlast it, as in Harrell's C; with 2 and 0 that becomes Uno's C. Where rows differ in their dropout,
-    enter late or have competing events, a case's weight cannot stand for the other row's. Uno's C then has each row's own, and so meets later cases
-    and controls.
+    enter late or have competing events, a case's weight cannot stand for the other row's. Uno's C then has each row's
+    own, and so meets later cases and controls.
     """
 
     def estimate(scored: Scored, groups: Groups, weights: Censoring, noise: bool = True) -> Estimates:

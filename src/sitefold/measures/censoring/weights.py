@@ -246,7 +246,10 @@ def _shared_strata(scored: Scored, groups: Groups, followed: Bools) -> Groups:
 def observed_risk(
     status: Floats, follow_up: Floats, horizon: float, weight: Floats | None = None, course: Course = SIMPLE
 ) -> float:
-    """By Kaplan and Meier, or Aalen and Johansen. NaN if follow-up ends before the horizon with some outcome unknown."""
+    """By Kaplan and Meier, or Aalen and Johansen.
+
+    NaN if follow-up ends before the horizon with some outcome unknown.
+    """
     early = follow_up <= horizon
     if (
         follow_up.max() < horizon

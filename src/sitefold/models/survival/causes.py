@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ def fit_causes(
 
 def of_cause(sample: Sample, cause: int) -> Sample:
     """With a competing event, counted from 1, as the event. An offset is for the event alone."""
-    own = sample.with_course(1.0 * np.equal(sample.course.competing, cause), sample.course, bytes([cause]))
+    own = sample.with_course(sample.course.ended_by(cause), sample.course, bytes([cause]))
     own.shift, own.offsets = None, ()
     return own
 
@@ -138,7 +139,7 @@ class _Baselines:
         hazard = shared_hazard(sets, events, weight * np.exp(np.minimum(eta - shift, 0))) * np.exp(-shift)
         strata = np.zeros(len(sets.times), np.intp) if sets.strata is None else sets.strata
         firsts, found = np.searchsorted(strata[1:], np.arange(self.count + 1)), []
-        for before, last in zip(firsts, firsts[1:], strict=False):
+        for before, last in pairwise(firsts):
             own = hazard[2 * before : 2 * last + 2] - hazard[2 * before]
             own[1] = 0
             times = np.append(-np.inf, sets.times[before + 1 : last + 1])
@@ -163,7 +164,7 @@ class _Baselines:
         if stratum is None or follow_up is None:
             return None
         followed = np.bincount(stratum[self.kept & (follow_up >= horizon)], minlength=self.count) > 0
-        at_risk = sets.among_those_at_risk(1.0 * (sets.slot > 0))[0]
+        at_risk = sets.among_those_at_risk((sets.slot > 0).astype(float))[0]
         logs = np.log(np.maximum(1 - sets.events / np.maximum(at_risk, 1), 1e-9))
         short = ~followed & (
             np.bincount(np.asarray(sets.strata), logs, self.count) > np.log(_NEARLY_EXHAUSTED)

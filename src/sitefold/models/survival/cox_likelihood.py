@@ -195,7 +195,10 @@ class PartialLikelihood:
 
 
 def shared_hazard(sets: RiskSets, own_events: Floats, relative: Floats) -> Floats:
-    """By slot, one cause's cumulative hazard. The `sets` are of all causes, so that ties between causes count as ties."""
+    """By slot, one cause's cumulative hazard.
+
+    The `sets` are of all causes, so that ties between causes count as ties.
+    """
     return _efron_sums(sets.slot, sets.entry, sets.events, own_events, relative)[1]
 
 

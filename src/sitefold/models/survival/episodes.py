@@ -70,16 +70,14 @@ def _split(sample: Sample) -> Sample:
     X = sample.X[source]
     for column, time in layout.later:
         X[:, column] *= period > cuts_of(layout).index(time)
-    groups, offset, weight, competing, stratum = (
-        None if each is None else np.asarray(each)[source]
-        for each in (
-            sample.groups,
-            sample.offset,
-            sample.weight,
-            sample.course.competing,
-            sample.course.stratum,
-        )
-    )
+    whole: list[Any] = [
+        sample.groups,
+        sample.offset,
+        sample.weight,
+        sample.course.competing,
+        sample.course.stratum,
+    ]
+    groups, offset, weight, competing, stratum = (each if each is None else each[source] for each in whole)
     course = Course(entry, None if competing is None else competing * last, stratum, source, period)
     parts = Sample(
         X, sample.y[source] * last, groups, offset, end, weight=weight, layout=layout, course=course

@@ -85,9 +85,7 @@ class IncidenceResponse:
         source, period, entry, end, last = split(course.entry, follow_up, self.cuts)
         stratum, found = self._stratum(eta)[source], []
         for cause, own in enumerate(self._by_period(eta)[:, period, source]):
-            status = (y if cause == 0 else np.zeros(len(y)) + np.equal(course.competing, cause))[
-                source
-            ] * last
+            status = (course.ended_by(cause) if cause else y)[source] * last
             events = np.zeros((2, len(source)))
             for code in np.unique(stratum):
                 rows, part = stratum == code, self.parts[cause * self.strata + code]
@@ -190,4 +188,6 @@ class IncidenceResponse:
 def _progress(part: HazardResponse, times: Floats) -> Floats:
     """From 0 towards 1, and a half at the first horizon."""
     hazard = np.interp(times, part.times, part.baseline)
-    return np.asarray(hazard / (hazard + (np.interp(part.horizon, part.times, part.baseline) or hazard[-1] or 1)))
+    return np.asarray(
+        hazard / (hazard + (np.interp(part.horizon, part.times, part.baseline) or hazard[-1] or 1))
+    )

@@ -6,7 +6,8 @@ import numpy as np
 
 from sitefold.arrays import Floats
 
-# While others have yet to enter, a risk set counts as at least this many rows. One early event would else end the curve.
+# While others have yet to enter, a risk set counts as at least this many rows. One early event would else end the
+# curve.
 SMALLEST_RISK_SET = 5
 
 

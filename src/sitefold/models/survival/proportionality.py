@@ -66,7 +66,8 @@ class Proportionality:
     def tests(self, horizons: Sequence[float]) -> pd.DataFrame:
         """Score tests for effects that move with the Kaplan-Meier curve, as R's cox.zph has them.
 
-        `risk_shift` is about how far a risk would move on average, were the term's effect learnt only up to the horizon.
+        `risk_shift` is about how far a risk would move on average, were the term's effect learnt only up to the
+        horizon.
         """
         parts, sets = self._training.sample, self._training.sets
         assert parts.follow_up is not None
@@ -132,7 +133,7 @@ class Proportionality:
         )
 
     def _shifts(self, horizon: float) -> list[float]:
-        fit, early = self._fit, 1.0 * (self._training.sets.times <= horizon)
+        fit, early = self._fit, (self._training.sets.times <= horizon).astype(np.float64)
         X = self._sample.X[:: self._sample.n // _ROWS_COMPARED + 1]
         weight = (
             None

@@ -48,7 +48,8 @@ class HazardResponse:
         self._check()
         if horizon > self.times[-1]:
             raise InputError(
-                f"The model knows the hazard only up to {self.times[-1]:g}, so it gives no risk by {horizon:g}. Choose a "
+                f"The model knows the hazard only up to {self.times[-1]:g}, so it gives no risk by {horizon:g}. "
+                "Choose a "
                 f"shorter {option('horizon')}, or fit it again with this one."
             )
         return replace(self, horizon=horizon)
@@ -94,7 +95,8 @@ class HazardResponse:
     ) -> Floats:
         """Each cluster's observed events, and those expected at frailty 1."""
         self._check()
-        return by_cluster(*self.events(eta, y, follow_up, course.entry), groups, n_groups, weight)
+        observed, expected = self.events(eta, y, follow_up, course.entry)
+        return by_cluster(observed, expected, groups, n_groups, weight)
 
     def events(self, eta: Floats, y: Floats, follow_up: Floats, entry: Floats | None) -> Floats:
         """Each row's, observed and expected. Follow-up ends where the baseline does, as nothing is known after that."""
@@ -123,8 +125,9 @@ class HazardResponse:
     def coarsened(
         self, status: Floats, follow_up: Floats, people: Ints, least: int, fixed: Collection[float] = ()
     ) -> Self:
-        """With events of at least `least` patients in each rise of the baseline. It stays at the horizon and `fixed` times.
+        """With events of at least `least` patients in each rise of the baseline.
 
+        It stays at the horizon and `fixed` times.
         The times are fixed multiples of the horizon, so that none is a patient's own. The exception is a time
         that `least` patients share, as with yearly visits, where a straight line would misplace the rise.
         """

@@ -35,7 +35,7 @@ def risk_curves_plot(groups: Mapping[str, pd.DataFrame], risk: str, clock: str) 
     scale(axes, "y", 0, min(1.08 * whole[["observed", "predicted"]].max().max(), 1), risk, percent=True)
     under, entries = axes.get_xaxis_transform(), Entries()
     axes.text(-0.2, -0.55 / height, "At risk", transform=axes.transAxes, fontweight="bold")
-    for index, (name, table) in enumerate(reversed(groups.items())):
+    for index, (name, table) in enumerate(list(groups.items())[::-1]):
         colour, y = line_style(index)["color"], -(0.55 + _LINE * (index + 1)) / height
         for column, dashes in (("predicted", (0, (3, 2))), ("observed", "-")):
             known = table.dropna(subset=column)

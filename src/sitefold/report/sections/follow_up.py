@@ -46,13 +46,22 @@ def methods_words(view: View) -> Iterator[str]:
         view.plan.censoring != "km" and not late
     )
     depend = f", which depend on {' and '.join(given)}" * bool(given)
-    yield f"Measures refer to the horizon, with inverse-probability weights for censoring{' and late entry' * late}{depend}."
+    yield (
+        "Measures refer to the horizon, with inverse-probability weights for "
+        f"censoring{' and late entry' * late}{depend}."
+    )
     if len(study.horizons) > 1:
-        yield f"The primary horizon was {study.horizons[0]}; the same fits also gave risks by {listed(study.horizons[1:], most=12)}."
+        yield (
+            f"The primary horizon was {study.horizons[0]}; the same fits also gave risks by "
+            f"{listed(study.horizons[1:], most=12)}."
+        )
     if study.competing:
         yield _COMPETING[study.competing]
     if causes := view.facts.competing_events:
-        yield f"Risks were cumulative incidences, with {listed(map(repr, causes))} as competing, and observed ones Aalen-Johansen's."
+        yield (
+            f"Risks were cumulative incidences, with {listed(map(repr, causes))} as competing, and observed ones "
+            "Aalen-Johansen's."
+        )
         yield (
             "Each cause had its own hazard model. " * bool(len(view.table("competing_coefficients")))
             + "Patients with a competing event counted as controls."
@@ -79,7 +88,8 @@ def doubtful_hazards(view: View) -> str:
     times = view.all_horizons.summary.get("horizon", pd.Series([view.own.horizon])).unique()
     remedy = " + ".join(f"{terms[0]}:after({time:g})" for time in sorted(times)[:2])
     return (
-        f"The effect of {listed(dict.fromkeys(terms), most=3)} changes with time (p {p_equals(worst['p_value'])}), which moves risks by about "
+        f"The effect of {listed(dict.fromkeys(terms), most=3)} changes with time (p {p_equals(worst['p_value'])}), "
+        "which moves risks by about "
         f"{100 * worst['risk_shift']:.1f} percentage points. Try adding {remedy} to the formula, and compare."
     )
 
@@ -105,7 +115,10 @@ def blocks(view: View, charts: Callable[..., list[Block]]) -> Iterator[Block]:
             ]
             for time in times
         ]
-        note = f"Over all tested rows, with {view.level} confidence intervals. The rest of this report is for {view.facts.horizon}."
+        note = (
+            f"Over all tested rows, with {view.level} confidence intervals. The rest of this report is for "
+            f"{view.facts.horizon}."
+        )
         yield Heading("Horizons")
         yield PrintedTable(
             "Performance at each horizon",
@@ -123,7 +136,10 @@ def competing_coefficients(view: View) -> PrintedTable:
         [row["cause"], row["term"], sized(*(row[name] for name in INTERVAL))]
         for row in records(table.head(MOST_ROWS))
     ]
-    note = "Log hazard ratios of each cause among those still free of all. What raises one of these lowers the risk of the event."
+    note = (
+        "Log hazard ratios of each cause among those still free of all. What raises one of these lowers the risk of "
+        "the event."
+    )
     header = ["Competing event", "Term", "Coefficient"]
     return PrintedTable(
         "Coefficients for the competing events",
@@ -155,8 +171,10 @@ def proportional_hazards(view: View, charts: list[Block]) -> Iterator[Block]:
         for row in records(table.tail(MOST_ROWS))
     ]
     note = (
-        "Score tests of the final model, for effects that move with the Kaplan-Meier curve. A finding allows for the number of terms. "
-        "The shift is how many percentage points a risk would move on average, were the effect learnt only up to the horizon."
+        "Score tests of the final model, for effects that move with the Kaplan-Meier curve. A finding allows for the "
+        "number of terms. "
+        "The shift is how many percentage points a risk would move on average, were the effect learnt only up to the "
+        "horizon."
     )
     yield Heading("Proportional hazards")
     if words := doubtful_hazards(view):
@@ -177,7 +195,10 @@ def proportional_hazards(view: View, charts: list[Block]) -> Iterator[Block]:
 def drawings(view: View) -> Iterator[Drawing]:
     if len(curves := view.table("risk_curves")):
         method = "Aalen-Johansen" if view.facts.competing_events else "Kaplan-Meier"
-        caption = f"Groups are by the risk that was predicted for {view.facts.horizon}, and named by its mean. Observed risks are {method}'s, drawn where enough patients have had the event."
+        caption = (
+            f"Groups are by the risk that was predicted for {view.facts.horizon}, and named by its mean. Observed "
+            f"risks are {method}'s, drawn where enough patients have had the event."
+        )
         groups = {
             f"Group {group}: {percent(rows['mean_risk'].iloc[0])} risk": rows
             for group, rows in curves.groupby("group")
@@ -204,7 +225,8 @@ def drawings(view: View) -> Iterator[Drawing]:
             for row in records(tests)
         }
         caption = (
-            "From scaled Schoenfeld residuals, in periods with equal numbers of events, with 95% confidence intervals. The dashed "
+            "From scaled Schoenfeld residuals, in periods with equal numbers of events, with 95% confidence "
+            "intervals. The dashed "
             "line is the model's one effect. The terms with the smallest p-values come first."
         )
         yield Drawing(

@@ -1,9 +1,9 @@
 """How far the model moves between refits, and what to do where it overfits."""
 
 import math
+import re
 from collections.abc import Iterator
 
-import re
 from sitefold.errors import counted
 from sitefold.outcomes.methods import Penalised, Unpenalised
 from sitefold.report.blocks import MOST_ROWS, Block, Cell, Heading, Paragraph, PrintedTable

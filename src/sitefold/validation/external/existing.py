@@ -156,7 +156,10 @@ class Existing:
 
 @dataclass(frozen=True)
 class LookedUp(Predictor):
-    """An existing model's predictions, which were made beforehand at the first horizon. A `change` is to the unadapted ones."""
+    """An existing model's predictions, which were made beforehand at the first horizon.
+
+    A `change` is to the unadapted ones.
+    """
 
     preparation: Preparation
     outcome: Outcome
@@ -268,7 +271,8 @@ def _check_outcome(source: Source, study: Study) -> None:
         if _own_horizon(own, horizon) is None:
             times = listed(f"{each:g}" for each in own.risk_horizons) or "one horizon"
             raise InputError(
-                f"{source.title} gives the risk by {times}, and {option('horizon')} is {horizon:g}. Use its horizon, with "
+                f"{source.title} gives the risk by {times}, and {option('horizon')} is {horizon:g}. Use its horizon, "
+                "with "
                 "follow-up in the same units."
             )
 

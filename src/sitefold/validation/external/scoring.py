@@ -113,7 +113,8 @@ def _by_horizon(plan: Plan, study: Study) -> dict[str, dict[float | None, str]]:
         return {name: dict.fromkeys(horizons, name) for name in names}
     if len(names) % len(horizons):
         raise InputError(
-            f"A column holds the risk by one horizon, and there are {len(horizons)}. Give a {option('prediction')} for each, in the "
+            f"A column holds the risk by one horizon, and there are {len(horizons)}. Give a {option('prediction')} "
+            "for each, in the "
             "order of the horizons, and one model after another."
         )
     return {
