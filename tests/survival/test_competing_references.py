@@ -116,6 +116,11 @@ def test_late_entry_and_strata_are_coxphs(name, outcome, formula):
     assert_allclose(found.tables["proportional_hazards"][["chisq", "df"]], theirs["zph"], rtol=1e-5)
 
 
+def test_the_estimator_takes_an_entry():
+    found = sf.Cox().fit(MADE[["x", "z"]], MADE[list(LATE)])
+    assert_allclose(found.predict_risk(MADE[["x", "z"]][:25], 24), OTHERS["late"]["risks"], atol=1e-7)
+
+
 @pytest.mark.parametrize(("name", "weights"), [("changing", None), ("weighted", "w")])
 def test_an_effect_that_changes_is_coxphs_on_split_rows(name, weights):
     table = sf.fit(sf.Study(MADE, outcome=LATE, horizon=24, weights=weights), "x + z + x:after(10)").tables[

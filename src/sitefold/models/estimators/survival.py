@@ -10,7 +10,7 @@ from sitefold.arrays import Floats
 from sitefold.errors import InputError
 from sitefold.models.estimators import inputs
 from sitefold.models.estimators.base import KnownClusters, RegressionEstimator
-from sitefold.models.sample import Sample
+from sitefold.models.sample import Course, Sample
 from sitefold.models.survival.cox import fit_cox
 from sitefold.models.survival.frailty import fit_frailty
 from sitefold.models.survival.horizon import without_rounding_errors
@@ -21,11 +21,13 @@ class _Hazards(RegressionEstimator):
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, weights: ArrayLike | None
     ) -> Self:
         design = inputs.predictors(self, X, fitting=True)
-        follow_up, status = _follow_up_and_status(inputs.required(self, y), len(design))
+        entry, follow_up, status = _times_and_status(inputs.required(self, y), len(design))
         if not status.any():
             raise InputError("y has no events. A model needs at least one.")
         codes, weight = self._clusters(groups, len(design)), inputs.weights(weights, len(design))
-        fit = self._solve(Sample(design, status, codes, follow_up=follow_up, weight=weight))
+        fit = self._solve(
+            Sample(design, status, codes, follow_up=follow_up, weight=weight, course=Course(entry))
+        )
         self.event_times_, self.baseline_ = fit.memory.sets.times[1:], fit.memory.baseline[1:]
         return self._keep(fit)
 
@@ -50,7 +52,7 @@ class Cox(_Hazards):
 
     It maximises the partial likelihood, with Efron's rule for ties. Hazards are taken to be proportional, rows
     independent, and censoring independent of the event given x.
-    `y` is a structured array of (event, time), as in scikit-survival, or two columns: time, then status.
+    `y` is a structured array of (event, time), as in scikit-survival, or columns: any entry, time, and status.
 
     Attributes
     ----------
@@ -92,7 +94,7 @@ class GammaFrailty(KnownClusters, _Hazards):
     The frailties w are gamma with mean 1 and variance v, and independent of the predictors; otherwise it assumes
     what `Cox` does. The risk by t in a new cluster is the mean over w: 1 - (1 + v H0(t) exp(x'b))^(-1 / v). In a
     training cluster it is the mean over w's posterior.
-    `y` is a structured array of (event, time), as in scikit-survival, or two columns: time, then status.
+    `y` is a structured array of (event, time), as in scikit-survival, or columns: any entry, time, and status.
 
     Attributes
     ----------
@@ -144,20 +146,27 @@ class GammaFrailty(KnownClusters, _Hazards):
         return self._mean(self._at(X, horizon), groups)
 
 
-def _follow_up_and_status(y: ArrayLike, rows: int) -> tuple[Floats, Floats]:
+def _times_and_status(y: ArrayLike, rows: int) -> tuple[Floats | None, Floats, Floats]:
     values = np.asarray(y)
     if values.dtype.names and len(values.dtype.names) == 2:
         values = np.column_stack([values[name] for name in reversed(values.dtype.names)])
-    if values.shape != (rows, 2):
+    if values.shape not in ((rows, 2), (rows, 3)):
         raise InputError(
             f"y has shape {values.shape}. Give two columns, time and then status, for each of X's {rows:,} "
-            "rows, or a structured array of (event, time)."
+            "rows, after any time of entry; or a structured array of (event, time)."
         )
-    follow_up, status = (inputs.numbers(column, "y") for column in values.T)
+    *entry, follow_up, status = (inputs.numbers(column, "y") for column in values.T)
     if (odd := status[(status != 0) & (status != 1)]).size:
         raise InputError(
             f"y has the status {odd[0]:g}. Give time first, then 1 for an event and 0 for censoring."
         )
     if follow_up.min() < 0:
         raise InputError(f"y has the time {follow_up.min():g}. Follow-up cannot be negative.")
-    return without_rounding_errors(follow_up, float(follow_up.max()) or 1.0), status
+    *entry, follow_up = (
+        without_rounding_errors(each, float(follow_up.max()) or 1.0) for each in (*entry, follow_up)
+    )
+    if entry and ((entry[0] > 0) & (entry[0] >= follow_up)).any():
+        raise InputError(
+            "y has an entry that is not before its time. Give the columns as entry, time and status."
+        )
+    return next(iter(entry), None), follow_up, status
