@@ -1,6 +1,7 @@
 """Competing risks, late entry and the check of proportional hazards: `python simulations/competing.py [RUNS]`."""
 
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,7 @@ def calibration(seed):
         {},
     )
     truth = true_risk(new, HORIZON, 0.5)
+    warnings.filterwarnings("ignore", ".*outside the training range")
     for name, model, roles in (
         ("marginal", "frailty", {}),
         ("zero", "frailty:zero", {}),

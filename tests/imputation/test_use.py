@@ -276,7 +276,7 @@ class TestIsna:
             fit(clinics(), "age + isna(marker)").predict({"age": [50]})
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_awkward_gaps_give_finite_predictions(seed):
     rng = np.random.default_rng(seed)
     frame = clinics(

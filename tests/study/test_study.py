@@ -189,9 +189,9 @@ SURVIVAL = pd.DataFrame({"days": [5, 8, 20, 30, None], "status": [1, 2, 0, 0, 1]
 
 def test_a_competing_event_is_never_silently_censored():
     roles = {"outcome": "Surv(days, status)", "horizon": 10}
-    for event in (None, 1):
-        with pytest.raises(InputError, match=r"competing event.*--competing"):
-            Study(SURVIVAL, **roles, event=event)
+    with pytest.raises(InputError, match=r"competing event.*--event.*--competing"):
+        Study(SURVIVAL, **roles)
+    assert list(Study(SURVIVAL, **roles, event=1).outcome.competing) == [0, 1, 0, 0]
     assert list(Study(SURVIVAL, **roles, competing="composite").y) == [1, 1, 0, 0]
     study = Study(SURVIVAL, **roles, competing="censor", event=2)
     assert (study.kind, list(study.y), list(study.follow_up)) == (

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import sitefold, succeeds
+from command_line import succeeds
 from made_up import pick
 from numpy.testing import assert_allclose
 from shared_data import shared_path, shared_table
@@ -157,14 +157,10 @@ def test_rotterdam_to_gbsg_on_the_command_line(tmp_path, answers):
     assert sf.load_model(tmp_path / "updated.json").predict(new).prediction.mean() > risks.mean() + 0.03
 
 
-def test_a_competing_event_needs_a_decision(tmp_path, answers):
+def test_a_competing_event_can_be_censored(tmp_path, answers):
     formula = "Surv(surtime, status) ~ CHEMO + AGE + PRIORREC + NOTUM"
     command = ["validate", shared_path("data/bladder_eortc.csv"), "--formula", formula, "--site", "center"]
     command += ["--horizon", 730, "--model", "frailty", "--event", 1, "--out", tmp_path]
-    refused = sitefold(*command)
-    assert refused.status == 2
-    assert "--competing" in refused.errors
-
     succeeds(*command, "--competing", "censor")
     response = json.loads((tmp_path / "model.json").read_text())["equation"]["response"]
     assert response["variance"] == pytest.approx(answers["bladder"]["frailty"]["variance"], abs=1e-5)

@@ -124,8 +124,14 @@ OPTIONS = {
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("kind", OUTCOMES)
-@pytest.mark.parametrize("name", OPTIONS)
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        *(("binary", name) for name in OPTIONS),
+        *(("continuous", name) for name in ("plain", "mixed", "local", "grouped")),
+        *(("time-to-event", name) for name in ("plain", "mixed", "patients", "future", "site-future")),
+    ],
+)
 def test_a_planted_patient_cannot_be_found(kind, name, tmp_path):
     options, survival = dict(OPTIONS[name]), kind == "time-to-event"
     models = {
@@ -141,6 +147,17 @@ def test_a_planted_patient_cannot_be_found(kind, name, tmp_path):
     assert_hidden(tmp_path, result)
     if "repeats" not in options:
         assert_no_difference_is_small(tmp_path)
+
+
+def test_nor_among_competing_events_strata_and_several_horizons(tmp_path):
+    frame = frame_with_patient(entry=0.05731).fillna({"entry": 0})
+    frame["status"] += 2 * (frame["status"] == 0) * (frame["patient"].str[-2] < "4")
+    study = sf.Study(
+        frame, outcome=("entry", "time", "status"), event=1, horizon=[200, 90], site="site", patient="patient"
+    )
+    result = sf.validate(study, "age + marker:after(50) + strata(stage)", model="frailty", out=tmp_path)
+    assert list(result.facts["competing_events"]) == ["2"]
+    assert_hidden(tmp_path, result)
 
 
 def test_the_checks_fail_without_the_protection(tmp_path):

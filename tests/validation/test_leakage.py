@@ -345,7 +345,7 @@ def test_the_check_fails_when_a_leak_is_put_in(monkeypatch, step, target, owner,
 @pytest.mark.parametrize("kind", OUTCOMES)
 def test_folds_that_share_imputations_learn_nothing_from_their_own_site(monkeypatch, kind, leak):
     def frailty_or_effects(frame):
-        model = "frailty" if kind == "time-to-event" else "random-intercept"
+        model = "random-intercept" if kind in ("binary", "continuous") else "frailty"
         return prepared(study_of(frame, kind), "rcs(x, 3) + z + ward + grade", model, target="new-site").job
 
     if leak:

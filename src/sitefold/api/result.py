@@ -225,7 +225,9 @@ def load_result(path: str | Path, *, trusted: Sequence[str] = ()) -> Result:
         tested = int(sum(results.folds.get("n_test", pd.Series()).dropna()))  # counts each repeat
         rows = sum(max(tested, model.rows) for model in results.facts.models.values())
         rows *= len(results.plan.study.horizons) or 1
-        beside["predictions"] = saved.read("predictions.csv", _PREDICTION_TYPES, least_rows=rows)
+        beside["predictions"] = saved.read(
+            "predictions.csv", _PREDICTION_TYPES, least_rows=rows, optional=("horizon", "assumes")
+        )
     if (plan := path.with_name("plan.toml")).exists():
         paths = read_plan(plan)
         beside["plan"] = replace(results.plan, data=paths.data, existing=paths.existing, split=paths.split)

@@ -1,6 +1,6 @@
 """The CSV files of a results folder, read only while they are as they were saved."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from hashlib import sha256
 from pathlib import Path
 
@@ -18,7 +18,9 @@ class SavedTables:
     def __init__(self, folder: Path) -> None:
         self._folder, self._digests = folder, recorded(folder)
 
-    def read(self, name: str, types: Mapping[str, str], *, least_rows: int = 0) -> pd.DataFrame:
+    def read(
+        self, name: str, types: Mapping[str, str], *, least_rows: int = 0, optional: Collection[str] = ()
+    ) -> pd.DataFrame:
         """The table in the file `name`, which must have the columns in `types`. Labels are "category".
 
         A copy of the folder may lack the hidden manifest, so the file's shape is checked as well as its digest.
@@ -45,7 +47,11 @@ class SavedTables:
         try:
             found = csv.read_csv(pa.BufferReader(content), parse_options=lines, convert_options=cells)
             table: pd.DataFrame = found.to_pandas().astype(
-                {name: kind for name, kind in types.items() if name in found.column_names}
+                {
+                    name: kind
+                    for name, kind in types.items()
+                    if name in found.column_names or name not in optional
+                }
             )
         except (ValueError, KeyError) as error:
             raise refusal from error

@@ -23,6 +23,7 @@ from sitefold.outcomes.binary import Binary
 from sitefold.outcomes.continuous import Continuous
 from sitefold.outcomes.outcome import Outcome
 from sitefold.outcomes.statuses import (
+    OTHER_CAUSES,
     censoring_levels,
     check_blank_statuses,
     check_follow_up,
@@ -69,6 +70,8 @@ def read_outcome(
     if roles.continuous or isinstance(like, Continuous):
         numbers = read_numbers(table, name)
         return OutcomeColumn(Continuous(numbers.values), notes=numbers.notes)
+    if known and like is not None and OTHER_CAUSES in like.competing_events:
+        known = {**known, OTHER_CAUSES: False}
     if known:
         status = _known_status(table, name, known)
     else:

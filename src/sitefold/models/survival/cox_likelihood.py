@@ -128,10 +128,10 @@ class PartialLikelihood:
         self.residual, events_eta = _residuals(
             sets.slot, sets.status, self.hazard, self.relative, eta, self.shift
         )
-        if len(sets.entry):
-            self.residual += self.relative * self.hazard[sets.entry]
         self.loglik = -np.inf
         if sizes.min() > _SMALLEST_SIZE:
+            if len(sets.entry):
+                self.residual += self.relative * self.hazard[sets.entry]
             logs = np.log(sizes)
             if sets.weight is not None:
                 logs *= np.repeat(sets.weighted_events / np.maximum(sets.events, 1), sets.events)

@@ -10,8 +10,9 @@ from sitefold.arrays import Floats, Ints
 from sitefold.errors import InputError
 from sitefold.models.sample import SIMPLE, Course
 from sitefold.models.survival.episodes import split
-from sitefold.models.survival.response import LARGEST_RISK, SMALLEST_RISK, HazardResponse, by_cluster
+from sitefold.models.survival.response import LARGEST_RISK, HazardResponse, by_cluster
 
+_SMALLEST_RISK = 1e-16  # A stratum without events has a risk of 0, by which measures divide.
 _STEPS, _BLOCK = 64, 8_192
 _LARGEST_ETA, _LEAST_VARIANCE = 300.0, 0.04
 
@@ -167,7 +168,7 @@ class IncidenceResponse:
             rows = slice(first, first + _BLOCK)
             frailty = (each[:, rows] if each.shape[1] > 1 else each for each in (mean, spread))
             risk[rows] = self.incidences(eta[rows], *frailty)[0]
-        return risk.clip(SMALLEST_RISK, LARGEST_RISK)
+        return risk.clip(_SMALLEST_RISK, LARGEST_RISK)
 
     def _by_period(self, eta: Floats) -> Floats:
         """The linear predictors: (causes, periods, rows)."""

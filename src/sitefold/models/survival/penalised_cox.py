@@ -18,6 +18,8 @@ class PartialLoss(Loss):
 
     def __init__(self, sample: Sample, rows: Bools | None, horizon: float | None = None) -> None:
         super().__init__(sample, rows)
+        free = ~np.isin(self.active - 1, sample.layout.strata)
+        self.active, self.deviations = self.active[free], self.deviations[free[1:]]
         self.training = CoxRows(sample, rows, None, horizon)
         self.training.use(self.active)
 

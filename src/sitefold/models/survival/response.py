@@ -13,7 +13,7 @@ from sitefold.models.sample import SIMPLE, Course
 from sitefold.models.survival.horizon import event_by
 from sitefold.models.weighting import within_clusters
 
-SMALLEST_RISK, LARGEST_RISK = 1e-300, 1 - 2**-53
+_SMALLEST_RISK, LARGEST_RISK = 1e-300, 1 - 2**-53
 
 
 @dataclass(frozen=True)
@@ -182,7 +182,7 @@ class HazardResponse:
         hazard = mean * level * np.exp(np.minimum(eta, 600.0))
         if np.any(spread):
             hazard = np.log1p(spread * hazard) / spread
-        risk: Floats = np.clip(-np.expm1(-hazard), SMALLEST_RISK, LARGEST_RISK)
+        risk: Floats = np.clip(-np.expm1(-hazard), _SMALLEST_RISK, LARGEST_RISK)
         return risk
 
     def _check(self) -> None:
