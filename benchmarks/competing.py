@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,11 @@ import pandas as pd
 from timing import best_time, print_header, print_row, run_command
 
 import sitefold as sf
+from sitefold.measures.inference.scopes import at_sites
+from sitefold.measures.scored import Scored
 
 HORIZONS, TERMS = [1000, 200, 400, 600, 800], "x0 + x1 + x2 + x3 + x4 + x5"
-ROWS, PREDICTED_IN_R = 100_000, 100_000
+ROWS, PREDICTED_IN_R = 100_000, 10_000  # predictRisk holds a matrix of rows by event times
 
 
 def simulate(rows):
@@ -34,7 +37,16 @@ def tasks(frame):
     def score(count):
         return sf.score(study(count), [f"by_{each}" for each in HORIZONS[:count]], censoring="km")
 
+    def as_in_r():
+        outcome = study(5).outcome
+        for horizon in HORIZONS:
+            risk = frame[f"by_{horizon}"].to_numpy()
+            scored = Scored(outcome.at(horizon), risk, risk)
+            for name in ("auc", "brier"):
+                at_sites(outcome.metrics[name], scored, 0.95)
+
     return {
+        "AUC and Brier score alone, 5 horizons": as_in_r,
         "fit and predict": lambda: sf.fit(study(1), TERMS).predict(frame),
         "score, 1 horizon": lambda: score(1),
         "score, 5 horizons": lambda: score(5),
@@ -44,6 +56,7 @@ def tasks(frame):
 
 
 def main():
+    warnings.filterwarnings("ignore", ".*outside the training range")
     for work in tasks(simulate(2_000)).values():
         work()
     frame, large = simulate(ROWS), tasks(simulate(10 * ROWS))
@@ -55,9 +68,14 @@ def main():
             "fit and predict": fitting + predicting * ROWS / PREDICTED_IN_R,
             "score, 5 horizons": scoring,
         }
+        theirs["AUC and Brier score alone, 5 horizons"] = scoring
         print_header("task", "100,000 rows, s", "R, s", "ratio", "1,000,000 rows, s", "growth")
         for name, work in tasks(frame).items():
-            ours, big, peer = best_time(work)[0], best_time(large[name], runs=2)[0], theirs.get(name, np.nan)
+            ours, big, peer = (
+                best_time(work)[0],
+                best_time(large[name], runs=2, budget=2)[0],
+                theirs.get(name, np.nan),
+            )
             print_row(
                 [name, f"{ours:.3f}", f"{peer:.1f}", f"{peer / ours:.0f}", f"{big:.2f}", f"{big / ours:.1f}"]
             )

@@ -180,10 +180,13 @@ def _two_stage_warning(observed: Scored) -> str:
 
 def site_table(scored: Scored, level: float) -> pd.DataFrame:
     """The table of sites of `evaluate` alone."""
-    return _site_table(
-        scored.outcome.observed(scored),
-        {name: at_sites(metric, scored, level)[2] for name, metric in scored.outcome.metrics.items()},
+    observed, metrics = scored.outcome.observed(scored), scored.outcome.metrics
+    scored.prepare()
+    found = all_done(
+        [partial(at_sites, metric, scored, level) for metric in metrics.values()],
+        threaded=len(scored) >= ROWS_FOR_THREADS,
     )
+    return _site_table(observed, {name: each[2] for name, each in zip(metrics, found, strict=True)})
 
 
 def _facts(scored: Scored, observed: Scored, level: float) -> dict[str, Any]:

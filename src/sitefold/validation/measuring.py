@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from sitefold.measures.censoring.follow_up import risk_curves
-from sitefold.measures.evaluate import Evaluation, evaluate
+from sitefold.measures.evaluate import ROWS_FOR_THREADS, Evaluation, evaluate
 from sitefold.measures.scored import Scored
+from sitefold.results.plan import Plan
 from sitefold.results.tables import by_model, stacked_tables
 from sitefold.validation.analysis import Analysis
 from sitefold.validation.breakdown.run import breakdowns
@@ -29,16 +30,39 @@ class Measurement(NamedTuple):
 
 
 def measure(analysis: Analysis, held_out: HeldOut, workers: Workers) -> Measurement:
-    plan = analysis.plan
-
-    def one(_: None, scored: Scored) -> Evaluation:
-        return evaluate(
-            scored, level=plan.level, seed=plan.seed, thresholds=plan.threshold, min_cell=plan.min_cell
-        )
-
-    found = run_all(
-        one, None, list(held_out.scored.values()), Workers(1, progress=workers.progress), stage="Measuring"
+    here = Workers(1, progress=workers.progress)
+    return _measurement(
+        analysis,
+        held_out,
+        run_all(_evaluate, analysis.plan, list(held_out.scored.values()), here, stage="Measuring"),
     )
+
+
+def further_horizons(first: Measurement, workers: Workers) -> list[Measurement]:
+    """Each in a thread of its own, where there are enough rows."""
+    here = Workers(
+        workers.jobs if len(first.held_out.rows) >= ROWS_FOR_THREADS else 1, progress=workers.progress
+    )
+    places = range(len(first.analysis.study.horizons) - 1)
+    return run_all(_further, first, places, here, stage="Further horizons") if places else []
+
+
+def _further(first: Measurement, place: int) -> Measurement:
+    analysis = first.analysis.at(first.analysis.study.horizons[place + 1])
+    held_out = HeldOut(analysis.job, [each.later[place] for each in first.held_out.results])
+    return _measurement(
+        analysis, held_out, [_evaluate(analysis.plan, each) for each in held_out.scored.values()]
+    )
+
+
+def _evaluate(plan: Plan, scored: Scored) -> Evaluation:
+    return evaluate(
+        scored, level=plan.level, seed=plan.seed, thresholds=plan.threshold, min_cell=plan.min_cell
+    )
+
+
+def _measurement(analysis: Analysis, held_out: HeldOut, found: list[Evaluation]) -> Measurement:
+    plan = analysis.plan
     evaluations = dict(zip(held_out.scored, found, strict=True))
     evaluations |= {
         name: limited(evaluations[name], plan.scale, analysis.study.outcome) for name in analysis.scores
@@ -51,20 +75,6 @@ def measure(analysis: Analysis, held_out: HeldOut, workers: Workers) -> Measurem
     broken_down = breakdowns(analysis, held_out, evaluations)
     tables |= stacked_tables({name: each.tables() for name, each in broken_down.items()})
     return Measurement(analysis, held_out, evaluations, broken_down, tables)
-
-
-def further_horizons(first: Measurement, workers: Workers) -> list[Measurement]:
-    found = []
-    for place, horizon in enumerate(first.analysis.study.horizons[1:]):
-        analysis = first.analysis.at(horizon)
-        found.append(
-            measure(
-                analysis,
-                HeldOut(analysis.job, [each.later[place] for each in first.held_out.results]),
-                workers,
-            )
-        )
-    return found
 
 
 def curves_by_risk(first: Measurement) -> dict[str, pd.DataFrame]:

@@ -40,6 +40,39 @@ def compare_pairs(
     return sums
 
 
+def compare_classes(scored: Scored, groups: Groups, first: Floats, second: Floats) -> Floats:
+    """As `compare_pairs`, where every row with a `second` weight outlasts every row with a `first` one."""
+    sums = np.empty((4, len(scored)))
+    _against(scored.order, scored.prediction, groups.codes, groups.count, first, second, sums)
+    sums[1], sums[3] = (
+        first * groups.each_row(groups.total(second)),
+        second * groups.each_row(groups.total(first)),
+    )
+    sums[2] = sums[3] - sums[2]
+    return sums
+
+
+@kernel
+def _against(
+    order: Ints, prediction: Floats, codes: Ints, count: int, first: Floats, second: Floats, sums: Floats
+) -> None:
+    """Into sums[0] and sums[2], the weight of each row's pairs with lower predictions of the other class; ties half."""
+    firsts, seconds, start = np.zeros(count), np.zeros(count), 0
+    while start < len(order):
+        stop = start + 1
+        while stop < len(order) and prediction[order[stop]] == prediction[order[start]]:
+            stop += 1
+        for row in order[start:stop]:
+            sums[0, row], sums[2, row] = seconds[codes[row]], firsts[codes[row]]
+        for row in order[start:stop]:
+            firsts[codes[row]] += first[row]
+            seconds[codes[row]] += second[row]
+        for row in order[start:stop]:
+            sums[0, row] = first[row] * (sums[0, row] + seconds[codes[row]]) / 2
+            sums[2, row] = second[row] * (sums[2, row] + firsts[codes[row]]) / 2
+        start = stop
+
+
 def _in_order(
     order: Ints,
     time: Floats,
@@ -90,7 +123,8 @@ def _sweep(
     Returns the weight of those that rank below it (ties half), and of them all. Each group has a Fenwick tree
     in its stretch of `tree`, with the total in front.
     """
-    tree, level = np.zeros(starts[-1]), np.zeros(starts[-1])
+    both = np.zeros((starts[-1], 2))  # side by side, so that one fetch from memory brings the two
+    tree, level = both[:, 0], both[:, 1]
     below, total, waiting = np.zeros(len(batch)), np.zeros(len(batch)), 0
     for row in range(len(batch)):
         while batch[waiting] != batch[row]:

@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 
 from sitefold.arrays import Floats
-from sitefold.measures.censoring.concordance import compare_pairs
+from sitefold.measures.censoring.concordance import compare_classes, compare_pairs
 from sitefold.measures.censoring.weights import Censoring, censoring
 from sitefold.measures.groups import Groups, divide
 from sitefold.measures.inference.within import average_sites
@@ -101,8 +101,10 @@ def _concordance(name: str, label: str, case_power: int, other_power: int) -> Me
         own, other = (1, 1) if case_power and unlike else (case_power, other_power)
         first = weights.inverse_chance**own * weights.counted
         second = weights.inverse_chance**other * weights.counted * (~weights.case if other_power else 1)
-        won, as_case, lost, as_other = compare_pairs(
-            scored, groups, weights, first, second, at_risk=not case_power
+        won, as_case, lost, as_other = (
+            compare_classes(scored, groups, first * weights.case, second)
+            if other_power
+            else compare_pairs(scored, groups, weights, first, second, at_risk=not case_power)
         )
         pairs = groups.total(as_case)
         value = np.minimum(divide(groups.total(won), pairs), 1)
