@@ -50,6 +50,8 @@ answers$others <- list(
   frail = list(coef = unname(coef(frail)[1:2]), variance = frail$history[[1]]$theta),
   observed = summary(survfit(Surv(entry, time, factor(status)) ~ 1, made, id = seq_len(n)), times = 24)$pstate[2],
   harrell_c = concordance(Surv(entry, pmin(time, 24.5), event * (time <= 24)) ~ x, subset(made, entry < 24), reverse = TRUE)$concordance)
+coarse <- transform(made, time = ceiling(time / 12) * 12)
+answers$coarse <- mean(suppressWarnings(predictRisk(CSC(Hist(time, status) ~ x + z, coarse), coarse, 24, cause = 1)))
 answers$made <- made
 answers$versions <- sapply(c("survival", "riskRegression"), function(name) as.character(packageVersion(name)), simplify = FALSE)
 write_json(answers, "tests/reference/competing.json", digits = 10, auto_unbox = TRUE, dataframe = "columns")

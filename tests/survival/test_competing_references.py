@@ -59,19 +59,23 @@ def test_each_causes_coefficients_are_cscs(name):
         assert_allclose(table["se"][1:], theirs["se"], rtol=1e-6)
 
 
-@pytest.mark.parametrize(("name", "gap"), [("bladder", 2e-3), ("rotterdam", 6e-4), ("tied", 1.5e-2)])
+@pytest.mark.parametrize(("name", "gap"), [("bladder", 2e-3), ("rotterdam", 6e-4), ("tied", 8e-3)])
 def test_risks_are_cscs_but_for_its_product_limit(name, gap):
     found = model(name).predict(data(name)[:25])
     assert found["horizon"].tolist() == HORIZONS[name] * 25
     assert_allclose(found["prediction"].to_numpy().reshape(25, 2).T, R[name]["risks"], atol=gap)
 
 
-def test_without_predictors_tied_times_give_the_aalen_johansen_risk():
+def test_heavily_tied_times_give_the_aalen_johansen_risk_which_csc_overstates():
     coarse = MADE.assign(time=np.ceil(MADE["time"] / 12) * 12)
     own = sf.Study(coarse, outcome=("time", "status"), event=1, horizon=24)
     assert sf.fit(own, "1").predict(coarse[:1])["prediction"].item() == pytest.approx(
         own.outcome.baseline(), abs=1e-3
     )
+    assert sf.fit(own, "x + z").predict(coarse)["prediction"].mean() == pytest.approx(
+        own.outcome.baseline(), abs=0.003
+    )
+    assert R["coarse"] > own.outcome.baseline() + 0.025
 
 
 @pytest.mark.parametrize("name", HORIZONS)

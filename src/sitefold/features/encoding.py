@@ -60,7 +60,9 @@ class Encoding:
         return [
             parts[0] if len(parts) == 1 else " * ".join(f"({part})" for part in parts)
             for term in self.parsed.terms
-            for parts in self._cross(term, self._definitions)
+            for parts in product(
+                *(self._definitions(factor, term) for factor in term if factor.start is None)
+            )
         ]
 
     def width(self, term: Term) -> int:

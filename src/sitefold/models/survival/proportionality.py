@@ -99,6 +99,10 @@ class Proportionality:
         moves = self._model @ np.array([np.bincount(period, each) for each in self._schoenfeld]) / share
         covariance = np.asarray(self._fit.covariance)[np.ix_(self._columns + 1, self._columns + 1)]
         for term, places in self._terms.items() if len(share) > 1 else ():
+            if any(
+                "after(" in other and set(term.split(":")) <= set(other.split(":")) for other in self._terms
+            ):
+                continue  # The scaling takes a term's information to be steady, and the formula has split it.
             coef, block = self._fit.coef[self._columns[places]], np.ix_(places, places)
             along, overall = np.ones(1), float(coef[0])
             if len(places) > 1:
