@@ -159,6 +159,17 @@ def test_given_and_existing_models_are_scored_at_each_horizon(tmp_path):
     assert sf.external_study(new, model).outcome.risk_horizons == (10, 3)
     result = sf.validate(study(new, horizon=[10, 3]), "x", existing=model, recalibrate=True, folds=2)
     assert result.summary.query("metric == 'oe' and scope == 'overall'")["estimate"].between(0.7, 1.4).all()
+    points = sf.score(study(new, horizon=[3, 10]), "x", scale="points", out=tmp_path / "points")
+    assert (
+        points.summary.query("metric == 'auc' and scope == 'overall'")["estimate"].between(0.6, 0.8).sum()
+        == 2
+    )
+    sites = [
+        sf.score(study(rows, horizon=[10, 3]), existing=model) for _, rows in new.groupby(new["site"] < 4)
+    ]
+    assert sf.pool(sites).summary.query("metric == 'oe' and scope == 'overall'")[
+        "estimate"
+    ].item() == pytest.approx(1, abs=0.25)
     with pytest.raises(sf.InputError, match="for each, in the order of the horizons"):
         sf.score(study(new, horizon=[3, 10]), "by_3")
     with pytest.raises(sf.InputError, match="gives the risk by 10 and 3"):

@@ -52,8 +52,7 @@ def check_grouping(name: str, headcount: Headcount) -> None:
     if headcount.patient is None and _is_personal(name):
         raise InputError(
             f"{name!r} has a random effect and looks like a patient id. Give it as {option('patient')}, so that the "
-            "folds "
-            "respect it and no file names a patient; or rename it."
+            "folds respect it and no file names a patient; or rename it."
         )
 
 

@@ -79,8 +79,7 @@ class DesignNote(Wording):
     )
     EFFECT_AT_EACH = (
         "{crossing:,} of the {count:,} values of {inner!r} occur in more than one {outer!r}, and have a separate "
-        "effect in "
-        "each."
+        "effect in each."
     )
     EFFECTS_UNUSED = "The random effects in the formula are not part of {models}."
     UPDATES_REFUSED = "In {updates:#update} follow-up was too short, so the predictions stayed as they were."

@@ -32,9 +32,8 @@ class FitNote(Wording):
         "One kind of effect varies no more than chance would make it, so its SD is 0. This is a valid fit."
     )
     SOME_SIGMA_UNIDENTIFIED = (
-        "The rows cannot tell the two levels apart: that takes two outer clusters, an outer cluster with two "
-        "inner ones, "
-        "and an inner cluster with two rows. One SD is taken as 0."
+        "The rows cannot tell the two levels apart: that takes two outer clusters, an outer cluster with two inner "
+        "ones, and an inner cluster with two rows. One SD is taken as 0."
     )
     SLOPE_UNIDENTIFIED = (
         "A predictor with a random slope varies within no cluster, or is left out, so its SD is taken as 0."

@@ -124,8 +124,8 @@ def read_weights(table: Table, name: str, needed: Bools) -> Numbers:
     if counted.max() > _WIDEST_WEIGHTS * counted.min():
         raise InputError(
             f"{table.where(name)} runs from {counted.min():g} to {counted.max():g}, so a few rows would decide "
-            "everything. "
-            f"Check that it holds sampling weights, and trim them to a ratio of {_WIDEST_WEIGHTS:,} at most."
+            f"everything. Check that it holds sampling weights, and trim them to a ratio of {_WIDEST_WEIGHTS:,} at "
+            "most."
         )
     return replace(found, values=found.values / counted.min())
 

@@ -35,14 +35,14 @@ def check_entry(table: Table, names: Sequence[str], entry: Floats, end: Floats, 
     if (backwards := entry > end).any():
         raise InputError(
             f"{table.where(names[0])} is later than {names[1]!r} in {rows_phrase(backwards)}. In Surv(entry, exit, "
-            "status) "
-            "both are counted from the same origin, and the entry comes first. Check their order, and those rows."
+            "status) both are counted from the same origin, and the entry comes first. Check their order, and "
+            "those rows."
         )
     if (instant := (entry == end) & (entry > 0) & ended).any():
         raise InputError(
             f"{table.where(names[0])} equals {names[1]!r} in {rows_phrase(instant)} with an event, which would then "
-            "happen to "
-            "nobody at risk. Put the entry a little earlier there, such as half a day, or leave those rows out."
+            "happen to nobody at risk. Put the entry a little earlier there, such as half a day, or leave those "
+            "rows out."
         )
 
 
@@ -55,7 +55,6 @@ def check_one_spell(outcome: Outcome, patient: Ints, column: str) -> None:
     if (goes_on & (entry[order][1:] > 0)).any():
         raise InputError(
             f"A patient's row starts where another ends, in {column!r}, as with predictors that change during "
-            "follow-up. A "
-            "risk from time 0 cannot use those. Keep one row for each patient, or count each row's time from its own "
-            "start."
+            "follow-up. A risk from time 0 cannot use those. Keep one row for each patient, or count each row's "
+            "time from its own start."
         )

@@ -267,8 +267,7 @@ class TimeToEvent(Risk):
             remedy = f", or give {option('competing')}" * (self.entry is None)
             raise InputError(
                 f"A scikit-learn estimator cannot be told of {'competing events' if remedy else 'late entry'}. Use "
-                "cox, frailty, ridge "
-                f"or lasso{remedy}; or score predictions that were made elsewhere."
+                f"cox, frailty, ridge or lasso{remedy}; or score predictions that were made elsewhere."
             )
         return np.rec.fromarrays([self.y, self.follow_up], dtype=[("event", bool), ("time", float)]).view(
             np.ndarray

@@ -118,10 +118,9 @@ def check_slopes(specification: Specification, encoding: Encoding, X: Floats, cl
     )
     if len(places) > MOST_SLOPES:
         raise InputError(
-            f"The random slopes make {len(places)} columns ({listed(names[j] for j in places)}), and a model can have "
-            f"{MOST_SLOPES}. Give the slope to a number itself, or to one comparison, as in I(stage == 'III'), and "
-            "add that "
-            "as a term."
+            f"The random slopes make {len(places)} columns ({listed(names[j] for j in places)}), and a model can "
+            f"have {MOST_SLOPES}. Give the slope to a number itself, or to one comparison, as in I(stage == 'III'), "
+            "and add that as a term."
         )
     if constant := [names[j] for j in places if not spanning(cluster, X[:, j]).any()]:
         raise InputError(

@@ -49,8 +49,7 @@ class HazardResponse:
         if horizon > self.times[-1]:
             raise InputError(
                 f"The model knows the hazard only up to {self.times[-1]:g}, so it gives no risk by {horizon:g}. "
-                "Choose a "
-                f"shorter {option('horizon')}, or fit it again with this one."
+                f"Choose a shorter {option('horizon')}, or fit it again with this one."
             )
         return replace(self, horizon=horizon)
 

@@ -121,9 +121,8 @@ def heterogeneity(view: View, charts: list[Block]) -> Iterator[Block]:
         mean, spread, coming = _estimates(row)
         rows.append([row["term"], mean, spread, coming.interval])
     note = (
-        f"In {view.words.coefficients}. The prediction interval holds the coefficient of a new {level} with a chance "
-        "of "
-        "95%, and allows for the doubt about the SD."
+        f"In {view.words.coefficients}. The prediction interval holds the coefficient of a new {level} with a "
+        "chance of 95%, and allows for the doubt about the SD."
     )
     header = ["Term", "Mean coefficient", "SD", f"A new {level}"]
     yield PrintedTable(
@@ -138,9 +137,8 @@ def drawings(view: View) -> Iterator[Drawing]:
     level = view.levels[0]
     caption = (
         f"Each {level}'s coefficient from its own rows, with its own intercept and the model's other coefficients. "
-        "Lines "
-        f"and diamonds are 95% confidence intervals; the amber bar is the prediction interval for a new {level}. One "
-        f"whose rows give no finite estimate has no mark. {ARROWS}"
+        "Lines and diamonds are 95% confidence intervals; the amber bar is the prediction interval for a new "
+        f"{level}. One whose rows give no finite estimate has no mark. {ARROWS}"
     )
     yield Drawing("site_coefficients", f"Coefficients by {level}", caption, lambda: _forest(view, table))
 

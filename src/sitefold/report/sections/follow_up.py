@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from sitefold.errors import listed
 from sitefold.models.survival.proportionality import ALL_TERMS
+from sitefold.outcomes.reading import outcome_columns
 from sitefold.report.blocks import MOST_ROWS, Block, Cell, Heading, Paragraph, PrintedTable
 from sitefold.report.drawing import INTERVAL, Drawing
 from sitefold.report.plots import survival, trends
@@ -31,17 +32,15 @@ def _clock(view: View) -> str:
 
 
 def median_words(view: View) -> str:
-    if view.own.horizon is None or view.facts.pooled or "median_follow_up" not in view.own.model_fields_set:
+    if view.facts.pooled or (median := view.own.median_follow_up) is None or math.isnan(median):
         return ""
-    if (median := view.own.median_follow_up) is None or math.isnan(median):
-        return "Most patients had an event before their follow-up ended, so its median is not known."
     return f"Median follow-up was about {median:,g}{' days' * (_clock(view) == 'Days')}, by reverse Kaplan-Meier."
 
 
 def methods_words(view: View) -> Iterator[str]:
     if view.own.horizon is None:
         return
-    study, late = view.plan.study, view.facts.outcome.count(",") > 1
+    study, late = view.plan.study, len(outcome_columns(view.plan.study.outcome)) > 2
     given = ["the site"] * view.has_sites + ["the predictions, by a Cox model"] * (
         view.plan.censoring != "km" and not late
     )
@@ -89,8 +88,8 @@ def doubtful_hazards(view: View) -> str:
     remedy = " + ".join(f"{terms[0]}:after({time:g})" for time in sorted(times)[:2])
     return (
         f"The effect of {listed(dict.fromkeys(terms), most=3)} changes with time (p {p_equals(worst['p_value'])}), "
-        "which moves risks by about "
-        f"{100 * worst['risk_shift']:.1f} percentage points. Try adding {remedy} to the formula, and compare."
+        f"which moves risks by about {100 * worst['risk_shift']:.1f} percentage points. Try adding {remedy} to the "
+        "formula, and compare."
     )
 
 
@@ -171,10 +170,9 @@ def proportional_hazards(view: View, charts: list[Block]) -> Iterator[Block]:
         for row in records(table.tail(MOST_ROWS))
     ]
     note = (
-        "Score tests of the final model, for effects that move with the Kaplan-Meier curve. A finding allows for the "
-        "number of terms. "
-        "The shift is how many percentage points a risk would move on average, were the effect learnt only up to the "
-        "horizon."
+        "Score tests of the final model, for effects that move with the Kaplan-Meier curve. A finding allows for "
+        "the number of terms. The shift is how many percentage points a risk would move on average, were the "
+        "effect learnt only up to the horizon."
     )
     yield Heading("Proportional hazards")
     if words := doubtful_hazards(view):
@@ -210,7 +208,7 @@ def drawings(view: View) -> Iterator[Drawing]:
             caption,
             lambda: survival.risk_curves_plot(groups, risk, _clock(view)),
         )
-    if "horizon" in view.all_horizons.summary:
+    if "horizon" in view.all_horizons.summary and view.watched:
         yield Drawing(
             "horizons",
             "Performance by horizon",
@@ -226,8 +224,7 @@ def drawings(view: View) -> Iterator[Drawing]:
         }
         caption = (
             "From scaled Schoenfeld residuals, in periods with equal numbers of events, with 95% confidence "
-            "intervals. The dashed "
-            "line is the model's one effect. The terms with the smallest p-values come first."
+            "intervals. The dashed line is the model's one effect. The terms with the smallest p-values come first."
         )
         yield Drawing(
             "effects_over_time",

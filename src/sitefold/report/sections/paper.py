@@ -115,8 +115,7 @@ def _development(view: View) -> Iterator[str]:
         elif len(view.levels) > 1:
             yield (
                 f"Predictions were averaged over the effects of the {cluster} and the {view.levels[1]}, given what "
-                "their "
-                "training rows, if any, said of them."
+                "their training rows, if any, said of them."
             )
         else:
             yield f"Predictions were conditional for a {cluster} with training rows, and marginal otherwise."

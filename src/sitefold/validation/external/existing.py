@@ -271,9 +271,8 @@ def _check_outcome(source: Source, study: Study) -> None:
         if _own_horizon(own, horizon) is None:
             times = listed(f"{each:g}" for each in own.risk_horizons) or "one horizon"
             raise InputError(
-                f"{source.title} gives the risk by {times}, and {option('horizon')} is {horizon:g}. Use its horizon, "
-                "with "
-                "follow-up in the same units."
+                f"{source.title} gives the risk by {times}, and {option('horizon')} is {horizon:g}. Use its "
+                "horizon, with follow-up in the same units."
             )
 
 

@@ -114,8 +114,7 @@ def _by_horizon(plan: Plan, study: Study) -> dict[str, dict[float | None, str]]:
     if len(names) % len(horizons):
         raise InputError(
             f"A column holds the risk by one horizon, and there are {len(horizons)}. Give a {option('prediction')} "
-            "for each, in the "
-            "order of the horizons, and one model after another."
+            "for each, in the order of the horizons, and one model after another."
         )
     return {
         names[first]: dict(zip(horizons, names[first:], strict=False))

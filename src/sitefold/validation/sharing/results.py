@@ -161,6 +161,7 @@ def _emptied(results: Results) -> Results:
         "site_icc": None,
         "expected_auc": None,
         "instability": None,
+        "median_follow_up": None,
     }
     models = {name: own.model_copy(update=blank) for name, own in results.facts.models.items()}
     kept = {name: results.tables[name] for name in ("flow", "readings")}
