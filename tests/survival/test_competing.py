@@ -313,6 +313,9 @@ def test_a_net_risk_says_so_wherever_it_goes(tmp_path):
     assert "The real ones are lower" in " ".join(shown.split())
     for name in ("p.csv", "out/predictions.csv", "out/report.html"):
         assert "competing events cannot happen" in (tmp_path / name).read_text()
+    assert "it ignores competing events" in " ".join(
+        str(sf.score(study(patients(1)), existing=tmp_path / "out")).split()
+    )
     assert sf.run_plan(tmp_path / "out/plan.toml").summary["horizon"].unique().tolist() == [10, 3]
 
 

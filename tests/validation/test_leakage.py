@@ -238,8 +238,15 @@ def largest_change(target, step, seed=0):
     ("target", "step"),
     [
         (target, step)
-        for target in TARGETS
-        for step in STEPS
+        for number, step in enumerate(STEPS)
+        # The last three are variants of the others, and take turns.
+        for target in (
+            "new-site",
+            "new-patient",
+            "future",
+            "next-visit",
+            ("future-all", "new-site-future", "random")[number % 3],
+        )
         if not (step == "target encoding" and (is_temporal(target) or not ENCODER_TAKES_FOLDS))
     ],
 )

@@ -11,6 +11,11 @@ class ExistingNote(Wording):
     UNKNOWN_TO_MODEL = (
         "{model}: {column!r} has a category that it does not know in {rows:#row}, taken as {taken!r}."
     )
+    OF_NET_RISK = (
+        "The model {model} took competing events for censoring, so its risks hold only if those could not happen. It "
+        "will "
+        "overstate the risks that are observed here."
+    )
     OWN_DATA = "{model} was fitted to this very file, so its results here are too good."
     ABSURD = "Check the equation of {model} and the units of its predictors: {finding}."
     DEVELOPMENT_BASELINE = "Skill is against the mean outcome in the development data, {mean:.4g}."

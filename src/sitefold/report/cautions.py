@@ -28,6 +28,7 @@ _ALL: tuple[Question, ...] = get_args(Question)
 _OF_RISKS: tuple[Question, ...] = ("calibration", "next_site")
 _OF_EXISTING = {
     ExistingNote.ABSURD.code: "its predictions look absurd",
+    ExistingNote.OF_NET_RISK.code: "it ignores competing events",
     ExistingNote.OWN_DATA.code: "it was fitted to these rows",
 }
 # Rows before the first cut train, which is what they are for.

@@ -24,7 +24,7 @@ from sitefold.validation.folds import run_fold
 from sitefold.validation.gaps import completeness, incomplete_rows
 from sitefold.validation.held_out import HeldOut
 from sitefold.validation.job import Job
-from sitefold.validation.measuring import curves_by_risk, further_horizons, measure
+from sitefold.validation.measuring import Measurement, curves_by_risk, further_horizons, measure
 from sitefold.validation.model_tables import Described, describe_models, stability
 from sitefold.validation.refits.optimism import Draw, optimism, resample
 from sitefold.validation.sharing.results import shareable, shared_measures
@@ -108,14 +108,15 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
         model=model,
     )
     results = replace(results, shared=shareable(results, first_horizon))
-    if not (later := further_horizons(first_horizon, workers)):
-        return results
+    later = further_horizons(first_horizon, workers)
+    return _with_horizons(results, first_horizon, later) if later else results
+
+
+def _with_horizons(results: Results, first: Measurement, later: list[Measurement]) -> Results:
     assert results.shared is not None
-    horizons, names = (
-        study.outcome.risk_horizons,
-        {name for each in (first_horizon, *later) for name in each.tables},
-    )
-    whole = [each.tables | {"predictions": each.held_out.table(analysis.scores)} for each in later]
+    horizons = first.analysis.study.outcome.risk_horizons
+    names = {name for each in (first, *later) for name in each.tables}
+    whole = [each.tables | {"predictions": each.held_out.table(each.analysis.scores)} for each in later]
     shared = results.shared.with_horizons(horizons, names, list(map(shared_measures, later)))
     return replace(results.with_horizons(horizons, {*names, "predictions"}, whole), shared=shared)
 

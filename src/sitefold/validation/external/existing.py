@@ -313,6 +313,8 @@ def _notes(existing: Existing, study: Study) -> Iterator[Note]:
     model, predictors = existing.model, existing.predictors
     if model.data_sha256 == study.table.sha256():
         yield ExistingNote.OWN_DATA(model=model.name)
+    if model.study.competing == "censor" and study.outcome.competing_events:
+        yield ExistingNote.OF_NET_RISK(model=model.name)
     for name, column in predictors.columns().items():
         if isinstance(column, Numbers):
             if rows := np.count_nonzero(model.outside(name, column.values)):
