@@ -12,7 +12,7 @@ Value = TypeVar("Value")
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
-def best_time(work: Callable[[], Value], runs: int = 5, budget: float = 3.0) -> tuple[float, Value]:
+def best_time[Value](work: Callable[[], Value], runs: int = 5, budget: float = 3.0) -> tuple[float, Value]:
     """The shortest of up to `runs` calls, in seconds, and the last value. Stops once `budget` is spent."""
     times: list[float] = []
     while True:

@@ -66,7 +66,7 @@ def judged(peer, X, y, groups, slopes):
     """NaN if the peer gives no fit."""
     try:
         coef, covariance = peer(X, y, groups, slopes)
-    except (ValueError, RuntimeError, gpboost.basic.GPBoostError):
+    except ValueError, RuntimeError, gpboost.basic.GPBoostError:
         return np.nan
     Z, coef = np.column_stack([np.ones(len(y)), X]), np.nan_to_num(coef)
     if not covariance.max() < 100:
@@ -106,7 +106,7 @@ def one(seed):
         try:
             theirs = glmm_fit(scaled, value, groups, slopes, "gaussian").loglik
             found["linear gain"] = model.loglik_ + np.log(X.std(axis=0)).sum() - theirs
-        except (ValueError, RuntimeError):
+        except ValueError, RuntimeError:
             pass
     return found
 

@@ -28,7 +28,7 @@ def peer_loglik(X, y, groups):
     formula = f"y ~ {' + '.join(data)} + (1 | g)"
     try:
         fit = glmm.fit(data | {"y": y, "g": pd.Categorical(groups.astype(str))}, formula, "binomial", nagq=25)
-    except (ValueError, RuntimeError):
+    except ValueError, RuntimeError:
         return None
     coef = np.nan_to_num(fit.beta)
     sigma = np.sqrt(np.ravel(fit.varcorr)[0]) if len(fit.varcorr) else 0.0

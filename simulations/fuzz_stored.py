@@ -100,7 +100,7 @@ def damaged(path: Path, rng: random.Random) -> bytes:
         mutate(content, rng)
     try:
         return (tomli_w.dumps if is_plan else json.dumps)(content).encode()
-    except (TypeError, UnicodeError):  # TOML has no null
+    except TypeError, UnicodeError:  # TOML has no null
         return damaged(path, rng)
 
 

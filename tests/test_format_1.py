@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import sklearn
 from made_up import plain
 
 import sitefold as sf
@@ -33,10 +32,6 @@ def test_a_results_folder_still_predicts(outcome):
 @pytest.mark.parametrize("name", EXPECTED["model"].unique())
 def test_a_model_predicts_as_it_did_and_again_once_saved_anew(name, tmp_path):
     model = sf.load_model(FROZEN / "models" / f"{name}.json")
-    if name == "pipeline" and sklearn.__version__.startswith("1.7."):
-        with pytest.raises(sf.InputError, match="another version of scikit-learn"):
-            model.predict(FROZEN / "data.csv")
-        return
     model.save(tmp_path / "model.json")
     for each in (model, sf.load_model(tmp_path / "model.json")):
         assert_predicts(each.predict(FROZEN / "data.csv").iloc[::8], EXPECTED[EXPECTED["model"] == name])

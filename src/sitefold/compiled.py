@@ -7,14 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 
 from sitefold.kernel_cache import cached
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-Item = TypeVar("Item")
 
 # Sums may be reordered so that loops vectorise; infinities and NaN keep their meaning.
 _VECTOR_MATH = {"reassoc", "contract", "arcp", "nsz"}
@@ -23,7 +20,7 @@ _CORES: int = numba.config.NUMBA_NUM_THREADS
 _thread_limit = ContextVar("thread_limit", default=_CORES)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, cache on disk, and release the GIL so that threads can share the work."""
     return cast(
         Function, cached(numba.njit(function, nogil=True, fastmath=_VECTOR_MATH, error_model="numpy"))
@@ -46,7 +43,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_CORES, thread_name_prefix="sitefold")
 
 
-def in_threads(work: Callable[[Item], object], items: Sequence[Item]) -> None:
+def in_threads[Item](work: Callable[[Item], object], items: Sequence[Item]) -> None:
     """Call `work` on every item, in any order.
 
     Only the main thread shares its work out: any other thread is already one of several.
@@ -68,7 +65,7 @@ def in_threads(work: Callable[[Item], object], items: Sequence[Item]) -> None:
     return None
 
 
-def all_done(jobs: Sequence[Callable[[], Item]], *, threaded: bool) -> list[Item]:
+def all_done[Item](jobs: Sequence[Callable[[], Item]], *, threaded: bool) -> list[Item]:
     """What each job returns, in order."""
     if not threaded:
         return [job() for job in jobs]

@@ -26,7 +26,7 @@ def cached(dispatcher: Any) -> Any:
     """In place of Numba's `cache=True`, which fails at import where it can write nowhere."""
     try:
         dispatcher._cache = _Cache(inspect.unwrap(dispatcher))
-    except (RuntimeError, OSError):
+    except RuntimeError, OSError:
         uncached.append(dispatcher)
     return dispatcher
 

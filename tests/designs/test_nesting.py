@@ -20,7 +20,6 @@ from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.svm import SVC
 
 from sitefold.errors import InputError
-from sitefold.learners.scikit import nesting
 from sitefold.learners.scikit.nesting import check_nestable, with_inner_folds
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -51,7 +50,7 @@ EVERY_ROW_TESTED = [
     ensemble.StackingRegressor([("plain", Ridge())]),
 ]
 ENCODING = make_pipeline(make_column_transformer((TargetEncoder(), [1]), remainder="passthrough"), PLAIN)
-EVERY_ROW_TESTED += [ENCODING] * nesting.ENCODER_TAKES_FOLDS
+EVERY_ROW_TESTED += [ENCODING]
 
 
 def name_of(value):
@@ -140,12 +139,6 @@ def test_a_split_after_oversampling_leaks_even_among_independent_rows(design_of,
 def test_forward_folds_cannot_predict_every_row(design_of, cohort, estimator):
     with pytest.raises(InputError, match="must predict every row"):
         check_nestable(estimator, design_of(cohort(0), target="future"))
-
-
-def test_a_target_encoder_that_takes_no_folds_is_refused(design_of, cohort, monkeypatch):
-    monkeypatch.setattr(nesting, "ENCODER_TAKES_FOLDS", False)
-    with pytest.raises(InputError, match=r"needs scikit-learn 1\.9"):
-        check_nestable(ENCODING, design_of(cohort(0)))
 
 
 def test_two_sites_refuse_a_search_but_not_what_has_no_split(design_of):

@@ -1,4 +1,4 @@
-"""Text is read alike whichever type holds it, and so alike in pandas 2 and 3."""
+"""Text is read alike whichever type holds it."""
 
 import numpy as np
 import pandas as pd
@@ -6,26 +6,8 @@ import pytest
 
 import sitefold as sf
 from sitefold.columns.predictor import read_predictor
-from sitefold.files.text import as_text
 
 pytestmark = pytest.mark.filterwarnings("error::FutureWarning")
-
-
-@pytest.mark.parametrize(
-    "column",
-    [
-        pd.Series([1, "a", None], dtype=object),
-        pd.Series([None, np.nan]),
-        pd.Series([None, None], dtype=object),
-        pd.Series(["a", None], dtype="category"),
-        pd.Series(["a", None], dtype="string"),
-        pd.Series(pd.to_datetime(["2021-03-01", None])),
-    ],
-)
-def test_gaps_stay_gaps_as_text(column):
-    before = column.copy()
-    assert as_text(column).str.lower().isna().tolist() == column.isna().tolist()
-    pd.testing.assert_series_equal(column, before)
 
 
 @pytest.mark.parametrize("gap", [None, np.nan, pd.NA, pd.NaT])

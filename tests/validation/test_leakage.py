@@ -29,7 +29,6 @@ from sitefold.features.iterative import learn_imputer
 from sitefold.imputation.imputations import Request, impute
 from sitefold.learners import frame as frame_module
 from sitefold.learners.frame import Batch, ModelFrame
-from sitefold.learners.scikit.nesting import ENCODER_TAKES_FOLDS
 from sitefold.learners.selection import Selected
 from sitefold.learners.shrinkage import Shrunk
 from sitefold.learners.training import TrainingSet
@@ -247,7 +246,7 @@ def largest_change(target, step, seed=0):
             "next-visit",
             ("future-all", "new-site-future", "random")[number % 3],
         )
-        if not (step == "target encoding" and (is_temporal(target) or not ENCODER_TAKES_FOLDS))
+        if not (step == "target encoding" and is_temporal(target))
     ],
 )
 def test_nothing_outside_the_training_rows_moves_a_prediction(target, step):

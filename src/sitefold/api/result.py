@@ -123,7 +123,7 @@ class Result:
         with blaming(self._source):
             return notebook_html(self._results)
 
-    def show(self, console: "Console") -> None:
+    def show(self, console: Console) -> None:
         """Print the summary as the command line does: in colour, and without the audit, which it shows first."""
         from sitefold.report.terminal import print_summary
 
@@ -137,7 +137,7 @@ class Result:
         with blaming(self._source):
             return figure_names(self._results)
 
-    def figure(self, name: str, model: str | None = None) -> "Figure":
+    def figure(self, name: str, model: str | None = None) -> Figure:
         """One of `figure_names` as a Matplotlib figure, for `model` or else the first."""
         from sitefold.report.figures import figure
 

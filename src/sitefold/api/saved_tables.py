@@ -37,7 +37,7 @@ class SavedTables:
         digest = sha256(content).hexdigest()
         if self._digests.get(name, digest) != digest or not content.endswith(b"\n"):
             raise refusal
-        # Arrow reads every digit back, which pandas 2 does not, and refuses a short line.
+        # Arrow reads every digit back, and refuses a short line.
         cells = csv.ConvertOptions(
             column_types={column: pa.string() for column, kind in types.items() if kind == "category"},
             null_values=[""],

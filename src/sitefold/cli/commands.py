@@ -229,7 +229,7 @@ def _terms(formulas: list[str]) -> str | list[str]:
     return formulas[0] if len(formulas) == 1 else formulas
 
 
-def _study(data: Path, formulas: list[str], given: Given) -> "sf.Study":
+def _study(data: Path, formulas: list[str], given: Given) -> sf.Study:
     if given.get("outcome") is not None:
         raise sf.InputError("The formula names the outcome, so leave out --outcome.")
     first, *_ = map(sf.outcome_of, formulas)

@@ -4,7 +4,7 @@ import inspect
 from collections import Counter
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 import typer
 from typer.core import TyperGroup
@@ -12,7 +12,6 @@ from typer.core import TyperGroup
 from sitefold.errors import InputError
 from sitefold.options.option import Option, declared
 
-Command = TypeVar("Command", bound=Callable[..., None])
 Given = dict[str, Any]
 
 
@@ -33,7 +32,7 @@ class Commands(TyperGroup):
         return name, command, rest
 
 
-def with_options(
+def with_options[Command: Callable[..., None]](
     *groups: Any,
     required: Collection[str] = ("out",),
     without: Collection[str] = (),

@@ -44,22 +44,22 @@ def show_table(table: pd.DataFrame, title: str) -> None:
     print_table(table, console, title)
 
 
-def show_readings(study: "sf.Study", readings: pd.DataFrame, notes: Iterable[str]) -> None:
+def show_readings(study: sf.Study, readings: pd.DataFrame, notes: Iterable[str]) -> None:
     show_table(readings, f"How {study.table.name} was read")
     show_notes(notes)
 
 
-def show_study(split: "sf.Split") -> None:
+def show_study(split: sf.Split) -> None:
     show_readings(split.study, split.study.readings, split.study.notes)
 
 
-def show_preview(split: "sf.Split") -> None:
+def show_preview(split: sf.Split) -> None:
     """How the data were read and will be split, before any fit."""
     show_study(split)
     show_notes([*split.notes, *split.audit.notes])
 
 
-def show_split(split: "sf.Split", out: Path) -> None:
+def show_split(split: sf.Split, out: Path) -> None:
     show_preview(split)
     show(split.description)
     shown = split.folds.iloc[:_MOST_FOLDS_SHOWN, :5].dropna(axis=1, how="all")
@@ -67,12 +67,12 @@ def show_split(split: "sf.Split", out: Path) -> None:
     show(f"Folds: {out / 'assignments.csv'}", f"Audit: {out / 'report.html'}")
 
 
-def show_result(result: "sf.Result", out: Path) -> None:
+def show_result(result: sf.Result, out: Path) -> None:
     result.show(console)
     show(f"Report: {out / 'report.html'}")
 
 
-def show_model(model: "sf.Model", study: "sf.Study", out: Path) -> None:
+def show_model(model: sf.Model, study: sf.Study, out: Path) -> None:
     for name in ("coefficients", "parameters", "optimism"):
         if name in model.tables and len(table := model.tables[name]):
             show_table(table.drop(columns=["definition", "model"], errors="ignore"), name.capitalize())
@@ -86,7 +86,7 @@ def show_predictions(predictions: pd.DataFrame, out: Path) -> None:
     show(f"{counted(len(predictions), 'prediction')} ({kinds}): {out}")
 
 
-def show_update(before: "sf.Model", after: "sf.Model", out: Path) -> None:
+def show_update(before: sf.Model, after: sf.Model, out: Path) -> None:
     show_notes(after.notes[len(before.notes) :])
     for each in after.adaptations:
         where = "every row" if each.site is None else f"site {each.site}"

@@ -12,7 +12,6 @@ from sitefold.arrays import Bools, Ints
 from sitefold.columns.precision import float_type, floats_of
 from sitefold.errors import counted, listed
 from sitefold.files.table import plain
-from sitefold.files.text import as_text
 from sitefold.notes.data import ColumnNote
 from sitefold.notes.note import Note
 
@@ -118,7 +117,7 @@ def _as_text(values: pd.Series) -> pa.Array:
             pc.replace_with_mask(texts, powers, spelt), r"(\.\d*[1-9])0+$|\.0+$", r"\1"
         )
     elif not (pa.types.is_integer(array.type) or array.type in (pa.string(), pa.large_string())):
-        typed = as_text(values) if values.dtype.kind == "M" else values
+        typed = values.astype("str") if values.dtype.kind == "M" else values
         array = pa.array(_written(typed.astype(object)), from_pandas=True)
     return pc.cast(array, pa.string()).fill_null("")
 

@@ -4,15 +4,12 @@ import math
 import re
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TypeVar
 
 import numpy as np
 
 from sitefold.arrays import Floats
 from sitefold.errors import InputError
 from sitefold.files.table import plain
-
-Moments = TypeVar("Moments", float, Floats)
 
 _DAYS = {"": 1.0, "h": 1 / 24, "d": 1.0, "w": 7.0, "mo": 365.25 / 12, "y": 365.25}
 _MONTHS = {"mo": 1, "y": 12}
@@ -36,7 +33,7 @@ class Duration:
     unit: str = ""
 
     @classmethod
-    def parse(cls, value: "str | float | timedelta | Duration") -> "Duration":
+    def parse(cls, value: str | float | timedelta | Duration) -> Duration:
         if isinstance(value, Duration):
             return value
         text = f"{value / timedelta(days=1)}d" if isinstance(value, timedelta) else plain(str(value)).lower()
@@ -54,14 +51,14 @@ class Duration:
         """In days, with months of average length, or in the data's own units."""
         return self.amount * _DAYS[self.unit]
 
-    def after(self, times: Moments) -> Moments:
+    def after[Moments: (float, Floats)](self, times: Moments) -> Moments:
         """The times this much later. Whole months follow the calendar: 31 January + 1mo is 28 February."""
         return self._shifted(times, 1)
 
-    def before(self, times: Moments) -> Moments:
+    def before[Moments: (float, Floats)](self, times: Moments) -> Moments:
         return self._shifted(times, -1)
 
-    def _shifted(self, times: Moments, sign: int) -> Moments:
+    def _shifted[Moments: (float, Floats)](self, times: Moments, sign: int) -> Moments:
         months = float(self.amount * _MONTHS.get(self.unit, math.nan))
         if not months.is_integer():
             return times + sign * self.length

@@ -57,7 +57,7 @@ class Categories:
     def missing(self) -> Bools:
         return self.codes < 0
 
-    def take(self, rows: Bools) -> "Categories":
+    def take(self, rows: Bools) -> Categories:
         """These rows, and only the levels that they use."""
         codes = self.codes[rows]
         used = np.bincount(codes + 1, minlength=len(self.levels) + 1)[1:] > 0

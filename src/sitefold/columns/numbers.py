@@ -50,7 +50,7 @@ class Numbers:
     def missing(self) -> Bools:
         return np.isnan(self.values)
 
-    def take(self, rows: Bools) -> "Numbers":
+    def take(self, rows: Bools) -> Numbers:
         return Numbers(self.values[rows], self.notes, self.in_days)
 
 
@@ -166,7 +166,7 @@ def _quick_numbers(column: pd.Series, table: Table, name: str, missing: frozense
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             batches = (texts[start : start + _BATCH_ROWS] for start in range(0, len(texts), _BATCH_ROWS))
             values, words = zip(*pool.map(convert, batches), strict=True)
-    except (ValueError, pa.ArrowNotImplementedError):
+    except ValueError, pa.ArrowNotImplementedError:
         return None
     uses: Counter[str] = sum(words, Counter())
     note = ColumnNote.READ_AS_MISSING(

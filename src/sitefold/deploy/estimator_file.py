@@ -117,7 +117,7 @@ def _is_known(name: str) -> bool:
         return _OWN.get(attribute) == module
     try:
         found = getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError):
+    except ImportError, AttributeError:
         return False
     # A module's own names only: not those that it has imported from elsewhere.
     is_part = name.startswith(_PARTS) and getattr(found, "__module__", None) in (module, "_loss")

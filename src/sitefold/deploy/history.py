@@ -15,7 +15,6 @@ from sitefold.deploy.groups import places
 from sitefold.deploy.new_rows import NewRows
 from sitefold.errors import InputError, option
 from sitefold.files.table import Table
-from sitefold.files.text import as_text
 from sitefold.learners.equation import Equation
 from sitefold.models.integration.posteriors import Nesting
 from sitefold.notes.new_rows import NewRowsNote
@@ -116,11 +115,13 @@ def patient_codes(table: Table, roles: Roles) -> Ints:
     return read_labels(table, roles.patient, role="patient").codes
 
 
-def _texts(ids: Categories) -> "pd.Series[str]":
-    return as_text(pd.Series(pd.Categorical.from_codes(ids.codes, pd.Index(list(ids.levels))))).str.lower()
+def _texts(ids: Categories) -> pd.Series[str]:
+    return (
+        pd.Series(pd.Categorical.from_codes(ids.codes, pd.Index(list(ids.levels)))).astype("str").str.lower()
+    )
 
 
-def _patient_keys(table: Table, roles: Roles) -> "pd.Series[str]":
+def _patient_keys(table: Table, roles: Roles) -> pd.Series[str]:
     patient = _texts(read_labels(table, str(roles.patient), role="patient"))
     return (
         _texts(read_labels(table, str(roles.site), role="site")) + "/" + patient

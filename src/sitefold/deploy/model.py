@@ -148,7 +148,7 @@ class Model(SavedModel):
         return frame
 
     @keywords(UpdateOptions)
-    def update(self, data: Any, options: UpdateOptions) -> "Model":
+    def update(self, data: Any, options: UpdateOptions) -> Model:
         """A copy that is adapted to each site in `data`, from all of that site's outcomes so far.
 
         "site-effect" takes the posterior of the site's effect, averaged over the uncertainty of sigma and of the
@@ -356,7 +356,7 @@ def load_model(path: str | Path, *, trusted: Sequence[str] = ()) -> Model:
     return Model(**read_saved(Path(path, "model.json") if Path(path).is_dir() else Path(path), trusted))
 
 
-def _own_index(data: Any) -> "pd.Index[Any] | None":
+def _own_index(data: Any) -> pd.Index[Any] | None:
     """pandas aligns on the index, so under any other the predictions would go to the wrong rows."""
     if isinstance(data, Mapping) and any(isinstance(column, pd.Series) for column in data.values()):
         data = pd.DataFrame(dict(data))

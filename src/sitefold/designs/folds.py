@@ -126,7 +126,7 @@ class Design:
             return np.ones(len(self.rows), bool)
         return self.timeline.final_rows(self.times[0])
 
-    def inner(self, rows: Ints, cut: float | None = None, *, folds: int | None = None) -> "Design":
+    def inner(self, rows: Ints, cut: float | None = None, *, folds: int | None = None) -> Design:
         """A design of the same rule over positions in `rows`, the training rows of the fold cut at `cut`.
 
         SplitKeys may repeat, as in a bootstrap sample; copies stay together. There are `folds` folds, or

@@ -30,7 +30,7 @@ class SplitKeys:
     def __len__(self) -> int:
         return len(self.strata)
 
-    def subset(self, positions: Ints) -> "SplitKeys":
+    def subset(self, positions: Ints) -> SplitKeys:
         """The rows at `positions`, which may repeat."""
 
         def recoded(codes: Ints | None) -> Ints | None:

@@ -25,13 +25,13 @@ class Partitions:
     uneven_repeats: int = 0
 
     @classmethod
-    def given(cls, fold: Ints, names: tuple[str, ...]) -> "Partitions":
+    def given(cls, fold: Ints, names: tuple[str, ...]) -> Partitions:
         return cls(names, (fold.astype(np.min_scalar_type(len(names))),))
 
     @classmethod
     def drawn(
         cls, groups: Ints, strata: Ints, noun: str, *, n_folds: int, repeats: int, seed: int
-    ) -> "Partitions":
+    ) -> Partitions:
         """Stratified folds of whole groups, no two repeats alike."""
         n_groups = count_codes(groups)
         if n_folds > n_groups:

@@ -75,7 +75,7 @@ class Timeline:
             usable &= time > _before(self.window, float(np.nanmax(time[usable])))
         return usable
 
-    def with_cuts(self, time: Floats, known: Floats, count: int) -> "Timeline":
+    def with_cuts(self, time: Floats, known: Floats, count: int) -> Timeline:
         """Fill in the cuts that were not given: up to `count` of them, or one `every` so often."""
         cuts = self.cuts or self._automatic_cuts(time, known, 1 if self.every else count)
         if self.every is not None and cuts:
@@ -113,7 +113,7 @@ class Timeline:
             cuts.append(following)
         return tuple(cuts)
 
-    def within(self, cut: float | None) -> "Timeline":
+    def within(self, cut: float | None) -> Timeline:
         """The rule for splitting the training rows of `cut` again."""
         end = np.inf
         if self.wait.censored and cut is not None:

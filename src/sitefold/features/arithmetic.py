@@ -28,7 +28,7 @@ class Arithmetic(NDArrayOperatorsMixin):
     text: str
     binding: int = _ATOM
 
-    def __array_ufunc__(self, function: Any, method: str, left: Any, right: Any) -> "Arithmetic":
+    def __array_ufunc__(self, function: Any, method: str, left: Any, right: Any) -> Arithmetic:
         if function in _FUNCTIONS:
             return Arithmetic(_FUNCTIONS[function].format(_operand(left, _SUM), _operand(right, _SUM)))
         if function is np.subtract and not isinstance(right, Arithmetic) and right < 0:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial, reduce
 from itertools import accumulate, product
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,7 +20,6 @@ from sitefold.study.rows import Predictors
 
 _LARGEST = 1e150  # Sums of squares of anything larger overflow.
 
-Part = TypeVar("Part")
 _parsed = lru_cache(maxsize=16)(parse_formula)
 
 
@@ -90,7 +88,7 @@ class Encoding:
     def spans(self) -> dict[Term, range]:
         """Each term's columns in the matrix."""
         ends = list(accumulate(map(self.width, self.parsed.terms), initial=0))
-        return dict(zip(self.parsed.terms, map(range, ends, ends[1:]), strict=True))
+        return dict(zip(self.parsed.terms, map(range, ends, ends[1:], strict=False), strict=True))
 
     def places(self, labels: Collection[str]) -> tuple[int, ...]:
         """The columns of the terms with these labels."""
@@ -156,7 +154,7 @@ class Encoding:
         return OTHER if name in self.pooled else self.most_common[name]
 
     @staticmethod
-    def _cross(term: Term, parts: Callable[[Factor, Term], list[Part]]) -> Iterator[tuple[Part, ...]]:
+    def _cross[Part](term: Term, parts: Callable[[Factor, Term], list[Part]]) -> Iterator[tuple[Part, ...]]:
         return product(*(parts(factor, term) for factor in term))
 
     def category(self, factor: Factor) -> str | None:

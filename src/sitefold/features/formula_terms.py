@@ -92,7 +92,7 @@ class IsLevel:
 @dataclass(frozen=True)
 class Apply:
     function: Callable[..., Any]
-    arguments: tuple["Expression", ...]
+    arguments: tuple[Expression, ...]
 
 
 Expression = float | Column | IsLevel | Apply
@@ -152,7 +152,7 @@ def parse_factor(code: str, names: Mapping[str, str], saved: bool = False) -> Fa
         return Factor(label, expression, spelt(ast.unparse(node)), is_comparison=is_comparison)
     except InputError:
         raise
-    except (SyntaxError, ValueError, TypeError, LookupError, OverflowError, RecursionError):
+    except SyntaxError, ValueError, TypeError, LookupError, OverflowError, RecursionError:
         hint = "" if not any(f"{name}(" in code for name in (*CATEGORY, *TRANSFORMS)) else _OUTERMOST
         raise InputError(f"The formula term {label} is not allowed. {ALLOWED}{hint}") from None
 

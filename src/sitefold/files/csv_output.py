@@ -12,8 +12,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from sitefold.files.text import as_text
-
 # Where a cell starts, also for a spreadsheet that splits at semicolons or tabs.
 _FORMULA_START = re.compile(r"^(?=\s*[-+=@\uff0d\uff0b\uff1d\uff20]|[\t\r])|(?<=[;\t\r\n])(?=[-+=@])")
 _SIGNED_NUMBER = re.compile(r"[-+]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -56,7 +54,7 @@ def csv_writer(frame: pd.DataFrame) -> Callable[[Path], None]:
 def _as_arrow(column: pd.Series) -> pa.Array:
     if pd.api.types.is_numeric_dtype(column):
         return pa.array(column, from_pandas=True)
-    labels = pd.Categorical(as_text(column) if column.dtype == object else column)
+    labels = pd.Categorical(column.astype("str") if column.dtype == object else column)
     texts = pa.array([_defused(str(label)) for label in labels.categories], pa.string())
     return pa.DictionaryArray.from_arrays(pa.array(labels.codes, mask=labels.codes < 0), texts)
 

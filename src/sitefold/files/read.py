@@ -118,9 +118,6 @@ def _series(column: pa.ChunkedArray) -> pd.Series:
     if pa.types.is_decimal(column.type) or (pa.types.is_integer(column.type) and column.null_count):
         # As floats, long ids would lose their last digits.
         return pd.Series(pd.arrays.ArrowExtensionArray(column))
-    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
-        # pandas 2 would make a Python object of each cell.
-        return pd.Series(pd.arrays.ArrowExtensionArray(column))
     series: pd.Series = column.to_pandas(date_as_object=False)
     return series
 

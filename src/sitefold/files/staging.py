@@ -71,7 +71,7 @@ def clear_abandoned(scratch: Path) -> None:
     taken = scratch.with_name(scratch.name[:-6] + os.urandom(3).hex())
     try:
         scratch.rename(taken)
-    except (FileNotFoundError, PermissionError):
+    except FileNotFoundError, PermissionError:
         return
     with suppress(FileNotFoundError):
         _clear(taken)
@@ -89,7 +89,7 @@ def _undo(scratch: Path) -> None:
     folder, old = scratch.parent.resolve(), scratch / _OLD
     try:
         arriving = dict(json.loads((scratch / _JOURNAL).read_bytes()))
-    except (ValueError, TypeError):  # Cut short, and so before any move.
+    except ValueError, TypeError:  # Cut short, and so before any move.
         return
     for name, digest in arriving.items():
         path, staged = folder / name, scratch / NEW / name

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sitefold.errors import InputError, choices, option
-from sitefold.files.text import as_text, with_text_typed
+from sitefold.files.text import with_text_typed
 from sitefold.notes.data import FileNote
 from sitefold.notes.note import Note
 from sitefold.options.data import Reading
@@ -116,7 +116,7 @@ class Table:
             return file_sha256(self.path)
         digest = hashlib.sha256()
         for name, column in self.columns.items():
-            values = as_text(column) if column.dtype == object else column
+            values = column.astype("str") if column.dtype == object else column
             digest.update(name.encode())
             digest.update(pd.util.hash_pandas_object(values, index=False).to_numpy().data)
         return digest.hexdigest()

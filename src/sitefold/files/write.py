@@ -153,11 +153,11 @@ def _check(folder: Path, names: Iterable[str], inputs: Sequence[Path], manifest:
 def _read_manifest(path: Path) -> dict[str, str]:
     try:
         return dict(json.loads(path.read_bytes()))
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return {}
     except OSError as error:
         raise InputError(f"Cannot read {path}, which lists sitefold's outputs: {error.strerror}.") from None
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise InputError(
             f"{path} should list sitefold's outputs, but is damaged. Delete it; then, to write there again, "
             "delete the old outputs too."

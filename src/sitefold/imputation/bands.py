@@ -105,7 +105,7 @@ def learn_bands(
         assert numbers is not None
         ranked = np.sort(numbers[seen])
         ends = _ends(ranked, max(headcount.fewest_rows, _FEWEST_ROWS))
-        band, labels, ordered = np.searchsorted(ranked[ends[:-1] - 1], numbers), (), True
+        band, labels, ordered = np.searchsorted(ranked[ends[:-1] - 1], numbers), tuple[str, ...](), True
         values = [_typical(part, headcount.fewest_rows) for part in np.split(ranked, ends[:-1])]
     else:
         band, levels = encoding.codes(name, predictors), encoding.levels[name]

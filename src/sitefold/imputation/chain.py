@@ -39,7 +39,10 @@ class Chain:
         ]
         banded = [each for each in found if each is not None]
         ends = np.cumsum([0, *(len(each.bands.scores) for each in banded)]).tolist()
-        inputs, self._spans = np.empty((ends[-1], len(rows)), np.float32), list(map(range, ends, ends[1:]))
+        inputs, self._spans = (
+            np.empty((ends[-1], len(rows)), np.float32),
+            list(map(range, ends, ends[1:], strict=False)),
+        )
         self.columns = []
         for place, (each, span) in enumerate(zip(banded, self._spans, strict=True)):
             inputs[span.start : span.stop] = each.bands.inputs_of(each.band)

@@ -75,7 +75,7 @@ class ChainedColumn:
         etas = [each.eta(each.drawn, rows) + by * (each is nudged) for each in self.equations]
         return chances([each.drawn_thresholds for each in self.equations], np.array(etas))
 
-    def draw(self, outcome: OutcomeModel, completed: "Completed") -> None:
+    def draw(self, outcome: OutcomeModel, completed: Completed) -> None:
         """Each gap's band, by its chance times the likelihood of the row's outcome; then a donor in that band."""
         terms = outcome.encoding.parsed.terms_of([self.bands.name])
         seeds, moves = self.rng.integers(2**63, size=2, dtype=np.uint64), []
@@ -102,7 +102,7 @@ class ChainedColumn:
             first, absorbed = map(np.concatenate, zip(*moves, strict=True))
             outcome.shift(self.tier, self._nesting[self.tier].codes[first], -absorbed)
 
-    def give(self, rows: Ints, donors: Places, outcome: OutcomeModel, completed: "Completed") -> None:
+    def give(self, rows: Ints, donors: Places, outcome: OutcomeModel, completed: Completed) -> None:
         """A row keeps its last donor where the new one would leave a term undefined, as in log(a - b)."""
         terms, last = outcome.encoding.parsed.terms_of([self.bands.name]), self.donors[rows]
         self.donors[rows] = donors

@@ -49,10 +49,12 @@ class Coefficients(NamedTuple):
     shared: Floats
     effects: list[Floats]
 
-    def plus(self, other: Self) -> "Coefficients":
-        return Coefficients(self.shared + other.shared, [*map(np.add, self.effects, other.effects)])
+    def plus(self, other: Self) -> Coefficients:
+        return Coefficients(
+            self.shared + other.shared, [*map(np.add, self.effects, other.effects, strict=False)]
+        )
 
-    def times(self, factor: float) -> "Coefficients":
+    def times(self, factor: float) -> Coefficients:
         return Coefficients(self.shared * factor, [each * factor for each in self.effects])
 
 

@@ -84,7 +84,7 @@ class WholeFits:
     specification: Specification
     fits: dict[tuple[Fitter, bool], Fit] = field(default_factory=dict)
     _batches: dict[int, Imputations] = field(default_factory=dict)
-    _locks: "dict[int, threading.Lock]" = field(default_factory=dict)
+    _locks: dict[int, threading.Lock] = field(default_factory=dict)
 
     def imputations(self, batch: int, make: Callable[[], Imputations]) -> Imputations:
         """Made once for all the folds of a batch."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from sitefold.features.levels import NO_ROWS
 from sitefold.features.preparation import Preparation
 from sitefold.imputation.imputations import Imputations, Request, impute
 from sitefold.learners.cache import Cache, Specification
-from sitefold.learners.training import TrainingSet, learnt
+from sitefold.learners.training import TrainingSet
 from sitefold.models.fit import Fit
 from sitefold.models.sample import Layout, Sample
 from sitefold.notes.design import DesignNote
@@ -48,14 +49,14 @@ class ModelFrame:
     def inner(self) -> Iterator[tuple[Self, Ints]]:
         return ((replace(self, training=inner, batch=None), test) for inner, test in self.training.inner())
 
-    @learnt
+    @cached_property
     def imputer(self) -> Imputer | None:
         if self.training.rules.impute != "iterative":
             return None
         rows, headcount = self.training.positions, self.cache[self.specification].headcount
         return learn_imputer(self._own_columns.take(rows), headcount.take(rows))
 
-    @learnt
+    @cached_property
     def imputations(self) -> Imputations | None:
         """Only regressions ask for them."""
         training, whole = self.training, self.cache[self.specification]
@@ -82,7 +83,7 @@ class ModelFrame:
         kept, trained = np.count_nonzero(rows), np.count_nonzero(mask)
         return all(2 * (kept - rows[each].sum()) >= trained - mask[each].sum() for each in gaps)
 
-    def completed(self) -> Iterator["ModelFrame"]:
+    def completed(self) -> Iterator[ModelFrame]:
         """This frame under each imputation in turn; or itself, if there are none."""
         if self.imputations is None or not self.imputations.count:
             yield self
@@ -90,12 +91,12 @@ class ModelFrame:
         for index in range(self.imputations.count):
             yield CompletedFrame(self.training, self.specification, self.cache, source=self, index=index)
 
-    @learnt
+    @cached_property
     def preparation(self) -> Preparation:
         mask = self.training.mask
         return Preparation(self._encoder.whole if mask is None else self._encoder.learn(mask), self.imputer)
 
-    @learnt
+    @cached_property
     def notes(self) -> list[Note]:
         """What became of the rare categories, which they count and do not name."""
         encoding, fewest = self.preparation.encoding, self.specification.min_cell
@@ -146,7 +147,7 @@ class ModelFrame:
             total += coefficients[j] * column
         return total[rows]
 
-    @learnt
+    @cached_property
     def arranged(self) -> tuple[Sample, Bools | None]:
         """A sample, and the mask of its rows that train."""
         if self._masked_sample is not None:
@@ -192,18 +193,18 @@ class ModelFrame:
     def _own_columns(self) -> Predictors:
         return self.specification.own(self.training.rows.predictors)
 
-    @learnt
+    @cached_property
     def _encoder(self) -> Encoder:
         if self.imputer is None:
             return self.cache[self.specification].encoder
         headcount = self.cache[self.specification].headcount
         return Encoder(self.specification.formula, self.imputer.apply(self._own_columns), headcount)
 
-    @learnt
+    @cached_property
     def _changes(self) -> dict[int, Floats] | None:
         return self._encoder.changes(self.preparation.encoding)
 
-    @learnt
+    @cached_property
     def _masked_sample(self) -> Sample | None:
         """The sample of all the rows, where it can stand in for a copy of the training rows."""
         training = self.training
@@ -223,7 +224,7 @@ class CompletedFrame(ModelFrame):
     source: ModelFrame
     index: int
 
-    @learnt
+    @cached_property
     def preparation(self) -> Preparation:
         return self.source.preparation
 
@@ -248,7 +249,7 @@ class CompletedFrame(ModelFrame):
             columns.update(zip(encoding.spans[term], encoding.columns(term, completed), strict=True))
         return imputations.rows, columns
 
-    @learnt
+    @cached_property
     def _changes(self) -> dict[int, Floats] | None:
         if self.source._changes is None:
             return None

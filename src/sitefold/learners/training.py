@@ -1,10 +1,9 @@
 """The leak boundary: which rows may be learnt from, and what was known of them."""
 
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -13,16 +12,6 @@ from sitefold.designs.folds import Design
 from sitefold.designs.unsplit import Unsplit
 from sitefold.outcomes.outcome import Outcome
 from sitefold.study.rows import Rows
-
-Value = TypeVar("Value")
-
-
-class learnt(cached_property[Value]):
-    """A cached property without the lock that, in Python 3.11, would make folds in threads take turns."""
-
-    def __init__(self, function: Callable[[Any], Value]) -> None:
-        super().__init__(function)
-        self.lock = nullcontext()
 
 
 @dataclass(frozen=True)
@@ -53,11 +42,11 @@ class TrainingSet:
     cut: float | None = None
     oversample: bool = False
 
-    @learnt
+    @cached_property
     def positions(self) -> Ints:
         return np.arange(len(self.rows)) if self.mask is None else np.flatnonzero(self.mask)
 
-    @learnt
+    @cached_property
     def outcome(self) -> Outcome:
         """Of all the rows, as it was known at the cut."""
         rows = self.rows
@@ -67,7 +56,7 @@ class TrainingSet:
             else rows.outcome.known_at(self.cut, rows.time)
         )
 
-    @learnt
+    @cached_property
     def baseline(self) -> float:
         return self._own_outcome.baseline()
 
@@ -78,7 +67,7 @@ class TrainingSet:
     def _own_outcome(self) -> Outcome:
         return self.outcome if self.mask is None else self.outcome.take(self.mask)
 
-    @learnt
+    @cached_property
     def fitted_positions(self) -> Ints:
         """The training rows, followed by copies of the rarer outcome when oversampling."""
         if not self.oversample:
@@ -88,7 +77,7 @@ class TrainingSet:
         copies = len(y) - 2 * len(rarer) if len(rarer) else 0
         return np.concatenate([self.positions, np.random.default_rng(self.rules.seed).choice(rarer, copies)])
 
-    @learnt
+    @cached_property
     def shuffled_positions(self) -> Ints:
         """`fitted_positions` for a learner that minds their order: a random one, which the file's does not affect."""
         if not self.rules.splits.rows.order.by_content:

@@ -39,7 +39,7 @@ class Scored:
     model, on the link scale. `cutoff` is the threshold that was learnt for the row's fold.
     """
 
-    outcome: "Measurable"
+    outcome: Measurable
     prediction: Floats
     baseline: Floats
     site: Ints | None = None
@@ -70,7 +70,7 @@ class Scored:
     def y(self) -> Floats:
         return self.outcome.y
 
-    def take(self, rows: Ints | Bools) -> "Scored":
+    def take(self, rows: Ints | Bools) -> Scored:
         arrays = {name: getattr(self, name) for name in _NUMBERS + _CODES}
         taken = {name: values[rows] for name, values in arrays.items() if values is not None}
         return replace(self, outcome=self.outcome.take(rows), **taken)
@@ -122,7 +122,7 @@ class Scored:
         return bounded_logit(self.prediction)
 
     @cached_property
-    def _levelled(self) -> "Scored | None":
+    def _levelled(self) -> Scored | None:
         if self.shift is None:
             return None
         family = self.outcome.family
@@ -133,7 +133,7 @@ class Scored:
         return replace(self, prediction=np.where(family.has_link(self), moved, self.prediction), shift=None)
 
     @property
-    def levelled(self) -> "Scored":
+    def levelled(self) -> Scored:
         """The predictions as they would be if every fold had learnt the same level.
 
         Leaving out a site with high risks lowers the intercept that is used for it. Stacked folds suffer from
@@ -185,13 +185,13 @@ class Scored:
         return Groups(codes, len(pairs)), Groups(pairs % sites.count, sites.count)
 
     @cached_property
-    def _one_copy(self) -> "Scored | None":
+    def _one_copy(self) -> Scored | None:
         if self.row is None or np.bincount(self.row).max() == 1:
             return None
         return self.take(~pd.Series(self.row).duplicated().to_numpy())
 
     @property
-    def once(self) -> "Scored":
+    def once(self) -> Scored:
         """The first copy of each row."""
         return self if self._one_copy is None else self._one_copy
 

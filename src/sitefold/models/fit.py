@@ -71,7 +71,7 @@ class Fit:
     missing_information: Floats | None = None  # the fraction for each estimate, if pooled over imputations
     bread: Floats | None = field(default=None, repr=False)  # the bread, if `covariance` is a sandwich
     variances: tuple[Variance, ...] = ()  # of a mixed model's effects, in the order of its sigmas
-    rivals: tuple["Fit", ...] = ()  # of the hazards of competing events
+    rivals: tuple[Fit, ...] = ()  # of the hazards of competing events
     memory: Any = field(default=None, repr=False)  # what a refit on fewer rows can start from
 
     def linear_predictor(self, X: Floats) -> Floats:

@@ -65,16 +65,16 @@ class Predicted(NamedTuple):
     eta: Floats | None = None
 
     @classmethod
-    def of(cls, values: Floats, kind: str) -> "Predicted":
+    def of(cls, values: Floats, kind: str) -> Predicted:
         return cls(values, kinds_of(kind, len(values)))
 
-    def take(self, rows: Ints) -> "Predicted":
+    def take(self, rows: Ints) -> Predicted:
         return Predicted(self.values[rows], self.kinds[rows], None if self.eta is None else self.eta[rows])
 
     def has(self, kind: str) -> bool:
         return bool((self.kinds == KINDS_OF_PREDICTION.index(kind)).any())
 
-    def kind_names(self) -> "pd.Categorical[str]":
+    def kind_names(self) -> pd.Categorical[str]:
         return pd.Categorical.from_codes(self.kinds, pd.Index(KINDS_OF_PREDICTION)).remove_unused_categories()
 
 

@@ -38,7 +38,7 @@ class Working:
     exact: bool = False
     more_effects: bool = False
 
-    def with_effects(self, cluster: Ints, variance: float) -> "Working":
+    def with_effects(self, cluster: Ints, variance: float) -> Working:
         """For random effects of this variance, given which the residuals were taken."""
         return replace(
             self, loading=self.weight, shrinkage=1 / (np.bincount(cluster, self.weight) + 1 / variance)

@@ -150,7 +150,7 @@ class Sample:
             X[:, index] = values
         return X
 
-    def with_columns(self, columns: Mapping[int, Floats]) -> "Sample":
+    def with_columns(self, columns: Mapping[int, Floats]) -> Sample:
         """A sample with other values in some predictors, sharing everything else with this one."""
         if not columns:
             return self
@@ -168,7 +168,7 @@ class Sample:
         variant.version = os.urandom(16)
         return variant
 
-    def with_course(self, y: Floats, course: Course, name: bytes) -> "Sample":
+    def with_course(self, y: Floats, course: Course, name: bytes) -> Sample:
         """With another status or course, and an `origin` that differs by `name`."""
         variant = copy.copy(self)
         variant.y, variant.course, variant.origin = y, course, self.origin + name

@@ -12,8 +12,6 @@ from typing import (
     Annotated,
     Any,
     Concatenate,
-    Generic,
-    ParamSpec,
     TypeVar,
     cast,
     get_args,
@@ -23,18 +21,10 @@ from typing import (
 
 from sitefold.errors import InputError, choices, option
 
-Given = TypeVar("Given")
-Kept = TypeVar("Kept")
-First = TypeVar("First")
-Second = TypeVar("Second")
-Group = TypeVar("Group")
-Returned = TypeVar("Returned")
-Names = ParamSpec("Names")
-
 _DECLARED: set[str] = set()
 
 
-class Option(Generic[Given, Kept]):
+class Option[Given, Kept]:
     """A field of a dataclass that takes a `Given`, checks it, and holds a `Kept`. None stands for the default.
 
     `metavar` is its value's name on the command line; None if it is for Python alone. `read` tidies a value
@@ -105,6 +95,9 @@ class Option(Generic[Given, Kept]):
         return TypeAdapter(tuple[item, ...] if self.repeats else item, config=config).validate_python
 
 
+# Not `type` statements: `__set_name__` reads the arguments that these stand for.
+Given = TypeVar("Given")
+Kept = TypeVar("Kept")
 One = Option[Kept | None, Kept]
 Many = Option[Given | Iterable[Given] | None, tuple[Kept, ...]]
 Flag = Option[bool | None, bool]
@@ -134,7 +127,7 @@ def _differs(value: Any, default: Any) -> bool:
     return value is not None if default is None else bool(value != default)
 
 
-class keywords(Generic[Names, Group]):
+class keywords[**Names, Group]:
     """Give a function the options of `group` as keywords. It receives them, checked, as its last argument.
 
     The options join the function's signature and docstring. Any other keyword is refused. `defaults` are for
@@ -145,15 +138,15 @@ class keywords(Generic[Names, Group]):
         self._group, self._defaults = group, defaults
 
     @overload
-    def __call__(self, function: Callable[[Group], Returned]) -> Callable[Names, Returned]: ...
+    def __call__[Returned](self, function: Callable[[Group], Returned]) -> Callable[Names, Returned]: ...
 
     @overload
-    def __call__(
+    def __call__[First, Returned](
         self, function: Callable[[First, Group], Returned]
     ) -> Callable[Concatenate[First, Names], Returned]: ...
 
     @overload
-    def __call__(
+    def __call__[First, Second, Returned](
         self, function: Callable[[First, Second, Group], Returned]
     ) -> Callable[Concatenate[First, Second, Names], Returned]: ...
 
@@ -206,7 +199,7 @@ def _refusal(function: str, name: str, known: Iterable[str]) -> InputError:
     )
 
 
-def from_record(group: Callable[..., Group], record: Any, **built: Any) -> Group:
+def from_record[Group](group: Callable[..., Group], record: Any, **built: Any) -> Group:
     """Options as a file holds them. `built` are fields that the caller has read itself."""
     if not isinstance(record, Mapping):
         raise InputError(f"Expected a table of settings, not {record!r:.60}.")

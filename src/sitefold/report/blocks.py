@@ -61,7 +61,7 @@ class PrintedTable:
     left_off: int = 0
 
     @classmethod
-    def of(cls, title: str, frame: pd.DataFrame, note: str = "", file: str = "") -> "PrintedTable":
+    def of(cls, title: str, frame: pd.DataFrame, note: str = "", file: str = "") -> PrintedTable:
         """A frame as it stands."""
         shown = frame.head(MOST_ROWS)
         rows = list(zip(*(plain_cells(column) for _, column in shown.items()), strict=True))

@@ -153,7 +153,7 @@ def _of_sites(view: View) -> Iterator[Drawing]:
     yield from _of_site_curves(view, by_size["site"])
 
 
-def _of_site_curves(view: View, by_size: "pd.Series[str]") -> Iterator[Drawing]:
+def _of_site_curves(view: View, by_size: pd.Series[str]) -> Iterator[Drawing]:
     def largest(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
         names = by_size[by_size.isin(table["site"].unique())].head(_MOST_SITE_PANELS)
         return {view.site_name(name): table[table["site"] == name] for name in names.sort_index()}

@@ -32,7 +32,7 @@ _MOST_PANELS = 3
 _NORMAL_QUANTILE = 1.96
 
 
-def simulation_figures(simulation: "Simulation") -> dict[str, Figure]:
+def simulation_figures(simulation: Simulation) -> dict[str, Figure]:
     """The two figures of a `Simulation`.
 
     Returns
@@ -48,7 +48,7 @@ def simulation_figures(simulation: "Simulation") -> dict[str, Figure]:
     return {drawing.name: drawing.figure() for drawing in _drawings(simulation)}
 
 
-def simulation_files(simulation: "Simulation") -> dict[str, bytes]:
+def simulation_files(simulation: Simulation) -> dict[str, bytes]:
     settings, drawn = simulation.settings, _drawings(simulation)
     words = (
         f"Each run draws {settings.clusters:,} clusters, and fits each method to {settings.train_rows:,} people from "
@@ -82,7 +82,7 @@ def _by_method(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {label: rows for name, label in _METHODS.items() if len(rows := table[table["method"] == name])}
 
 
-def _drawings(simulation: "Simulation") -> list[Drawing]:
+def _drawings(simulation: Simulation) -> list[Drawing]:
     return [
         Drawing(
             "calibration",

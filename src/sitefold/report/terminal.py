@@ -32,14 +32,14 @@ _RULED = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
 _TONES = {"fine": "bold blue", "unsure": "bold yellow", "poor": "bold red"}
 
 
-def summary_text(results: "Results") -> str:
+def summary_text(results: Results) -> str:
     """The summary as plain text, with the notes that the command line shows before it fits."""
     console = Console(file=(text := io.StringIO()), width=100, color_system=None, force_jupyter=False)
     _print_summary(results, console, audit=True)
     return "\n".join(line.rstrip() for line in text.getvalue().strip().splitlines())
 
 
-def print_summary(results: "Results", console: Console) -> None:
+def print_summary(results: Results, console: Console) -> None:
     _print_summary(results, console, audit=False)
 
 
@@ -47,7 +47,7 @@ def print_table(frame: pd.DataFrame, console: Console, title: str) -> None:
     _print(PrintedTable.of(title, frame), console)
 
 
-def _print_summary(results: "Results", console: Console, *, audit: bool) -> None:
+def _print_summary(results: Results, console: Console, *, audit: bool) -> None:
     # Imported here, so that a command which only prints a table starts quickly.
     from sitefold.report import digest
     from sitefold.report.verdicts import answers

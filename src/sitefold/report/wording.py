@@ -81,7 +81,7 @@ def in_sentence(label: str) -> str:
     return label[:1].lower() + label[1:] if label.startswith(("Log", "Cal", "Mean", "Time")) else label
 
 
-def plain_cells(column: "pd.Series[Any]") -> list[str]:
+def plain_cells(column: pd.Series[Any]) -> list[str]:
     """A column that has no format of its own. Numbers share their decimals, unless a small one needs more."""
     if column.dtype.kind not in "fiu":
         return ["" if pd.isna(value) else str(value) for value in column.tolist()]
@@ -105,7 +105,7 @@ class Estimate(NamedTuple):
     places: int = 2
 
     @classmethod
-    def of(cls, values: Iterable[float], places: int) -> "Estimate":
+    def of(cls, values: Iterable[float], places: int) -> Estimate:
         value, lower, upper = values
         return cls(value, lower, upper, places)
 

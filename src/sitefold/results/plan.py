@@ -29,7 +29,7 @@ def written_grids(tune: Any) -> WrittenGrid | list[WrittenGrid]:
             _each_value(grid, _setting_text)
             for grid in ([tune or {}] if isinstance(tune or {}, Mapping) else tune)
         ]
-    except (TypeError, AttributeError):
+    except TypeError, AttributeError:
         raise InputError("tune= must map each setting to a list of values, as in {'C': [0.1, 1]}.") from None
     return grids[0] if len(grids) == 1 else grids
 

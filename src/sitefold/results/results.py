@@ -61,12 +61,12 @@ class Results:
     notes: dict[Topic, list[Note]]
     predictions: pd.DataFrame = field(default_factory=pd.DataFrame)
     model: Model | None = None
-    shared: "Results | None" = None
+    shared: Results | None = None
     """What of them may be sent around; None if that is all of them."""
 
     @classmethod
-    def read(cls, path: Path) -> "Results":
-        def load(content: dict[str, Any]) -> "Results":
+    def read(cls, path: Path) -> Results:
+        def load(content: dict[str, Any]) -> Results:
             record = ResultsRecord.model_validate(content)
             return cls(
                 plan=Plan.from_record(record.plan), **{name: getattr(record, name) for name in _AS_THEY_ARE}
@@ -74,7 +74,7 @@ class Results:
 
         return read_stored(path, "results", load)
 
-    def completed(self, content: bytes, path: Path) -> "Results":
+    def completed(self, content: bytes, path: Path) -> Results:
         """These results, read from `content`, with what the private file at `path` adds to them."""
         record = read_stored(path, "results", PrivateRecord.model_validate)
         if record.completes != sha256(content).hexdigest():
@@ -90,7 +90,7 @@ class Results:
 
     def with_horizons(
         self, horizons: Sequence[float], names: Collection[str], later: Sequence[Mapping[str, pd.DataFrame]]
-    ) -> "Results":
+    ) -> Results:
         """These are for the first horizon.
 
         The tables of these `names` gain a column `horizon`, and the `later` ones' rows.
@@ -110,7 +110,7 @@ class Results:
         return self._with_frames(own)
 
     @property
-    def at_first_horizon(self) -> "Results":
+    def at_first_horizon(self) -> Results:
         """As if there were no other."""
         if "horizon" not in self.summary:
             return self
@@ -129,11 +129,11 @@ class Results:
             str(name): table for name, table in self.tables.items()
         }
 
-    def _with_frames(self, frames: dict[str, pd.DataFrame]) -> "Results":
+    def _with_frames(self, frames: dict[str, pd.DataFrame]) -> Results:
         main: dict[str, Any] = {name: frames.pop(name) for name in _MAIN}
         return replace(self, **main, tables=known_tables(frames))
 
-    def private_json(self, shared: "Results", content: bytes) -> bytes:
+    def private_json(self, shared: Results, content: bytes) -> bytes:
         """What `shared`, which was written as `content`, lacks."""
         frames = {
             name: None if getattr(self, name) is getattr(shared, name) else getattr(self, name)

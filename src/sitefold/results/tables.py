@@ -71,7 +71,7 @@ def known_tables(tables: Mapping[str, pd.DataFrame]) -> dict[TableName, pd.DataF
 
 def by_model(frames: Mapping[Any, pd.DataFrame], column: str = "model") -> pd.DataFrame:
     parts = [frame.assign(**{column: name}) for name, frame in frames.items()]
-    # An empty part would change the types of the columns, and differently in pandas 2 and 3.
+    # An empty part would change the types of the columns.
     stacked = pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
     return stacked[[column, *stacked.columns.drop(column)]]
 

@@ -8,14 +8,13 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import ValidationError
 
 from sitefold.errors import InputError
 from sitefold.storage.migrations import FORMAT, migrated
 
-Loaded = TypeVar("Loaded")
 Noun = Literal["plan", "model", "results"]
 _MISSHAPEN = (
     LookupError,
@@ -50,7 +49,7 @@ def versions() -> dict[str, str]:
     return {name: version(name) for name in packages} | {"python": platform.python_version()}
 
 
-def read_stored(path: str | Path, noun: Noun, load: Callable[[dict[str, Any]], Loaded]) -> Loaded:
+def read_stored[Loaded](path: str | Path, noun: Noun, load: Callable[[dict[str, Any]], Loaded]) -> Loaded:
     """`load` gets the content in today's format, and raises a ValueError if it is not valid."""
     try:
         content = _parsed(Path(path).read_text(encoding="utf-8-sig"), noun)

@@ -15,7 +15,6 @@ from pydantic import (
     SerializationInfo,
 )
 
-from sitefold.files.text import as_text
 from sitefold.notes.note import Note, Value
 
 SENTENCES = "sentences"
@@ -42,7 +41,7 @@ def are_probabilities(values: Vector) -> bool:
 def _plain_column(column: pd.Series) -> dict[str, Any]:
     column = column.infer_objects()
     name = {"f": "number", "i": "integer", "u": "integer", "b": "boolean"}.get(column.dtype.kind, "text")
-    column = as_text(column) if name == "text" else column
+    column = column.astype("str") if name == "text" else column
     values = column.astype(object).where(column.notna(), None)
     if name == "number":
         values = values.mask(column == np.inf, "inf").mask(column == -np.inf, "-inf")
@@ -52,7 +51,7 @@ def _plain_column(column: pd.Series) -> dict[str, Any]:
 def _column(type: str, values: list[Any]) -> pd.Series:
     gappy = {"integer": "Int64", "boolean": "boolean"} if None in values else {}
     column = pd.Series(values, dtype=object)
-    return as_text(column) if type == "text" else column.astype((_COLUMN_TYPES | gappy)[type])  # type: ignore[call-overload]
+    return column.astype("str") if type == "text" else column.astype((_COLUMN_TYPES | gappy)[type])  # type: ignore[call-overload]
 
 
 def _frame(table: Any) -> pd.DataFrame:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -29,8 +29,6 @@ from sitefold.outcomes.outcome import Kind
 from sitefold.outcomes.reading import constant_outcome, outcome_columns, read_outcome, read_weights
 from sitefold.outcomes.time_columns import check_one_spell
 from sitefold.study.clock import check_real_dates, in_units, is_delay
-
-Read = TypeVar("Read", bound=Numbers | Categories)
 
 
 class Study:
@@ -135,7 +133,7 @@ class Study:
             self._predictors[name, categorical] = found.take(self._kept) if self.excluded else found
         return self.as_predictor(name, self._predictors[name, categorical])
 
-    def as_predictor(self, name: str, found: Read) -> Read:
+    def as_predictor[Read: Numbers | Categories](self, name: str, found: Read) -> Read:
         """Put on record a column that was read as a predictor."""
         self._check_predictor(name)
         self._record(name, "predictor", _described(found), int(found.missing.sum()), found.notes)

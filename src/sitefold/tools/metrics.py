@@ -7,7 +7,7 @@ an `UndefinedMetricWarning` that says why. For intervals and sites, use `sitefol
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ParamSpec, Protocol, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 import pandas as pd
@@ -23,8 +23,6 @@ from sitefold.outcomes.continuous import Continuous
 from sitefold.outcomes.kinds import METRICS
 from sitefold.outcomes.outcome import Outcome
 
-Arguments = ParamSpec("Arguments")
-
 
 class UndefinedMetricWarning(UserWarning):
     """A metric has no value on these rows."""
@@ -34,7 +32,7 @@ class ClippedRiskWarning(UserWarning):
     """A log loss that is infinite by definition was made finite."""
 
 
-class MetricFunction(Protocol[Arguments]):
+class MetricFunction[**Arguments](Protocol):
     direction: str
     range: tuple[float, float]
     ideal: float | None
@@ -42,7 +40,7 @@ class MetricFunction(Protocol[Arguments]):
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> float: ...
 
 
-def _declared(function: Callable[Arguments, float]) -> MetricFunction[Arguments]:
+def _declared[**Arguments](function: Callable[Arguments, float]) -> MetricFunction[Arguments]:
     metric = METRICS[function.__name__]
     vars(function).update(direction=metric.direction, range=metric.range, ideal=metric.ideal)
     return cast(MetricFunction[Arguments], function)

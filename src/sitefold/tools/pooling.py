@@ -9,7 +9,6 @@ import pandas as pd
 from sitefold.columns.numbers import read_numbers
 from sitefold.errors import InputError, option
 from sitefold.files.read import read_table
-from sitefold.files.text import as_text
 from sitefold.notes.note import Note
 from sitefold.options.data import Reading
 from sitefold.options.option import stated
@@ -52,7 +51,7 @@ def pool_studies(data: Any, options: PoolOptions) -> Pooled:
     table = read_table(data, expected=names, **stated(options, Reading))
     columns = {name: read_numbers(table, name) for name in names}
     rows = pd.Series(np.arange(1, len(table) + 1)).astype("str").radd("Row ")
-    labels = rows if study is None else as_text(table.column(study)).fillna(rows)
+    labels = rows if study is None else table.column(study).astype("str").fillna(rows)
     frame = pd.DataFrame({name: column.values for name, column in columns.items()}, index=pd.Index(labels))
     summary, studies = published.pool(frame, options.metric, estimate=estimate, level=level, **roles)
     summary.insert(0, "model", estimate)

@@ -40,7 +40,7 @@ class FoldResult:
     """The thresholds that were learnt, if any."""
     returning: Bools | None
     """Which test rows are of patients that trained, where a design tests both kinds."""
-    later: tuple["FoldResult", ...] = ()
+    later: tuple[FoldResult, ...] = ()
     """The same at each further horizon."""
     curves: tuple[Ints, Floats] | None = None
     """Some test rows, and the first candidate's risks for them (across) at the `curve_times`."""

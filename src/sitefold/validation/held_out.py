@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,8 +21,6 @@ from sitefold.outcomes.words import NET_RISK
 from sitefold.validation.breakdown.patients import Merging
 from sitefold.validation.folds import FoldResult
 from sitefold.validation.job import Job
-
-Key = TypeVar("Key")
 
 
 class HeldOut:
@@ -64,7 +62,7 @@ class HeldOut:
             }
         )
 
-    def _together(self, models: dict[Key, Scored]) -> dict[Key, Scored]:
+    def _together[Key](self, models: dict[Key, Scored]) -> dict[Key, Scored]:
         """With one outcome and one model of censoring, so that all are measured with the same weights."""
         first = next(iter(models.values()))
         shared: dict[str, Any] = {"outcome": first.outcome, "site": first.site}

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 import joblib
@@ -20,10 +20,6 @@ from sitefold.compiled import threads
 from sitefold.errors import InputError, option
 from sitefold.files.staging import scratch_folder
 from sitefold.options.jobs import Progress, Running
-
-Shared = TypeVar("Shared")
-Item = TypeVar("Item")
-Value = TypeVar("Value")
 
 CONNECT_SECONDS = 5
 QUEUE_SECONDS = 600
@@ -44,7 +40,7 @@ class Workers:
             )
 
     @classmethod
-    def of(cls, options: Running) -> "Workers":
+    def of(cls, options: Running) -> Workers:
         return cls(options.jobs, options.scheduler, options.progress)
 
     @property
@@ -52,7 +48,7 @@ class Workers:
         return int(joblib.cpu_count() if self.jobs in (None, -1) else self.jobs)
 
 
-def run_all(
+def run_all[Shared, Item, Value](
     work: Callable[[Shared, Item], Value],
     shared: Shared,
     items: Sequence[Item],

@@ -43,7 +43,7 @@ def beyond_chance(columns: Sequence[Floats | Ints], patient: Ints | None) -> boo
         # A patient's own visits may well be alike, and are audited as such.
         kept = np.unique(np.sum(parts, axis=0) + hashed(patient, len(parts)), return_index=True)[1]
         parts = [part[kept] for part in parts]
-    whole = np.sum(parts, axis=0)
+    whole = np.sum(parts, axis=0, dtype=np.uint64)
     pairs, identical = len(whole) * (len(whole) - 1) // 2, _equal_pairs(whole)
     agreeing = [_equal_pairs(part) for part in parts]
     if not identical or min(agreeing) > pairs / 5:

@@ -196,7 +196,7 @@ def _extreme_rows(values: Floats, sign: float, sample: Ints) -> Ints:
 def _row_of_each_level(predictor: Categories) -> Ints:
     rows = np.full(len(predictor.levels) + 1, -1)
     rows[predictor.codes] = np.arange(len(predictor.codes))
-    return rows[:-1][rows[:-1] >= 0]
+    return np.asarray(rows[:-1][rows[:-1] >= 0])
 
 
 def _unseen(predictor: Categories, witnesses: Ints, train: Bools, test: Ints, sample: Ints) -> Ints:

@@ -41,7 +41,7 @@ def audit_notes(
 ) -> list[Note]:
     """`target` is None for splits made elsewhere."""
 
-    def named(found: "pd.Series[bool]") -> str:
+    def named(found: pd.Series[bool]) -> str:
         if len(folds) > 1 and found.all():
             return f"all {len(folds):,} folds"
         return f"{'fold' if found.sum() == 1 else 'folds'} {listed(folds['fold'][found], most=4)}"

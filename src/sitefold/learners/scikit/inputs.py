@@ -40,7 +40,7 @@ class Inputs:
     dtypes: tuple[tuple[str, str], ...] = ()  # of the categories that are not plain text
 
     @classmethod
-    def suiting(cls, estimator: Any, dtypes: Mapping[str, str]) -> "Inputs":
+    def suiting(cls, estimator: Any, dtypes: Mapping[str, str]) -> Inputs:
         steps = [type(part) for part in parts(estimator)]
         return cls(
             named=any(hasattr(step, "transform") and _may_use_names(step) for step in steps),
@@ -49,7 +49,7 @@ class Inputs:
             dtypes=tuple(dtypes.items()),
         )
 
-    def build(self, encoding: Encoding, predictors: Predictors) -> "Floats | pd.DataFrame":
+    def build(self, encoding: Encoding, predictors: Predictors) -> Floats | pd.DataFrame:
         if not (self.named or self.keeps_gaps or self.keeps_text):
             return encoding.matrix(predictors)
         columns: dict[str, Any] = {}

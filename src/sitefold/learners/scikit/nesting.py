@@ -11,7 +11,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-import sklearn
 from sklearn.base import clone
 from sklearn.model_selection import KFold, StratifiedKFold
 
@@ -43,7 +42,6 @@ _SWITCHES = {
     "n_iter_no_change": 'Set n_iter_no_change=None, and choose the length with tune={"n_estimators": [...]}',
     "probability": "Leave out probability=True, and wrap it in CalibratedClassifierCV",
 }
-ENCODER_TAKES_FOLDS = not sklearn.__version__.startswith(("1.7.", "1.8."))
 
 
 def with_inner_folds(estimator: Any, design: Design, rows: Ints, cut: float | None = None) -> Any:
@@ -55,7 +53,7 @@ def with_inner_folds(estimator: Any, design: Design, rows: Ints, cut: float | No
     def inner(folds: int | None) -> Design:
         return design.inner(rows, cut, folds=folds)
 
-    copies = np.bincount(rows).max(initial=0) > 1
+    copies = bool(np.bincount(rows).max(initial=0) > 1)
     return _Nester(design, len(rows), inner).visit(clone(estimator), _Place(copies or design.is_structured))
 
 
@@ -109,10 +107,7 @@ class _Nester:
                 changes[name] = self.visit(setting, _inside(value, name, place))
         if "BaseSearchCV" in _kinds(value):
             self._check_candidates(value, _inside(value, "estimator", place))
-        if "TargetEncoder" in _kinds(value) and not ENCODER_TAKES_FOLDS:
-            if place.dependent:
-                raise self._refusal(value, "that needs scikit-learn 1.9", "Upgrade it, or use OneHotEncoder")
-        elif _splits_by_cv(settings, place):
+        if _splits_by_cv(settings, place):
             changes |= self._cv_settings(value, settings, place)
         elif "TargetEncoder" in _kinds(value) and isinstance(settings["cv"], Integral):
             # The folds that it would make, but seeded: it has no seed of its own.

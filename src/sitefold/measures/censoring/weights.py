@@ -66,7 +66,7 @@ class Censoring:
         dropout: Floats | None,
         sampling: Floats | None = None,
         course: Course = SIMPLE,
-    ) -> "Censoring":
+    ) -> Censoring:
         case, control = event_by(status, follow_up, horizon), follow_up > horizon
         rival = (
             np.zeros(len(case), bool)

@@ -41,7 +41,7 @@ def correct_marginal(scored: Scored, citl_tau2: float, level: float) -> CorrectM
 
     sigma = target = min(float(np.sqrt(citl_tau2)), _LARGEST_SD)
     for _ in range(20):
-        risk = expit(np.add.outer(sigma * nodes, _conditional_logit(eta, sigma))).ravel()
+        risk = expit(sigma * nodes[:, None] + _conditional_logit(eta, sigma)).ravel()
         citl = _fit_to_risks(np.empty((0, len(x))), risk, sites, np.zeros(1), x).coef[:, 0]
         citl = np.where(np.isnan(citl), sigma * nodes, citl)
         spread = float(np.sqrt(weights @ (citl - weights @ citl) ** 2))

@@ -38,7 +38,7 @@ class Student:
     def tail(self, distance: Numbers) -> Numbers:
         return stdtr(self.df, -distance / np.sqrt(self.variance + 1e-300))
 
-    def plus(self, extra: Numbers) -> "Student":
+    def plus(self, extra: Numbers) -> Student:
         return replace(self, variance=self.variance + extra)
 
 
@@ -59,10 +59,10 @@ class Uncertainty:
     def p_value(self, difference: float) -> float:
         return float(2 * np.max([account.tail(abs(difference)) for account in self._accounts]))
 
-    def plus(self, extra: Numbers) -> "Uncertainty":
+    def plus(self, extra: Numbers) -> Uncertainty:
         return Uncertainty(*(account.plus(extra) for account in self._accounts))
 
-    def with_training(self, noise: float) -> "Uncertainty":
+    def with_training(self, noise: float) -> Uncertainty:
         return self.plus(noise * self.in_hand.variance)
 
 

@@ -70,7 +70,7 @@ class Parts:
                 groups.codes * scored.sites.count + scored.sites.codes, groups.count * scored.sites.count
             )
 
-    def measure(self, metric: Metric) -> "InParts":
+    def measure(self, metric: Metric) -> InParts:
         groups, count, entries = self.groups, self.groups.count, self._entries
         found = metric.estimate(over_all(metric, self.scored), groups)
 
@@ -118,7 +118,7 @@ class InParts:
     site_totals: Floats
     site_shares: Floats
 
-    def first(self, count: int) -> "InParts":
+    def first(self, count: int) -> InParts:
         """Without the later parts."""
         estimates = replace(self.estimates, value=self.value[:count], size=self.estimates.size[:count])
         each = {
@@ -148,7 +148,9 @@ class InParts:
         if len(wide):
             in_hand = Student(variance[wide], self.df[wide])
             if sites := by_unit(self.scored, in_hand, self.site_totals[wide], self.site_shares[wide]).sites:
-                over_sites = dict(zip(wide.tolist(), map(Student, sites.variance, sites.df), strict=True))
+                over_sites = dict(
+                    zip(wide.tolist(), map(Student, sites.variance, sites.df, strict=False), strict=True)
+                )
         found, sampling = [], self.scored.design_effects(self.scored.whole)[0]
         for part, value in enumerate(self.value.tolist()):
             if np.isnan(value) or self.people[part] < 2:

@@ -31,7 +31,7 @@ class Spread:
     guard: float = GUARD  # the weights take tau2 to be this many standard errors above its estimate
 
     @classmethod
-    def of(cls, value: Floats, variance: Floats) -> "Spread":
+    def of(cls, value: Floats, variance: Floats) -> Spread:
         """By Fisher scoring from 0. One surprise in a tiny site makes a second, distant peak, which this avoids."""
         unit = 1 / (1 / variance).mean(axis=-1)
         value, variance = value / np.sqrt(unit)[..., None], variance / unit[..., None]

@@ -26,7 +26,7 @@ class Summary:
     in_hand_lower: float = np.nan
     in_hand_upper: float = np.nan
 
-    def noted(self, remark: str) -> "Summary":
+    def noted(self, remark: str) -> Summary:
         return replace(self, note="; ".join(filter(None, [self.note, remark])))
 
 

@@ -104,7 +104,7 @@ class _NormalEffects(KnownClusters):
         )
 
 
-def _index(labels: NDArray[Any]) -> "pd.Index[Any]":
+def _index(labels: NDArray[Any]) -> pd.Index[Any]:
     return pd.Index(labels) if labels.ndim == 1 else pd.MultiIndex.from_arrays(list(labels.T))
 
 

@@ -38,7 +38,7 @@ class TwoClasses(ClassifierMixin, RegressionEstimator):  # type: ignore[misc]
         return self._likelier(self.predict_proba(X, offset))
 
     def _likelier(self, probabilities: Floats) -> NDArray[Any]:
-        return self.classes_[probabilities.argmax(axis=1)]  # type: ignore[no-any-return]
+        return self.classes_[probabilities.argmax(axis=1)]
 
 
 def both_classes(risks: Floats) -> Floats:

@@ -98,7 +98,7 @@ class NestedIntegral:
     def _seek(self, sigma: float) -> None:
         """Newton's method on a parabola through three nodes."""
         longest, last = np.full(len(self._centre), 1.5 / max(abs(sigma), 0.5)), np.zeros(len(self._centre))
-        wanted = np.tile(self._present + 0.0, (3, 1))
+        wanted = np.tile(self._present.astype(np.float64), (3, 1))
         for _ in range(_MOST_PASSES):
             nodes = self._centre + _PROBE * self._spread
             below, at, above = self.inner.logliks(sigma * nodes, wanted) - nodes**2 / 2

@@ -39,7 +39,7 @@ class Columns:
         self.addresses = addresses
 
     @classmethod
-    def of(cls, block: Floats, n: int) -> "Columns":
+    def of(cls, block: Floats, n: int) -> Columns:
         """The rows of a `padded` block."""
         first, stride = block.ctypes.data, block.strides[0]
         return cls(block, n, np.arange(first, first + len(block) * stride, stride))
@@ -50,13 +50,13 @@ class Columns:
     def __reduce__(self) -> tuple[Any, ...]:
         return Columns, (self.arrays, self.n)  # A copy lives at other addresses.
 
-    def take(self, indices: Ints) -> "Columns":
+    def take(self, indices: Ints) -> Columns:
         """The columns at these rising indices."""
         if len(indices) == len(self):
             return self
         return Columns([self.arrays[index] for index in indices], self.n, self.addresses[indices])
 
-    def joined(self, array: Floats) -> "Columns":
+    def joined(self, array: Floats) -> Columns:
         return Columns([*self.arrays, array], self.n, np.append(self.addresses, array.ctypes.data))
 
     @property

@@ -17,7 +17,6 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from sitefold.compiled import Function
 from sitefold.kernel_cache import cached
 from sitefold.models.kernels.memory import WIDTH
 
@@ -34,12 +33,12 @@ _INDEX = ir.IntType(32)
 _OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-def lane_kernel(function: Function) -> Function:
+def lane_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `kernel`, for code that uses lanes. Sums keep their order, which `exp` relies on."""
     return cast(Function, cached(numba.njit(function, nogil=True, **_OPTIONS)))
 
 
-def lane_helper(function: Function) -> Function:
+def lane_helper[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of a `lane_kernel`, not callable from Python."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 

@@ -27,7 +27,7 @@ def estimates(structure: Structure, described: tuple[Floats, Floats]) -> tuple[P
     down, across = np.tril_indices(len(structure.sample.slopes) + 1, -1)
     values = np.append(sds, np.where(sds[down] * sds[across] > 0, correlations, np.nan))
     names = parameter_names([f"x{index}" for index in structure.sample.slopes], structure.nested)
-    return tuple(map(Parameter, names, values.tolist()))
+    return tuple(map(Parameter, names, values.tolist(), strict=False))
 
 
 def with_intervals(

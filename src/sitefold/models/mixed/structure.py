@@ -42,7 +42,7 @@ class Structure:
         if sample.parent is not None:
             members = np.bincount(sample.parent, rows.counts > 0)
             outer = identifiable(np.bincount(sample.parent, rows.counts).astype(np.intp))
-            free = [free[0] and (members.max() > 1), outer]
+            free = [free[0] and bool(members.max() > 1), outer]
         values = (sample.terms.arrays[term][: len(rows.keep)][rows.keep] for term in terms[1:])
         moments = np.array([(each.mean(), each.std() or 1.0) for each in values]).reshape(-1, 2).T
         moments[0] += sample.centre[list(sample.slopes)]

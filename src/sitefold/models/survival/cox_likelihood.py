@@ -33,7 +33,7 @@ class RiskSets:
     @classmethod
     def arrange(
         cls, follow_up: Floats, status: Floats, entry: Floats | None = None, stratum: Ints | None = None
-    ) -> "RiskSets":
+    ) -> RiskSets:
         plain = cls._from_the_start(follow_up, status)
         if entry is None and stratum is None:
             return plain
@@ -57,7 +57,7 @@ class RiskSets:
         )
 
     @classmethod
-    def _from_the_start(cls, follow_up: Floats, status: Floats) -> "RiskSets":
+    def _from_the_start(cls, follow_up: Floats, status: Floats) -> RiskSets:
         order = np.argsort(follow_up)
         ascending, is_event = follow_up[order], status[order] > 0
         starts = np.flatnonzero(np.concatenate([[True], ascending[1:] != ascending[:-1]]))
@@ -98,7 +98,7 @@ class RiskSets:
             sums -= np.bincount(self.entry, values, len(sums))
         return np.cumsum(sums[::-1])[::-1][::2], tied
 
-    def without(self, dropped: Ints) -> "RiskSets":
+    def without(self, dropped: Ints) -> RiskSets:
         if not len(dropped):
             return self
         slot, lost = self.slot.copy(), self.slot[dropped]
@@ -163,7 +163,7 @@ class PartialLikelihood:
             sets.status * (column - self.risk_set_means(column)[sets.slot // 2]) - self.curvature(column)
         )
 
-    def scaled(self, by_time: Floats) -> "PartialLikelihood":
+    def scaled(self, by_time: Floats) -> PartialLikelihood:
         """Whose `expected` and `curvature` count each event time so many times."""
         scaled, earlier = copy(self), np.append(0, self.hazard[:-2:2])
         scaled.hazard = ((self.hazard.reshape(-1, 2) - earlier[:, None]) * by_time[:, None]).ravel()

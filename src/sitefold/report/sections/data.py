@@ -86,7 +86,7 @@ def _characteristics(view: View) -> PrintedTable:
     )
 
 
-def _is_indicator(overall: "pd.Series[float]") -> bool:
+def _is_indicator(overall: pd.Series[float]) -> bool:
     """A column of zeros and ones has the variance of a proportion."""
     mean, known = float(overall["mean"]), overall["n"] - overall["missing"]
     return 0 < mean < 1 and math.isclose(overall["sd"] ** 2 * (known - 1), mean * (1 - mean) * known)

@@ -61,7 +61,7 @@ def parameters(view: View) -> PrintedTable:
     return PrintedTable("Other parameters", ["Parameter", "Estimate (95% CI)"], rows)
 
 
-def _labels(table: pd.DataFrame) -> "pd.Series[str]":
+def _labels(table: pd.DataFrame) -> pd.Series[str]:
     """A table has `site`, `group`, or both if its models differ."""
     return table.filter(["site", "group"]).astype(object).bfill(axis=1).iloc[:, 0]
 

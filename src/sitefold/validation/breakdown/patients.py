@@ -26,7 +26,7 @@ class Merging:
     how: str
 
     @classmethod
-    def of(cls, rows: Rows, tested: Ints, fold: Ints | int, how: str) -> "Merging":
+    def of(cls, rows: Rows, tested: Ints, fold: Ints | int, how: str) -> Merging:
         """A patient's rows in one fold. The earliest stands for them, or the one at the first site."""
         key = fold * len(rows) + rows.clusters["patient"][tested]
         ties = [each[tested] for each in (rows.clusters.get("site"), rows.time) if each is not None]

@@ -75,7 +75,7 @@ def shared_breakdowns(
     def only_visible(table: pd.DataFrame, name: Any, label: Any) -> pd.DataFrame:
         keys = [None] * len(table)
         if "threshold" in table:
-            keys = list(map(_key, map(Alert, table["threshold"], table["for_sensitivity"])))
+            keys = list(map(_key, map(Alert, table["threshold"], table["for_sensitivity"], strict=False)))
         names, labels = (
             each if isinstance(each, pd.Series) else [each] * len(table) for each in (name, label)
         )

@@ -59,7 +59,7 @@ def shared_readings(readings: pd.DataFrame, cells: SmallCells) -> pd.DataFrame:
     )
 
 
-def shared_characteristics(table: pd.DataFrame, cells: SmallCells, scored: "pd.Series[int]") -> pd.DataFrame:
+def shared_characteristics(table: pd.DataFrame, cells: SmallCells, scored: pd.Series[int]) -> pd.DataFrame:
     """`scored` has the scored rows by site, with the small sites together."""
     fewest, outcome = cells.headcount.fewest_rows, table["variable"].iloc[0]
     for name, levels in cells.rare.items():

@@ -23,7 +23,7 @@ def shared_audit(audit: Audit, cells: SmallCells) -> Audit:
     )
 
 
-def _small_folds(folds: pd.DataFrame, cells: SmallCells) -> "pd.Series[str]":
+def _small_folds(folds: pd.DataFrame, cells: SmallCells) -> pd.Series[str]:
     """The names of the folds that hold out a small site, and no other."""
     names = folds["fold"].astype(str)
     if not (cells.small_sites and cells.analysis.design.holds_out_sites):
@@ -33,7 +33,7 @@ def _small_folds(folds: pd.DataFrame, cells: SmallCells) -> "pd.Series[str]":
     return names[small]
 
 
-def _folds(folds: pd.DataFrame, cells: SmallCells, small: "pd.Series[str]") -> pd.DataFrame:
+def _folds(folds: pd.DataFrame, cells: SmallCells, small: pd.Series[str]) -> pd.DataFrame:
     """Counts of events go wherever a difference of two of them, or of one and a site's, could be a few rows."""
     fewest, events = cells.headcount.fewest_rows, ["events_train", "events_test"]
     steps = np.abs(np.diff(folds["n_train"])) * ("cut" in folds)
@@ -45,7 +45,7 @@ def _folds(folds: pd.DataFrame, cells: SmallCells, small: "pd.Series[str]") -> p
     return shown.assign(fold=shown["fold"].mask(hidden, TOGETHER))
 
 
-def _extrapolation(table: pd.DataFrame, cells: SmallCells, small: "pd.Series[str]") -> pd.DataFrame:
+def _extrapolation(table: pd.DataFrame, cells: SmallCells, small: pd.Series[str]) -> pd.DataFrame:
     """It keeps a row for each fold. `outside` says in which way single patients are extreme."""
     hidden = table["fold"].isin(small) | (table["n_test"] < cells.headcount.min_cell)
     return table.assign(
@@ -58,7 +58,7 @@ def _extrapolation(table: pd.DataFrame, cells: SmallCells, small: "pd.Series[str
     )
 
 
-def _picture(picture: pd.DataFrame, cells: SmallCells, small: "pd.Series[str]") -> pd.DataFrame:
+def _picture(picture: pd.DataFrame, cells: SmallCells, small: pd.Series[str]) -> pd.DataFrame:
     picture = picture.assign(fold=picture["fold"].mask(picture["fold"].isin(small), TOGETHER))
     if picture["axis"].iloc[0] == "site":
         labels = picture["label"]
