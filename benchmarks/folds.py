@@ -12,6 +12,7 @@ from sitefold.designs.audit.audit import audit
 from sitefold.designs.design import make_design
 from sitefold.designs.splitters import NewPatientSplit
 from sitefold.options.analysis import Splitting
+from sitefold.study.rows import Predictors
 from sitefold.study.study import Study
 
 
@@ -29,7 +30,7 @@ def grouped(n_rows=500_000, n_groups=100_000, folds=5):
 
 
 def time_design(title, study, names, runs, target=None, **options):
-    predictors = {name: study.predictor(name) for name in names}
+    predictors = Predictors.of(study, names)
     making, design = best_time(lambda: make_design(study, Splitting(**options), target), runs)
     listing, _ = best_time(lambda: sum(len(fold.test) for fold in design), runs)
     auditing, _ = best_time(lambda: audit(study, design, predictors), runs)

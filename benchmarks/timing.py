@@ -6,9 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
-Value = TypeVar("Value")
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 

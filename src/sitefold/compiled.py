@@ -37,6 +37,10 @@ def threads(most: int) -> Iterator[None]:
         _thread_limit.reset(token)
 
 
+def allowed_threads() -> int:
+    return min(_thread_limit.get(), _CORES)
+
+
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """Keyed by process, because threads do not survive a fork."""
@@ -54,7 +58,7 @@ def in_threads[Item](work: Callable[[Item], object], items: Sequence[Item]) -> N
         for item in pending:
             work(item)
 
-    count = min(len(items), _thread_limit.get(), _CORES)
+    count = min(len(items), allowed_threads())
     if count < 2 or threading.current_thread() is not threading.main_thread():
         return drain()
     helpers = [_pool(os.getpid()).submit(drain) for _ in range(count - 1)]

@@ -13,12 +13,13 @@ from sitefold.designs.audit import audit as audit_module
 from sitefold.designs.audit.audit import audit, audit_splits
 from sitefold.designs.rule import TARGETS
 from sitefold.errors import InputError
+from sitefold.study.rows import Predictors
 from sitefold.study.study import Study
 
 
 def audit_of(design, names):
     study = design.study
-    return audit(study, design, {name: study.predictor(name) for name in names})
+    return audit(study, design, Predictors.of(study, names))
 
 
 @pytest.mark.parametrize("sampled", [100_000, 150])

@@ -167,4 +167,4 @@ def test_boosting_stops_before_it_learns_the_patients_by_heart(design_of, early_
     model = Boosting(early_stopping=early_stopping, max_iter=25, random_state=0)
     nested = with_inner_folds(model, design_of({"patient": patient, "y": y}), np.arange(len(y)))
     assert clone(model).fit(X, y).n_iter_ == 25
-    assert clone(nested).fit(X, y).n_iter_ < 5
+    assert clone(nested).fit(X, y).estimator_.n_iter_ < 5

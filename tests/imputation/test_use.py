@@ -239,7 +239,12 @@ class TestChoice:
     def test_too_many_gappy_columns_are_refused_at_once(self):
         frame = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 310))).add_prefix("x")
         with pytest.raises(sf.InputError, match="310 predictors have gaps"):
-            sf.fit(sf.Study(frame.mask(frame > 0.5).assign(y=[0, 1] * 20), outcome="y"), ".", model="ridge")
+            sf.fit(
+                sf.Study(frame.mask(frame > 0.5).assign(y=[0, 1] * 20), outcome="y"),
+                ".",
+                model="ridge",
+                impute="multiple",
+            )
 
     def test_none_passes_the_gaps_on(self):
         frame = clinics().assign(y=lambda f: f.marker.isna().astype(int))

@@ -12,7 +12,8 @@ from sitefold.models.glm.firth import fit_firth
 from sitefold.models.glm.gee import fit_gee_linear, fit_gee_logistic
 from sitefold.models.glm.linear import fit_linear
 from sitefold.models.glm.logistic import fit_logistic
-from sitefold.models.glm.penalised import LogLoss, SquaredError, fit_penalised
+from sitefold.models.glm.losses import LogLoss, SquaredError
+from sitefold.models.glm.penalised import fit_penalised
 from sitefold.models.mixed.linear_mixed import fit_linear_mixed
 from sitefold.models.mixed.random_intercept import fit_random_intercept
 from sitefold.models.sample import Sample

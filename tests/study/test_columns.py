@@ -71,7 +71,7 @@ def test_stray_text_does_not_make_numbers_a_category(stray):
         ([1.0, np.inf], "infinite value in row 2"),
         (["2021-03-01", "2021-04-01"], "holds dates"),
         (pd.to_datetime(["2021-03-01", "2021-04-01"]), "holds dates"),
-        ([f"P{number}" for number in range(1001)], "1,001 categories.*at most 1,000"),
+        ([f"P{number}" for number in range(50_001)], "50,001 categories.*at most 50,000"),
     ],
 )
 def test_predictors_that_are_refused(values, message):

@@ -139,9 +139,10 @@ def test_a_pipeline_can_select_by_the_dtypes_of_the_users_frame():
         for dtype in ("category", "object")
     ]
     np.testing.assert_allclose(*found)
-    as_text = sf.validate(by_site(frame), "age + stage", model=selecting("category"), jobs=1)
-    assert "The pipeline leaves out stage." in as_text.model.notes
-    assert np.abs(as_text.predictions["prediction"] - found[0]).max() > 0.01
+    np.testing.assert_allclose(risks(by_site(frame), "age + stage", model=selecting("category")), found[0])
+    without = sf.validate(by_site(frame), "age + stage", model=selecting("bool"), jobs=1)
+    assert "The pipeline leaves out stage." in without.model.notes
+    assert np.abs(without.predictions["prediction"] - found[0]).max() > 0.01
 
 
 @pytest.mark.parametrize(

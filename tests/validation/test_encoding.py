@@ -112,7 +112,7 @@ def test_a_spline_of_a_column_with_few_values_keeps_the_knots_that_it_can():
     [
         ("log(age - 60)", "infinite or undefined in .* rows, first in row"),
         ("rcs(age, 2)", "whole number from 3"),
-        ("rcs(age, 30) * rcs(day, 30) * stage", "limits are 2,000 columns"),
+        ("rcs(age, 30):rcs(day, 30):ns(age, 30):ns(day, 30)", "limits are 100,000 columns"),
     ],
 )
 def test_columns_that_cannot_be_built_are_refused(formula, message):

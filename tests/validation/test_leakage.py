@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from catboost import CatBoostClassifier
 from imblearn.over_sampling import SMOTE
 from imblearn.pipeline import make_pipeline as with_samplers
+from lightgbm import LGBMClassifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
@@ -19,6 +21,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, SplineTransformer, StandardScaler, TargetEncoder
+from xgboost import XGBClassifier
 
 import sitefold as sf
 from sitefold.designs.folds import Design
@@ -29,6 +32,8 @@ from sitefold.features.iterative import learn_imputer
 from sitefold.imputation.imputations import Request, impute
 from sitefold.learners import frame as frame_module
 from sitefold.learners.frame import Batch, ModelFrame
+from sitefold.learners.scikit.boosters import booster
+from sitefold.learners.scikit.learner import EstimatorLearner
 from sitefold.learners.selection import Selected
 from sitefold.learners.shrinkage import Shrunk
 from sitefold.learners.training import TrainingSet
@@ -57,6 +62,13 @@ OUTCOMES = {
     "competing": {"outcome": ("entry", "days", "cause"), "event": 1, "horizon": [20, 10]},
 }
 PLAIN, QUICK = "x + z + ward", LogisticRegression(solver="newton-cholesky")
+
+
+STOPPING = {
+    "XGBoost": XGBClassifier(n_estimators=12, learning_rate=0.8, early_stopping_rounds=2),
+    "LightGBM": LGBMClassifier(n_estimators=20, learning_rate=0.3, num_leaves=4, early_stopping_rounds=2),
+    "CatBoost": CatBoostClassifier(iterations=12, learning_rate=0.9, depth=4, early_stopping_rounds=2),
+}
 
 
 def encoding_ward(encoder):
@@ -126,6 +138,10 @@ STEPS = {
         PLAIN,
         {"model": HistGradientBoostingClassifier(early_stopping=True, max_iter=8)},
     ),
+    **{
+        f"early stopping in {library}": ("binary", PLAIN, {"model": model, "impute": None})
+        for library, model in STOPPING.items()
+    },
     "linear": ("continuous", "rcs(x, 3) + z + ward", {"model": ["linear", "random-intercept", "lasso"]}),
     "linear search": ("continuous", PLAIN, {"model": RidgeCV(np.geomspace(0.1, 100, 4), cv=2)}),
     "linear tuning": ("continuous", PLAIN, {"model": Ridge(), "tune": {"alpha": [1, 10, 100]}}),
@@ -209,7 +225,7 @@ def prepared(study, formula, model=None, tune=None, existing=None, **choices):
 def largest_change(target, step, seed=0):
     kind, formula, options = STEPS[step]
     if "imput" not in step:
-        options = options | {"impute": "simple"}
+        options = {"impute": "simple"} | options
 
     def analysis(frame):
         return prepared(
@@ -306,7 +322,18 @@ def knowing_later_causes(self, cut, time, known_at=TimeToEvent.known_at):
     return replace(known_at(self, cut, time), competing=self.competing)
 
 
+def stopping_on_the_test_rows(self, frame, variants, fit=EstimatorLearner._fit):
+    """The trees are honest, but their number is chosen with all rows."""
+    everyone = replace(frame, training=replace(frame.training, mask=None))
+    stopped = next(fit(self, everyone, variants)).estimator
+    return fit(self, frame, [booster(stopped.estimator).fixed(stopped.estimator, stopped.rounds_)])
+
+
 LEAKS = [
+    *(
+        (f"early stopping in {name}", "new-site", EstimatorLearner, "_fit", stopping_on_the_test_rows)
+        for name in STOPPING
+    ),
     ("competing hazards", "future", TimeToEvent, "known_at", knowing_later_causes),
     ("shrinkage", "new-site", Shrunk, "_factor", with_all_rows(Shrunk._factor)),
     ("selection", "new-site", Selected, "train", selecting_on_all_rows),

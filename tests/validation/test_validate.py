@@ -10,7 +10,7 @@ import sitefold as sf
 from sitefold.models.mixed.random_intercept import fit_random_intercept
 from sitefold.outcomes.binary import Binary
 from sitefold.outcomes.kinds import KINDS
-from sitefold.outcomes.methods import with_effects
+from sitefold.outcomes.methods import Ensemble, with_effects
 
 FORMULA = "age + log(marker) + stage"
 
@@ -102,7 +102,7 @@ def test_the_three_random_intercept_variants_share_one_fit(monkeypatch):
 
 @pytest.mark.parametrize(("kind", "outcome"), [("binary", "y"), ("continuous", "value")])
 def test_every_named_regression_beats_the_baseline(kind, outcome):
-    models = [name for name in KINDS[kind].methods if name not in ("forest", "boosting")]
+    models = [name for name, method in KINDS[kind].methods.items() if not isinstance(method, Ensemble)]
     result = sf.validate(by_site(clinics(size=100), outcome), FORMULA, model=models)
     skill = result.summary.query("scope == 'overall' and metric in ('brier_skill', 'r2_baseline')")
     assert skill["model"].tolist() == models

@@ -1,5 +1,6 @@
 import socket
 
+import psutil
 import pytest
 from made_up import clinics
 from sklearn.ensemble import RandomForestClassifier
@@ -62,7 +63,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_numbers():
 
         def end_a_worker(stage, done, total):
             if stage == "Folds" and done == 5:
-                nanny.process.process.terminate()
+                psutil.Process(nanny.pid).terminate()
 
         found = run(scheduler=cluster.scheduler_address, progress=end_a_worker, **options)
         assert doomed not in client.nthreads()

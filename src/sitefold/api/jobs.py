@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,9 @@ from sitefold.files.write import Content, csv_writer, write_file, write_folder
 from sitefold.options.analysis import Choices
 from sitefold.options.jobs import (
     DemoOptions,
+    Earlier,
     FitOptions,
+    Keeping,
     Previewing,
     Reporting,
     RerunOptions,
@@ -29,7 +32,7 @@ from sitefold.results.plan import Plan
 from sitefold.study.demo import DEMO_PATH
 from sitefold.study.study import Study
 from sitefold.validation.analysis import Analysis, draft_plan, prepare
-from sitefold.validation.entries import Asked
+from sitefold.validation.entries import TUNE, Asked
 from sitefold.validation.external.roles import study_for
 from sitefold.validation.external.scoring import prepare_scoring
 from sitefold.validation.run import run_analysis, run_fit
@@ -111,11 +114,11 @@ def score(study: Study, prediction: str | Sequence[str] | None, options: ScoreOp
     'site'
     """
     plan = replace(_plan(study, options), split=str(options.split.absolute()) if options.split else None)
-    analysis = prepare_scoring(study, prediction, plan, options.existing)
+    analysis = prepare_scoring(study, prediction, plan, options.existing, options.trusted)
     return _finish(analysis, Workers(progress=options.progress), options)
 
 
-def external_study(data: Any, existing: Any, **roles: Any) -> Study:
+def external_study(data: Any, existing: Any, *, trusted: Sequence[str] = (), **roles: Any) -> Study:
     """A study of new data, with the roles that an existing model's own data had, but for those given here.
 
     The site and the patient carry over where `data` has their columns. An equation file supplies only its horizon.
@@ -124,8 +127,8 @@ def external_study(data: Any, existing: Any, **roles: Any) -> Study:
     ----------
     data, roles
         As in `Study`.
-    existing
-        As in `score`. The first is used.
+    existing, trusted
+        As in `score`. The first model is used.
 
     Returns
     -------
@@ -137,7 +140,7 @@ def external_study(data: Any, existing: Any, **roles: Any) -> Study:
     >>> sf.external_study(sf.demo_data()[8000:], model).roles.site
     'clinic'
     """
-    return study_for(data, existing, roles)
+    return study_for(data, existing, roles, trusted)
 
 
 @keywords(FitOptions, predictors=None)
@@ -240,12 +243,14 @@ def run_plan(path: str | Path, data: Any, options: RerunOptions) -> Result:
     existing = stored.existing if options.existing is None else options.existing
     if stored.fits:
         models = stored.models() if options.model is None else options.model
-        analysis = prepare(
-            study, stored.formula, plan, models, options.tune or stored.grids() or None, existing
-        )
+        tune = options.tune or stored.grids() or None
+        analysis = prepare(study, stored.formula, plan, models, tune, existing, options.trusted)
+        _check_same_models(stored, analysis.plan, path)
         _previewed(analysis, options)
     else:
-        analysis = prepare_scoring(study, stored.prediction, replace(plan, split=stored.split), existing)
+        analysis = prepare_scoring(
+            study, stored.prediction, replace(plan, split=stored.split), existing, options.trusted
+        )
     return _finish(analysis, workers, options, [Path(path)])
 
 
@@ -303,8 +308,8 @@ def _plan(study: Study, options: object) -> Plan:
 
 
 def _prepared(study: Study, predictors: Asked, options: SplitOptions) -> Analysis:
-    existing = getattr(options, "existing", None)
-    return prepare(study, predictors, _plan(study, options), options.model, options.tune, existing)
+    earlier = (options.existing, options.trusted) if isinstance(options, Earlier) else ()
+    return prepare(study, predictors, _plan(study, options), options.model, options.tune, *earlier)
 
 
 def _previewed(analysis: Analysis, options: Previewing) -> Analysis:
@@ -318,7 +323,8 @@ def _check_plan(plan: Plan, path: str | Path, data: Any, options: RerunOptions) 
         raise InputError(
             f'{path} names no data file. Give the data beside the plan, or add a line: data = "FILE".'
         )
-    if plan.estimators and options.model is None and options.existing is None:
+    lacks_grid = TUNE in plan.estimators and options.tune is None
+    if lacks_grid or (plan.estimators and options.model is None and options.existing is None):
         raise InputError(
             f"{path} was made with {listed(plan.estimators)} from Python, and a plan runs no code. "
             "Rerun it there, with run_plan(path, model=your_estimator, tune=your_settings), or existing=."
@@ -333,9 +339,33 @@ def _check_plan(plan: Plan, path: str | Path, data: Any, options: RerunOptions) 
         raise InputError(f"{path} {job}, and so takes no {listed(unused)}. Leave that out.")
 
 
+def _check_same_models(stored: Plan, now: Plan, path: str | Path) -> None:
+    """Format 1 cut long descriptions short, and so cannot be held to them."""
+    if stored.as_format_1 or not stored.estimators:
+        return
+    before, after = (
+        [
+            *sorted(each.estimators.values()),
+            *(repr(own.get("tune") or {}) for own in each.candidates.values()),
+            repr(each.grids()),
+        ]
+        for each in (stored, now)
+    )
+    for was, given in zip_longest(before, after):
+        if was != given:
+            alike = takewhile(bool, map(str.__eq__, str(was), str(given), strict=False))
+            start = max(sum(alike) - 30, 0)
+            raise InputError(
+                f"{path} was made with other settings: it has {str(was)[start:][:120]}, and this run has "
+                f"{str(given)[start:][:120]}. Give the same model and tune=, or start a new analysis with validate."
+            )
+
+
 def _finish(analysis: Analysis, workers: Workers, options: Reporting, inputs: Sequence[Path] = ()) -> Result:
     """Do the work; with `out`, put the plan on record first and save the result after."""
     check_formats(options.figures)
+    if isinstance(options, Keeping) and options.keep_models:
+        analysis = replace(analysis, job=replace(analysis.job, keeps_models=True))
     if options.out is None:
         if options.figures:
             raise InputError(f"{option('figures')} needs {option('out')}, the folder to save them in.")

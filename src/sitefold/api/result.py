@@ -107,6 +107,13 @@ class Result:
         return self._results.model
 
     @property
+    def fold_models(self) -> dict[str, dict[str, Model]]:
+        """By model and fold, what that fold's training rows gave. They are held in memory, and never saved."""
+        if not self._results.fold_models:
+            raise InputError("This result has no folds' models. Run validate with keep_models=True.")
+        return self._results.fold_models
+
+    @property
     def shareable(self) -> Results:
         """What results.json holds."""
         return self._results.shared or self._results

@@ -16,6 +16,7 @@ from sitefold.options.jobs import (
     PredictOptions,
     ScoreOptions,
     SplitOptions,
+    Trusting,
     UpdateOptions,
     ValidateOptions,
 )
@@ -96,7 +97,7 @@ def validate(
             fixed = [
                 name
                 for name in stated(given, Roles, ValidateOptions)
-                if name not in stated(given, DemoOptions)
+                if name not in stated(given, DemoOptions, Trusting)
             ]
             if names := [f"--{name.replace('_', '-')}" for name in [*fixed, *["formula"] * bool(formula)]]:
                 raise sf.InputError(
@@ -105,7 +106,7 @@ def validate(
             result = sf.run_plan(plan, data, **options)
         elif data is not None and not formula and given["existing"]:
             result = sf.validate(
-                sf.external_study(data, given["existing"], **stated(given, Roles)), None, **options
+                sf.external_study(data, given["existing"], **stated(given, Roles, Trusting)), None, **options
             )
         elif data is None or not formula:
             raise sf.InputError("Give a data file and --formula, such as 'dead ~ age + sex'; or give --plan.")
@@ -138,7 +139,7 @@ def score(
     from sitefold.cli import screen
 
     with screen.working() as progress:
-        study = sf.external_study(data, given["existing"], **stated(given, Roles))
+        study = sf.external_study(data, given["existing"], **stated(given, Roles, Trusting))
         result = sf.score(study, prediction, **stated(given, ScoreOptions), progress=progress)
     screen.show_readings(study, result.tables["readings"], result.notes["data"])
     screen.show_result(result, given["out"])
@@ -157,25 +158,27 @@ def fit(data: Data, formula: FormulaText, **given: Any) -> None:
 
 
 @app.command()
-@with_options(PredictOptions)
+@with_options(PredictOptions, Trusting)
 def predict(model: ModelFile, data: Data, **given: Any) -> None:
     """Predict for new rows with a saved model, into a CSV of row, prediction and kind."""
     from sitefold.cli import screen
 
     with screen.working(), warnings.catch_warnings(action="ignore", category=UserWarning):
-        predictions = sf.load_model(model).predict(data, **given)
+        predictions = sf.load_model(model, **stated(given, Trusting)).predict(
+            data, **stated(given, PredictOptions)
+        )
     screen.show_predictions(predictions, given["out"])
 
 
 @app.command()
-@with_options(UpdateOptions)
+@with_options(UpdateOptions, Trusting)
 def update(model: ModelFile, data: Data, **given: Any) -> None:
     """Adapt a model to a new site from its first outcomes, into a new JSON file."""
     from sitefold.cli import screen
 
     with screen.working():
-        before = sf.load_model(model)
-        after = before.update(data, **given)
+        before = sf.load_model(model, **stated(given, Trusting))
+        after = before.update(data, **stated(given, UpdateOptions))
     screen.show_update(before, after, given["out"])
 
 

@@ -23,7 +23,7 @@ from sitefold.files.table import Table, plain
 from sitefold.notes.data import ColumnNote
 from sitefold.notes.note import Note
 
-MOST_LEVELS = 1_000
+MOST_LEVELS = 50_000
 _GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1[/;_-]?)+|([a-z]{1,3})[/|]?\2")
 Role = Literal["predictor", "outcome", "site", "patient"]
 
@@ -88,7 +88,7 @@ def read_labels(
     keys = label_keys(texts)
     if role in ("predictor", "outcome"):
         keys = pc.if_else(cells.among(DASHES)[present], "-", keys)
-    if role == "predictor" and len(texts) <= 10 * MOST_LEVELS:
+    if role == "predictor" and len(texts) <= 2 * MOST_LEVELS:
         keys = pc.if_else(_case_tells_apart(texts, keys, levels), without_zero_decimals(texts), keys)
     keys = pc.dictionary_encode(keys)
     if role == "predictor" and len(keys.dictionary) > MOST_LEVELS:

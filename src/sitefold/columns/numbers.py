@@ -160,7 +160,7 @@ def _quick_numbers(column: pd.Series, table: Table, name: str, missing: frozense
         return Numbers(column.dt.total_seconds().to_numpy(np.float64, na_value=np.nan) / 86_400, in_days=True)
     if (texts := text_of(column)) is None:
         return None
-    convert = partial(_converted, decimal=table.decimal, missing=missing)
+    convert = partial(converted, decimal=table.decimal, missing=missing)
     try:
         convert(texts[:100])  # A cast that fails still works through all its rows.
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
@@ -175,7 +175,7 @@ def _quick_numbers(column: pd.Series, table: Table, name: str, missing: frozense
     return Numbers(as_typed(np.concatenate(values)), (note,) if uses else ())
 
 
-def _converted(texts: pa.Array, decimal: str | None, missing: frozenset[str]) -> tuple[Floats, Counter[str]]:
+def converted(texts: pa.Array, decimal: str | None, missing: frozenset[str]) -> tuple[Floats, Counter[str]]:
     """Plain numbers, and the words for missing among them. Anything else is a ValueError."""
     worded = pc.or_(pc.greater(texts, ":"), pc.or_(pc.equal(texts, "."), pc.equal(texts, "-")))
     words = Counter(

@@ -1,5 +1,7 @@
 """Numbers that were stored with fewer digits than they are read with."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -17,10 +19,8 @@ def as_typed(values: Floats, stored: type[np.floating] = np.float32) -> Floats:
     Otherwise a creatinine of 1.3 fails `>= 1.3`. The values decide, as the type is lost in many an export.
     """
     with np.errstate(all="ignore"):
-        for part in (values[:100], values):
-            # An export to text keeps 15 digits.
-            if (np.abs(part.astype(stored) - part) > 1e-14 * np.abs(part)).any():
-                return values
+        if not (fits_in(values[:100], stored) and fits_in(values, stored)):
+            return values
         rows = np.flatnonzero((values != np.floor(values)) & (np.abs(values) > 1e-15))
         if not len(rows):
             return values
@@ -32,6 +32,12 @@ def as_typed(values: Floats, stored: type[np.floating] = np.float32) -> Floats:
             same = short.astype(stored) == narrow
             typed[rows[same]] = short[same]
     return typed
+
+
+def fits_in(values: Floats, stored: type[np.floating] = np.float32) -> Any:
+    """Whether all of a line's values are numbers of that type, to the 15 digits that an export to text keeps."""
+    with np.errstate(all="ignore"):
+        return ~(np.abs(values.astype(stored) - values) > 1e-14 * np.abs(values)).any(axis=-1)
 
 
 def float_type(column: pd.Series) -> type[np.floating] | None:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from sitefold.arrays import Ints
+from sitefold.columns.block import in_blocks
 from sitefold.columns.cells import cells_of
 from sitefold.columns.labels import read_labels
 from sitefold.columns.numbers import FALSE, TRUE, as_number
@@ -41,20 +42,23 @@ class Codebook:
     def of(cls, study: Study, predictors: Predictors, min_cell: int, groups: Sequence[str] = ()) -> Self:
         table, people = study.table, np.arange(study.n) if study.patient is None else study.patient.codes
         names = [
-            *predictors.numbers,
+            *filter(table.value_labels.__contains__, predictors.numbers),
             *predictors.categories,
             study.outcome_columns[-1],
             study.roles.site,
             *groups,
         ]
         labels = {name: _labels(table, name) for name in names if name and name in table}
-        two_codes = {
-            name: codes
-            for name, values in predictors.numbers.items()
-            if (codes := (float(np.fmin.reduce(values)), float(np.fmax.reduce(values)))) in _TWO_CODES
-            and not (values % 1 > 0).any()
-            and min(patients_in(people[values == code]) for code in codes) >= min_cell
-        }
+        two_codes = {}
+        for own, cells in in_blocks(predictors.numbers):
+            for j in np.flatnonzero(np.isin(cells[:, 0], (0, 1, 2)) | np.isnan(cells[:, 0])).tolist():
+                values = cells[j]
+                if (
+                    (codes := (float(np.fmin.reduce(values)), float(np.fmax.reduce(values)))) in _TWO_CODES
+                    and not (values % 1 > 0).any()
+                    and min(patients_in(people[values == code]) for code in codes) >= min_cell
+                ):
+                    two_codes[own[j]] = codes
         return cls(labels, two_codes, _outcome_values(study, people, min_cell), usual_delay(study, min_cell))
 
     def within(self, known: Levels) -> Self:

@@ -1,14 +1,16 @@
 """A saved model is sent around, so nothing in it may rest on fewer than `min_cell` patients."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from sitefold.arrays import Floats, Ints
+from sitefold.arrays import Bools, Floats, Ints
+from sitefold.columns.block import in_blocks
 from sitefold.headcount import Headcount
 from sitefold.learners.equation import Equation
 from sitefold.learners.predictor import Predictor
@@ -36,37 +38,58 @@ def patients_in(people: Ints) -> int:
 
 def largest(values: Floats, people: Ints, count: int) -> Floats:
     """Patients' largest values, of the `count` patients with the largest, in falling order."""
-    by_patient = np.full(int(people.max(initial=0)) + 1, np.nan)
-    np.fmax.at(by_patient, people, values)
-    known = -by_patient[~np.isnan(by_patient)]
-    return -np.sort(np.partition(known, count - 1)[:count] if count < len(known) else known)
+    found = _tails(values[None], people, count)[0]
+    return np.asarray(found[~np.isnan(found)])
+
+
+def _tails(cells: Floats, people: Ints, count: int) -> Floats:
+    """`largest` for each line, filled up with NaN."""
+    by_patient = np.full((len(cells), max(int(people.max(initial=0)) + 1, count)), np.nan)
+    if np.bincount(people).max(initial=0) < 2:
+        by_patient[:, : len(people)] = -cells
+    else:
+        for line, values in zip(by_patient, -cells, strict=True):
+            np.fmin.at(line, people, values)
+    return -np.sort(np.partition(by_patient, count - 1)[:, :count])
 
 
 def inner_range(values: Floats, people: Ints, min_cell: int) -> InnerRange | None:
     """None if too few patients have a value."""
-    tails = [largest(sign * values, people, 2 * _TAIL * min_cell) for sign in (-1, 1)]
-    if len(tails[0]) < 2 * min_cell - 1:
-        return None
-    low, high = -float(tails[0][min_cell - 1]), float(tails[1][min_cell - 1])
-    if min_cell == 1:
-        return InnerRange((low, high), (0.0, 0.0))
-    if low >= high:
-        return InnerRange((low, high), (0.0, 0.0)) if tails[1][min_cell - 1] in tails[1][min_cell:] else None
-    if len(tails[0]) < 2 * _TAIL * min_cell:
-        margins = [_SMALL_SAMPLE_MARGIN * float(np.nanstd(values))] * 2
-    else:
-        # In an exponential tail the value of rank r falls with log r. This reaches rank 1 / e^2.
-        reach = (math.log(min_cell) + 2) / math.log(_TAIL)
-        margins = [reach * float(tail[min_cell - 1] - tail[_TAIL * min_cell - 1]) for tail in tails]
-    digits = -math.floor(math.log10(high - low) - math.log10(20))
+    return inner_ranges({"": values}, people, min_cell).get("")
 
-    def up(value: float) -> float:
-        return round(math.ceil(round(value * 10.0**digits, 6)) / 10.0**digits, digits)
 
-    ends = up(low), -up(-high) + 0.0
+def inner_ranges(numbers: Mapping[str, Floats], people: Ints, min_cell: int) -> dict[str, InnerRange]:
+    """Of the columns in which enough patients have a value."""
+    found = {}
+    for names, cells in in_blocks(numbers):
+        with np.errstate(all="ignore"):
+            limits, shown = _limits(cells, people, min_cell)
+        for name, (low, high, below, above) in compress(zip(names, limits.T.tolist(), strict=True), shown):
+            found[name] = InnerRange((low, high), (below, above))
+    return found
+
+
+def _limits(cells: Floats, people: Ints, min_cell: int) -> tuple[Floats, Bools]:
+    """The two ends and the two margins (down) of each line, and whether they may be shown."""
+    tails = np.array([_tails(sign * cells, people, 2 * _TAIL * min_cell) for sign in (-1, 1)])
+    known, ends = np.count_nonzero(~np.isnan(tails[0]), axis=1), tails[:, :, min_cell - 1]
+    low, high = -ends[0], ends[1]
+    exact = (low >= high) | (min_cell == 1)
+    shown = (known >= 2 * min_cell - 1) & ((low < high) | (min_cell == 1) | (tails[1, :, min_cell] == high))
+    # In an exponential tail the value of rank r falls with log r. This reaches rank 1 / e^2.
+    margins = (math.log(min_cell) + 2) / math.log(_TAIL) * (ends - tails[:, :, _TAIL * min_cell - 1])
+    if (few := shown & (known < 2 * _TAIL * min_cell)).any():
+        margins[:, few] = _SMALL_SAMPLE_MARGIN * np.nanstd(cells[few], axis=1)
+    digits = -np.floor(np.log10(high - low) - math.log10(20))
+    over, times = 10.0 ** np.maximum(digits, 0), 10.0 ** np.maximum(-digits, 0)
+
+    def up(values: Floats) -> Floats:
+        return np.asarray(np.ceil(np.round(values * over / times, 6)) * times / over + 0.0)
+
+    inner = up(low), -up(-high) + 0.0
     # The margins make up for the rounding, and for its error: many patients may lie at an end itself.
-    slack = 1e-3 / 10.0**digits
-    return InnerRange(ends, (up(margins[0] + ends[0] - low + slack), up(margins[1] + high - ends[1] + slack)))
+    margins = up(margins + np.array([inner[0] - low, high - inner[1]]) + 1e-3 * times / over)
+    return np.where(exact, [low, high, np.zeros(len(low)), np.zeros(len(low))], [*inner, *margins]), shown
 
 
 def discreet(

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ from sitefold.learners.predictor import Surroundings
 from sitefold.models.prediction import Predicted
 from sitefold.notes.new_rows import NewRowsNote
 from sitefold.notes.note import Note
-from sitefold.options.jobs import PredictOptions, UpdateOptions
+from sitefold.options.jobs import PredictOptions, Trusting, UpdateOptions
 from sitefold.options.option import keywords
 from sitefold.outcomes.words import NET_RISK
 from sitefold.study.rows import Predictors
@@ -148,7 +148,7 @@ class Model(SavedModel):
         return frame
 
     @keywords(UpdateOptions)
-    def update(self, data: Any, options: UpdateOptions) -> Model:
+    def update(self, data: Any, options: UpdateOptions) -> Self:
         """A copy that is adapted to each site in `data`, from all of that site's outcomes so far.
 
         "site-effect" takes the posterior of the site's effect, averaged over the uncertainty of sigma and of the
@@ -353,7 +353,11 @@ def load_model(path: str | Path, *, trusted: Sequence[str] = ()) -> Model:
     >>> sf.load_model("model.json").columns
     ('age',)
     """
-    return Model(**read_saved(Path(path, "model.json") if Path(path).is_dir() else Path(path), trusted))
+    return Model(
+        **read_saved(
+            Path(path, "model.json") if Path(path).is_dir() else Path(path), Trusting(trusted=trusted).trusted
+        )
+    )
 
 
 def _own_index(data: Any) -> pd.Index[Any] | None:

@@ -1,19 +1,23 @@
 """Rows that a saved model is to predict or learn from, read as its training rows were."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from sitefold.arrays import Bools, Floats
+from sitefold.columns.block import in_blocks, joined
 from sitefold.columns.labels import Categories
 from sitefold.columns.numbers import Numbers
+from sitefold.columns.plain import read_plain
 from sitefold.columns.predictor import read_predictor
 from sitefold.deploy.saved import SavedModel
 from sitefold.deploy.waiting import ripeness
 from sitefold.errors import InputError, counted, listed, option
 from sitefold.features.cluster_facts import is_cluster_fact
-from sitefold.features.predictors import add_indicators
+from sitefold.features.predictors import with_indicators
 from sitefold.files.read import read_table
 from sitefold.files.table import Table, name_key, split_code
 from sitefold.notes.data import StudyNote
@@ -27,6 +31,7 @@ from sitefold.study.rows import Predictors
 
 # Unknown values in this many rows, and this share of them, are another coding and no rare category.
 _MANY_UNKNOWN, _LARGE_SHARE = 5, 0.2
+_MOST_NOTED = 20
 
 
 @dataclass(frozen=True)
@@ -52,12 +57,16 @@ def read_new_rows(data: Any, reading: Reading, model: SavedModel, *, outcomes: b
     predictors = Predictors({}, {}, np.arange(1, len(table) + 1))
     new = NewRows(table, predictors, model.predictor.outcome, list(table.notes), [])
     encoding = model.predictor.preparation.encoding
-    for name in encoding.medians:
-        if name not in encoding.parsed.indicators:
-            predictors.numbers[name] = _numbers(new, model, name)
-    for name in encoding.levels:
-        predictors.categories[name] = _categories(new, model, name)
-    add_indicators(encoding.parsed, predictors, lambda name: read_predictor(table, name))
+    names = [name for name in encoding.medians if name not in encoding.parsed.indicators]
+    plain, notes = read_plain(table, [name for name in names if name not in model.codebook.value_labels])
+    new.notes.extend(notes)
+    numbers = joined(plain, {name: _numbers(new, model, name) for name in names if name not in plain})
+    _check_numbers(new, model, numbers)
+    categories = {name: _categories(new, model, name) for name in encoding.levels}
+    predictors = replace(predictors, numbers=numbers, categories=categories)
+    new = replace(
+        new, predictors=with_indicators(encoding.parsed, predictors, lambda name: read_predictor(table, name))
+    )
     return _with_outcomes(new, model) if outcomes else new
 
 
@@ -67,9 +76,8 @@ def _read_table(data: Any, reading: Reading, model: SavedModel, outcomes: bool) 
         *model.predictor.preparation.encoding.parsed.sources,
         *(outcome_columns(roles.outcome) if outcomes else ()),
     ]
-    inherited = [
-        code for code in roles.na if name_key(split_code(code)[0] or "") in ("", *map(name_key, needed))
-    ]
+    keys = {"", *map(name_key, needed)} if roles.na else ()
+    inherited = [code for code in roles.na if name_key(split_code(code)[0] or "") in keys]
     table = read_table(
         data, expected=needed, **stated(replace(reading, na=(*inherited, *reading.na)), Reading)
     )
@@ -93,26 +101,51 @@ def _rows(chosen: Bools) -> str:
 
 
 def _numbers(new: NewRows, model: SavedModel, name: str) -> Floats:
-    preparation = model.predictor.preparation
     numbers = read_predictor(model.codebook.governing(new.table, name, ()), name, categorical=False)
     assert isinstance(numbers, Numbers)
-    values, gaps = numbers.values, numbers.missing
     new.notes.extend(numbers.notes)
-    if gaps.any() and model.predictor.averages_over(name):
-        new.notes.append(NewRowsNote.AVERAGED_OVER(column=name, rows=_rows(gaps)))
-    elif gaps.any() and preparation.imputer:
-        new.notes.append(NewRowsNote.IMPUTED(column=name, rows=_rows(gaps)))
-    elif gaps.any():
-        median = preparation.encoding.medians[name]
-        new.notes.append(NewRowsNote.FILLED_IN(column=name, rows=_rows(gaps), value=f"{median:g}"))
-    if codes := model.codebook.two_codes.get(name):
-        strange = (values < codes[0]) | (values > codes[1])
-        found, known = ([f"{code:g}" for code in each] for each in (np.unique(values[strange]), codes))
-        _check_coding(new.table, name, strange, gaps, found, known)
-    if (outside := model.outside(name, values)).any():
-        low, high = model.ranges[name]
-        new.surprises.append(NewRowsNote.OUT_OF_RANGE(column=name, low=low, high=high, rows=_rows(outside)))
-    return values
+    return numbers.values
+
+
+def _check_numbers(new: NewRows, model: SavedModel, numbers: Mapping[str, Floats]) -> None:
+    """Notes on the first few columns with gaps, or with values out of range, and a count of the others."""
+    gappy, medians = list[str](), model.predictor.preparation.encoding.medians
+    for names, cells in in_blocks(numbers):
+        gappy += compress(names, np.isnan(cells).any(axis=1))
+    for name in gappy[:_MOST_NOTED]:
+        new.notes.append(
+            _on_gaps(
+                model,
+                name,
+                np.isnan(numbers[name]),
+                f"{medians[name]:g}",
+                bool(model.predictor.preparation.imputer),
+            )
+        )
+    for name, codes in model.codebook.two_codes.items():
+        if name in numbers and (strange := (numbers[name] < codes[0]) | (numbers[name] > codes[1])).any():
+            found, known = (
+                [f"{code:g}" for code in each] for each in (np.unique(numbers[name][strange]), codes)
+            )
+            _check_coding(new.table, name, strange, np.isnan(numbers[name]), found, known)
+    strays = list(model.strays(numbers))
+    for name in strays[:_MOST_NOTED]:
+        (low, high), rows = model.ranges[name], _rows(model.outside(name, numbers[name]))
+        new.surprises.append(NewRowsNote.OUT_OF_RANGE(column=name, low=low, high=high, rows=rows))
+    if more := gappy[_MOST_NOTED:]:
+        new.notes.append(NewRowsNote.MORE_GAPS(columns=len(more)))
+    if more := strays[_MOST_NOTED:]:
+        new.surprises.append(NewRowsNote.MORE_OUT_OF_RANGE(columns=len(more)))
+
+
+def _on_gaps(model: SavedModel, name: str, gaps: Bools, value: str, imputed: bool) -> Note:
+    if model.predictor.keeps_gaps(name):
+        return NewRowsNote.LEFT_TO_ESTIMATOR(column=name, rows=_rows(gaps))
+    if model.predictor.averages_over(name):
+        return NewRowsNote.AVERAGED_OVER(column=name, rows=_rows(gaps))
+    if imputed:
+        return NewRowsNote.IMPUTED(column=name, rows=_rows(gaps))
+    return NewRowsNote.FILLED_IN(column=name, rows=_rows(gaps), value=value)
 
 
 def _categories(new: NewRows, model: SavedModel, name: str) -> Categories:
@@ -122,13 +155,13 @@ def _categories(new: NewRows, model: SavedModel, name: str) -> Categories:
     column = read_predictor(table, name, categorical=True, levels=levels)
     assert isinstance(column, Categories)
     new.notes.extend(column.notes)
-    if column.missing.any() and model.predictor.averages_over(name):
-        new.notes.append(NewRowsNote.AVERAGED_OVER(column=name, rows=_rows(column.missing)))
-    elif column.missing.any() and model.predictor.preparation.imputes(name):
-        new.notes.append(NewRowsNote.IMPUTED(column=name, rows=_rows(column.missing)))
-    elif column.missing.any():
-        new.notes.append(NewRowsNote.FILLED_IN(column=name, rows=_rows(column.missing), value=repr(common)))
-    if unseen := [code for code, level in enumerate(column.levels) if level not in levels]:
+    if column.missing.any():
+        new.notes.append(
+            _on_gaps(model, name, column.missing, repr(common), model.predictor.preparation.imputes(name))
+        )
+    if unseen := [
+        code for code, level in enumerate(column.levels) if level not in encoding.level_codes[name]
+    ]:
         found, strange = [column.levels[code] for code in unseen], np.isin(column.codes, unseen)
         # A model that pooled its rare categories expects unknown ones, though not those alone.
         if name not in encoding.pooled or (
@@ -140,7 +173,7 @@ def _categories(new: NewRows, model: SavedModel, name: str) -> Categories:
                 column=name,
                 levels=listed(map(repr, found)),
                 rows=_rows(strange),
-                taken=encoding.stand_in(name),
+                taken=model.predictor.stand_in(name),
             )
         )
     return column

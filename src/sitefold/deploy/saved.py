@@ -1,7 +1,7 @@
 """All that a saved model holds, and its way to and from model.json."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
@@ -12,6 +12,7 @@ import pandas as pd
 from pydantic import ValidationError
 
 from sitefold.arrays import Bools, Floats
+from sitefold.columns.block import in_blocks
 from sitefold.deploy.codebook import Codebook
 from sitefold.deploy.groups import label_parts
 from sitefold.errors import InputError, counted, option
@@ -36,6 +37,7 @@ from sitefold.outcomes.reading import outcome_columns
 from sitefold.outcomes.recalibration import HazardRatio, Line
 from sitefold.storage.model_record import AdaptationRecord, ModelRecord
 from sitefold.storage.reading import first_fault, read_stored
+from sitefold.study.rows import MOST_DESCRIBED
 
 _RESPONSES = {
     each.family: each
@@ -131,6 +133,21 @@ class SavedModel:
         (low, high), (below, above) = self.ranges.get(name, (-np.inf, np.inf)), self.margins.get(name, (0, 0))
         return np.asarray((values < low - below) | (values > high + above))
 
+    def strays(self, numbers: Mapping[str, Floats]) -> dict[str, int]:
+        """How many values are `outside`, in the columns that have any.
+
+        Among thousands of columns a few always have one, so there a column counts only if a fifth of its values are.
+        """
+        found: dict[str, int] = {}
+        for names, cells in in_blocks(numbers):
+            ends = np.array([self.ranges.get(name, (-np.inf, np.inf)) for name in names])
+            ends += np.array([self.margins.get(name, (0, 0)) for name in names]) * [-1, 1]
+            found.update(
+                zip(names, ((cells < ends[:, :1]) | (cells > ends[:, 1:])).sum(axis=1).tolist(), strict=True)
+            )
+        least = 1 if len(numbers) <= MOST_DESCRIBED else len(next(iter(numbers.values()))) / 5
+        return {name: count for name, count in found.items() if count >= least}
+
     def with_own_labels(self) -> Self:
         """With no value label but those of the sites, categories and outcome values that it names anyway."""
         known = {name: list(levels) for name, levels in self.predictor.preparation.encoding.levels.items()}
@@ -168,7 +185,9 @@ class SavedModel:
         if estimator is not None:
             from sitefold.deploy.estimator_file import dump_estimator
 
-            content = files[str(Path(name).with_suffix(".skops"))] = dump_estimator(estimator)
+            content, loaded = dump_estimator(estimator)
+            files[str(Path(name).with_suffix(".skops"))] = content
+            _check_copy(predictor, replace(predictor, estimator=loaded["estimator"]))  # type: ignore[type-var]
             fields["estimator_sha256"] = hashlib.sha256(content).hexdigest()
         fields |= {name: getattr(self, name) for name in _AS_THEY_ARE} | {
             "notes": [note for note in self.notes if note.code != NewRowsNote.IN_UPDATE_ROWS.code],
@@ -193,6 +212,16 @@ class SavedModel:
                 f"The model cannot be saved: {first_fault(error)} Check the data for extreme values."
             ) from None
         return files | {name: record.model_dump_json(indent=1).encode()}
+
+
+def _check_copy(predictor: Predictor, loaded: Predictor) -> None:
+    row = predictor.preparation.encoding.typical_row().take(np.zeros(2, np.intp))
+    try:
+        expected = predictor.predict(row).values
+    except InputError:
+        return  # An encoder may know no such made-up row.
+    if not np.allclose(loaded.predict(row).values, expected, equal_nan=True):
+        raise InputError("Once saved, the estimator would predict otherwise: skops cannot hold all of it.")
 
 
 def read_saved(path: Path, trusted: Sequence[str]) -> dict[str, Any]:

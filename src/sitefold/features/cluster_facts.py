@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from sitefold.arrays import Bools, Floats, Ints
+from sitefold.columns.block import joined
 from sitefold.designs.folds import Design
 from sitefold.errors import InputError, option
 from sitefold.features.formula import Formula, parse_formula
@@ -26,10 +28,10 @@ def add_cluster_facts(
     predictors: Predictors,
     role: str | None,
     headcount: Headcount,
-) -> tuple[Formula, pd.DataFrame | None]:
-    """Adds cluster sizes and means to `predictors`, derived once and without outcomes.
+) -> tuple[Formula, Predictors, pd.DataFrame | None]:
+    """With cluster sizes and means, derived once and without outcomes.
 
-    Returns the longer formula and, for sites, the values.
+    Returns the longer formula, its predictors and, for sites, the values.
     """
     if role is None:
         raise InputError(f"Cluster sizes and means need {option('site')} or {option('patient')}.")
@@ -39,15 +41,16 @@ def add_cluster_facts(
     clusters = study.clusters[role]
     averaged = _as_numbers(predictors, known, headcount) if asked.add_means else ()
     facts = _facts(averaged, clusters.codes, role, known, size=asked.add_size)
-    for name, values in facts.items():
+    for name in facts:
         if name in formula.columns:
             raise InputError(
                 f"The predictor {name!r} has the name of a column that would be derived. Rename it."
             )
-        predictors.numbers[name] = values[clusters.codes]
+    added = {name: values[clusters.codes] for name, values in facts.items()}
+    predictors = replace(predictors, numbers=joined(predictors.numbers, added))
     terms = [f"log({name})" if name == f"{role}_size" else quoted(name) for name in facts]
     table = pd.DataFrame({"site": list(clusters.levels), **facts}) if role == "site" else None
-    return parse_formula(" + ".join([formula.text, *terms])), table
+    return parse_formula(" + ".join([formula.text, *terms])), predictors, table
 
 
 def _facts(

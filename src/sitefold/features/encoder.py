@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from sitefold.arrays import Bools, Floats, Ints
+from sitefold.columns.block import in_blocks
 from sitefold.errors import InputError, counted
 from sitefold.features.bases import RankedColumn, learn_constants
 from sitefold.features.encoding import Encoding
@@ -23,48 +24,60 @@ class Encoder:
     """Learns encodings from subsets of one set of rows, and rebuilds only the columns that a subset changes."""
 
     def __init__(self, formula: Formula, predictors: Predictors, headcount: Headcount = NO_MINIMUM) -> None:
-        self.predictors = predictors
-        self._gappy = {name: RankedColumn(x) for name, x in predictors.numbers.items() if np.isnan(x).any()}
+        self.predictors, numbers = predictors, predictors.numbers
+        self._gappy = {name: RankedColumn(numbers[name]) for name in predictors.gappy if name in numbers}
         self._counts = {name: CountedColumn(each, headcount) for name, each in predictors.categories.items()}
         imputed = predictors.gaps if isinstance(predictors, Imputed) else {}
         discrete = {
-            name: DiscreteColumn(np.where(imputed[name], np.nan, x) if name in imputed else x, headcount)
-            for name, x in predictors.numbers.items()
-            if name in formula.transformed
+            name: DiscreteColumn(
+                np.where(imputed[name], np.nan, numbers[name]) if name in imputed else numbers[name],
+                headcount,
+            )
+            for name in filter(formula.transformed.__contains__, numbers)
         }
         self._discrete = {
             name: each for name, each in discrete.items() if name in self._gappy or name in imputed
         }
         self._learnt = {
             factor: RankedColumn(evaluate(factor.expression, self._observed))
-            for factor in formula.factors
+            for factor in formula.derived_factors
             if factor.transform not in (None, "C")
         }
-        complete = {name: _median(x) for name, x in predictors.numbers.items() if name not in self._gappy}
+        complete = {
+            name: median
+            for names, cells in in_blocks(numbers)
+            for name, median in zip(names, _medians(cells), strict=True)
+            if name not in self._gappy
+        }
         few_values = _few_values(
             {n: each for n, each in discrete.items() if n not in self._discrete}, NO_ROWS
         )
         self._fixed = Encoding(formula.text, complete, {}, {}, {}, margins_as_r=True, few_values=few_values)
         self.whole = self._learn(NO_ROWS)
-        self._widths = [self.whole.width(term) for term in self.whole.parsed.terms]
         self._rebuilt: dict[Term, tuple[list[object], list[Floats]]] = {}
-        _check_size(len(predictors), sum(self._widths))
 
     @cached_property
     def matrix(self) -> Floats:
         """The columns under the encoding learnt from all rows."""
+        check_cells(len(self.predictors), self.whole.starts[-1])
         return self.whole.matrix(self.predictors)
+
+    @property
+    def has_matrix(self) -> bool:
+        """Whether some model has needed it."""
+        return "matrix" in vars(self)
 
     def learn(self, rows: Bools) -> Encoding:
         """The encoding of these rows. A column without gaps keeps the fill-in values of all rows, which no row uses."""
         if not (self._gappy or self._counts or self._learnt or self._discrete):
             return self.whole
-        return self._learn(np.flatnonzero(~rows))
+        encoding = self._learn(np.flatnonzero(~rows))
+        return self.whole if encoding == self.whole else encoding
 
     def rare_levels(self, encoding: Encoding, rows: Bools | None) -> dict[str, int]:
         """By column, how many levels these rows have that their `encoding` does not name."""
         unnamed = {
-            name: [level not in encoding.levels[name] for level in column.levels]
+            name: [level not in encoding.level_codes[name] for level in column.levels]
             for name, column in self.predictors.categories.items()
             if not set(column.levels) <= set(encoding.levels[name])
         }
@@ -84,7 +97,10 @@ class Encoder:
         ):
             return None
         changed: dict[int, Floats] = {}
-        for term, start in zip(self.whole.parsed.terms, np.cumsum([0, *self._widths]).tolist(), strict=False):
+        formula = self.whole.parsed
+        for term, name, start in zip(formula.terms, formula.bare, self.whole.starts, strict=False):
+            if name and name not in self._gappy and name not in self._counts:
+                continue
             state = _state(encoding, term)
             if state != _state(self.whole, term):
                 last = self._rebuilt.get(term)
@@ -119,11 +135,12 @@ class Encoder:
         )
 
 
-def _median(values: Floats) -> float:
-    """NumPy's own asks for two ranks at once, which loses its vectorised selection."""
-    half = len(values) // 2
-    parted = np.partition(values, half)
-    return float(parted[half] if len(values) % 2 else np.mean([parted[:half].max(), parted[half]]))
+def _medians(cells: Floats) -> list[float]:
+    """Of each line. NumPy's own asks for two ranks at once, which loses its vectorised selection."""
+    half = cells.shape[1] // 2
+    parted = np.partition(cells, half)
+    medians = parted[:, half] if cells.shape[1] % 2 else (parted[:, :half].max(axis=1) + parted[:, half]) / 2
+    return list(medians.tolist())
 
 
 def _few_values(columns: dict[str, DiscreteColumn], without: Ints) -> dict[str, tuple[float, ...]]:
@@ -143,9 +160,9 @@ def _state(encoding: Encoding, term: Term) -> list[object]:
     ]
 
 
-def _check_size(rows: int, columns: int) -> None:
+def check_cells(rows: int, columns: int) -> None:
     if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
         raise InputError(
-            f"The formula makes {counted(columns, 'column')} for {counted(rows, 'row')}. The limits are "
-            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Use fewer interactions or categories."
+            f"The predictors make {counted(columns, 'column')} for {counted(rows, 'row')}. The limits are "
+            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Use fewer predictors, interactions or categories."
         )

@@ -1,14 +1,15 @@
 """From predictors to the columns of a model."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial, reduce
-from itertools import accumulate, product
+from itertools import accumulate, compress, pairwise, product, starmap
 
 import numpy as np
 
 from sitefold.arrays import Floats, Ints
+from sitefold.columns.block import NumberBlock, selected, stacked
 from sitefold.columns.labels import Categories
 from sitefold.errors import InputError, counted
 from sitefold.features.bases import basis, basis_width, describe_basis
@@ -48,7 +49,29 @@ class Encoding:
         return _parsed(self.formula)
 
     def names(self) -> list[str]:
-        return [name for term in self.parsed.terms for name in self.term_names(term)]
+        return [
+            name
+            for term, number in zip(self.parsed.terms, self.numeric, strict=True)
+            for name in ([number] if number else self.term_names(term))
+        ]
+
+    @cached_property
+    def numeric(self) -> list[str | None]:
+        """For each term that is a column of numbers as it stands, that column's name."""
+        return [name if name in self.medians else None for name in self.parsed.bare]
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """Where each term's columns begin in the matrix, and where the last ends."""
+        widths = (
+            1 if name else self.width(term)
+            for term, name in zip(self.parsed.terms, self.numeric, strict=True)
+        )
+        return list(accumulate(widths, initial=0))
+
+    @cached_property
+    def level_codes(self) -> dict[str, dict[str, int]]:
+        return {name: {level: code for code, level in enumerate(own)} for name, own in self.levels.items()}
 
     def term_names(self, term: Term) -> list[str]:
         return [":".join(parts) for parts in self._cross(term, self._names)]
@@ -57,9 +80,11 @@ class Encoding:
         """Each column as arithmetic on the predictors. A comparison counts 1 if true and 0 if not."""
         return [
             parts[0] if len(parts) == 1 else " * ".join(f"({part})" for part in parts)
-            for term in self.parsed.terms
-            for parts in product(
-                *(self._definitions(factor, term) for factor in term if factor.start is None)
+            for term, number in zip(self.parsed.terms, self.numeric, strict=True)
+            for parts in (
+                [(term[0].argument,)]
+                if number
+                else product(*(self._definitions(factor, term) for factor in term if factor.start is None))
             )
         ]
 
@@ -69,11 +94,36 @@ class Encoding:
     def matrix(self, predictors: Predictors) -> Floats:
         if predictors.encoded is not None and predictors.encoded.encoding == self:
             return predictors.encoded.matrix
-        terms = self.parsed.terms
-        matrix = np.empty((len(predictors), sum(map(self.width, terms))), order="F")
-        for j, column in enumerate(column for term in terms for column in self.columns(term, predictors)):
-            matrix[:, j] = column
+        terms, (places, names, others) = self.parsed.terms, self._layout
+        if not isinstance(predictors.numbers, NumberBlock):
+            places, names, others = [], [], range(len(terms))
+        lines = self.filled_lines(names, predictors) if names else None
+        if lines is not None and not others:
+            return lines.T
+        matrix = np.empty((len(predictors), self.starts[-1]), order="F")
+        if lines is not None:
+            matrix.T[places] = lines
+        for index in others:
+            for j, column in enumerate(self.columns(terms[index], predictors), self.starts[index]):
+                matrix[:, j] = column
         return matrix
+
+    @cached_property
+    def _layout(self) -> tuple[list[int], list[str], Sequence[int]]:
+        """The columns that need only their gaps filled, their names, and the places of the other terms."""
+        special = {*self.few_values, *self.unobserved, None}
+        plain = [name not in special for name in self.numeric]
+        others = [index for index, is_plain in enumerate(plain) if not is_plain]
+        return list(compress(self.starts, plain)), list(filter(None, compress(self.numeric, plain))), others
+
+    def filled_lines(self, names: list[str], predictors: Predictors) -> Floats:
+        """A line for each of these columns of numbers, with the medians in its gaps."""
+        lines = stacked(predictors.numbers, names)
+        if not -_LARGEST < lines.min(initial=0) <= lines.max(initial=0) < _LARGEST:
+            np.copyto(lines, np.array([self.medians[name] for name in names])[:, None], where=np.isnan(lines))
+            worst = int(np.abs(lines).max(axis=1).argmax())
+            _check_finite(names[worst], lines[worst], predictors)
+        return lines
 
     def columns(self, term: Term, predictors: Predictors) -> Iterator[Floats]:
         names = list(dict.fromkeys(leaf.name for factor in term for leaf in leaves(factor.expression)))
@@ -87,12 +137,12 @@ class Encoding:
     @cached_property
     def spans(self) -> dict[Term, range]:
         """Each term's columns in the matrix."""
-        ends = list(accumulate(map(self.width, self.parsed.terms), initial=0))
-        return dict(zip(self.parsed.terms, map(range, ends, ends[1:], strict=False), strict=True))
+        return dict(zip(self.parsed.terms, starmap(range, pairwise(self.starts)), strict=True))
 
     def places(self, labels: Collection[str]) -> tuple[int, ...]:
         """The columns of the terms with these labels."""
-        return tuple(j for term, span in self.spans.items() if term_label(term) in labels for j in span)
+        spans = self.spans if labels else {}
+        return tuple(j for term, span in spans.items() if term_label(term) in labels for j in span)
 
     @cached_property
     def offsets(self) -> tuple[int, ...]:
@@ -133,9 +183,8 @@ class Encoding:
         categories = {
             name: Categories(np.zeros(1, np.intp), (level,)) for name, level in self.most_common.items()
         }
-        return Predictors(
-            {name: np.array([x]) for name, x in self.medians.items()}, categories, np.ones(1, np.intp)
-        )
+        numbers = {name: np.array([x]) for name, x in self.medians.items()}
+        return Predictors(selected(numbers, list(numbers)), categories, np.ones(1, np.intp))
 
     def filled(self, name: str, predictors: Predictors) -> Floats:
         values = predictors.numbers[name]
@@ -145,7 +194,7 @@ class Encoding:
     def codes(self, name: str, predictors: Predictors) -> Ints:
         """Each row's place in `levels[name]`."""
         column = predictors.categories[name]
-        place = {level: code for code, level in enumerate(self.levels[name])}
+        place = self.level_codes[name]
         common, other = place[self.most_common[name]], place[self.stand_in(name)]
         return np.array([*(place.get(level, other) for level in column.levels), common])[column.codes]
 
@@ -209,7 +258,7 @@ class Encoding:
     def _values(self, factor: Factor, term: Term, predictors: Predictors) -> list[Floats]:
         if name := self.category(factor):
             codes, levels = self.codes(name, predictors), self._coded_levels(name, factor, term)
-            return [(codes == self.levels[name].index(level)).astype(np.float64) for level in levels]
+            return [(codes == self.level_codes[name][level]).astype(np.float64) for level in levels]
 
         def read(leaf: Column | IsLevel) -> Floats:
             if isinstance(leaf, Column):

@@ -1,13 +1,11 @@
 """A model formula as plain data. formulaic expands the terms; none of the text is ever run."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any
-
-from formulaic.parser import DefaultFormulaParser
 
 from sitefold.errors import InputError
 from sitefold.features.formula_terms import (
@@ -28,7 +26,9 @@ from sitefold.features.formula_terms import (
 from sitefold.files.table import Table
 from sitefold.outcomes.time_columns import survival_columns
 
-MAX_COLUMNS = 2_000
+MAX_COLUMNS = 100_000
+_MOST_EXPANDED = 2_000
+"""The terms that one product or power may make."""
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 # R's spellings, as Python's parser takes them.
 _RESPELT = {
@@ -39,6 +39,10 @@ _RESPELT = {
     "is.na": IS_MISSING,
     "Boundary.knots": "boundary",
 }
+_LONG_SUM = 100
+_NAME = re.compile(rf"`([^`]+)`|({WORD})")
+_ONLY_NAMES = re.compile(rf"(?:`[^`]+`|{WORD})(?: \+ (?:`[^`]+`|{WORD}))*+")
+_CALL_OR_SETTING = re.compile(r"\s*(\(|=(?!=))")
 _TRUTH = {"TRUE": True, "True": True, "FALSE": False, "False": False}
 
 Term = tuple[Factor, ...]
@@ -50,31 +54,56 @@ class Formula:
 
     terms: tuple[Term, ...]
 
-    @property
+    @cached_property
     def text(self) -> str:
-        return " + ".join(":".join(map(_code, term)) for term in self.terms) or "1"
+        written = (
+            ":".join(map(_code, term)) if name is None else quoted(name)
+            for term, name in zip(self.terms, self.bare, strict=True)
+        )
+        return " + ".join(written) or "1"
 
-    @property
+    @cached_property
+    def bare(self) -> list[str | None]:
+        """For each term that is only a column's name, that name. Wide data have thousands, so passes skip them."""
+        return [term[0].label if len(term) == 1 and term[0].is_bare else None for term in self.terms]
+
+    @cached_property
+    def derived(self) -> list[Term]:
+        """The terms that are not `bare`."""
+        return [term for term, name in zip(self.terms, self.bare, strict=True) if name is None]
+
+    @cached_property
     def factors(self) -> list[Factor]:
-        return list(dict.fromkeys(factor for term in self.terms for factor in term))
+        return list(dict.fromkeys(chain(*self.terms)))
 
-    @property
+    @cached_property
+    def derived_factors(self) -> list[Factor]:
+        return list(dict.fromkeys(chain(*self.derived)))
+
+    @cached_property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(leaf.name for f in self.factors for leaf in leaves(f.expression)))
+        names: list[str] = []
+        for term, name in zip(self.terms, self.bare, strict=True):
+            names += [name] if name else [leaf.name for factor in term for leaf in leaves(factor.expression)]
+        return list(dict.fromkeys(names))
 
     @property
     def offsets(self) -> list[Term]:
         """The terms whose coefficient is 1."""
-        return [term for term in self.terms if any(factor.label.startswith(f"{OFFSET}(") for factor in term)]
+        return [
+            term for term in self.derived if any(factor.label.startswith(f"{OFFSET}(") for factor in term)
+        ]
 
     @property
     def strata(self) -> list[Term]:
-        return [term for term in self.terms if any(factor.label.startswith(f"{STRATA}(") for factor in term)]
+        return [
+            term for term in self.derived if any(factor.label.startswith(f"{STRATA}(") for factor in term)
+        ]
 
     @property
     def later(self) -> dict[Term, float]:
         """The terms that act only after a time."""
-        return {term: factor.start for term in self.terms for factor in term if factor.start is not None}
+        return {term: factor.start for term in self.derived for factor in term if factor.start is not None}
 
     @property
     def of_follow_up(self) -> list[str]:
@@ -92,10 +121,10 @@ class Formula:
     @cached_property
     def indicators(self) -> dict[str, str]:
         """Those of `columns` that say where another has gaps, with the name of that other."""
-        found = (leaf for factor in self.factors for leaf in leaves(factor.expression))
+        found = (leaf for factor in self.derived_factors for leaf in leaves(factor.expression))
         return {leaf.name: leaf.source for leaf in found if isinstance(leaf, IsMissing)}
 
-    @property
+    @cached_property
     def sources(self) -> list[str]:
         """The columns that a table must have."""
         return list(dict.fromkeys(self.indicators.get(name, name) for name in self.columns))
@@ -105,7 +134,9 @@ class Formula:
         """The columns that some factor does arithmetic on."""
         plain = (None, "C")
         factors = (
-            f for f in self.factors if f.transform not in plain or not isinstance(f.expression, Column)
+            f
+            for f in self.derived_factors
+            if f.transform not in plain or not isinstance(f.expression, Column)
         )
         return frozenset(leaf.name for factor in factors for leaf in leaves(factor.expression))
 
@@ -156,7 +187,7 @@ def formula_name(text: str) -> tuple[str | None, str]:
 def split_formula(text: str) -> tuple[str | tuple[str, ...] | None, str]:
     """The outcome (a column, the columns of `Surv`, or None) and the right-hand side."""
     text = formula_name(text)[1]
-    sides = re.fullmatch(r"((?:`[^`]*`|[^~`])*)~(.*)", text, flags=re.DOTALL)
+    sides = re.fullmatch(r"((?:`[^`]*`|[^~`])*+)~(.*)", text, flags=re.DOTALL)
     if sides is None:
         return None, text
     left, right = sides.groups()
@@ -192,6 +223,10 @@ def parse_formula(text: str, table: Table | None = None, spare: Sequence[str] = 
         raise InputError(
             "The formula names no predictors. Write 'outcome ~ a + b', or 'outcome ~ 1' for none."
         )
+    if table is None and _ONLY_NAMES.fullmatch(text):
+        return of_columns(tuple(ticked or word for ticked, word in _NAME.findall(text)))
+    if table is not None and text.strip() == ".":
+        return of_columns(tuple(map(table.find, spare)))
     code, names = _stand_ins(text, table, spare)
     terms, saved = _expand(code, text), table is None
     factors = {part: parse_factor(part, names, saved) for part in dict.fromkeys(chain(*terms))}
@@ -220,15 +255,38 @@ def parse_formula(text: str, table: Table | None = None, spare: Sequence[str] = 
     return formula
 
 
+@lru_cache(maxsize=4)
+def of_columns(names: tuple[str, ...]) -> Formula:
+    """A term for each column."""
+    _check_count(len(names))
+    _check_names(names)
+    return Formula(tuple((Factor(name, Column(name), name),) for name in dict.fromkeys(names)))
+
+
+def _check_count(terms: int) -> None:
+    if terms > MAX_COLUMNS:
+        raise InputError(
+            f"There are {terms:,} predictors, and the limit is {MAX_COLUMNS:,}. Leave out some, by a rule that does "
+            "not look at the outcome."
+        )
+
+
+def _check_names(names: Iterable[str]) -> None:
+    for name in names:
+        if "`" in name:
+            raise InputError(f"Column {name!r} has a backtick in its name. Rename it.")
+
+
 def _stand_ins(text: str, table: Table | None, spare: Sequence[str]) -> tuple[str, dict[str, str]]:
     """Swap each column for a plain identifier, so that no name is mangled or taken for code."""
     stand_ins: dict[str, str] = {}
 
     def stand_in(name: str) -> str:
-        name = name if table is None else table.find(name)
-        if "`" in name:
-            raise InputError(f"Column {name!r} has a backtick in its name. Rename it.")
-        return stand_ins.setdefault(name, f"column_{len(stand_ins)}")
+        names = [name] if table is None else table.elements(name)
+        _check_names(names)
+        short = [stand_ins.setdefault(each, f"column_{len(stand_ins)}") for each in names]
+        _check_count(len(stand_ins))
+        return short[0] if len(short) == 1 else f"({' + '.join(short)})"
 
     def truth(match: re.Match[str]) -> str | None:
         word = match[0]
@@ -242,7 +300,7 @@ def _stand_ins(text: str, table: Table | None, spare: Sequence[str]) -> tuple[st
             return stand_in(match[0])
         if match.lastgroup == "ticked":
             return stand_in(match[0][1:-1])
-        if match.lastgroup == "word" and not re.match(r"\s*(\(|=(?!=))", text[match.end() :]):
+        if match.lastgroup == "word" and not _CALL_OR_SETTING.match(text, match.end()):
             return truth(match) or stand_in(match[0])
         if match[0] == "%in%":
             raise InputError(
@@ -253,7 +311,11 @@ def _stand_ins(text: str, table: Table | None, spare: Sequence[str]) -> tuple[st
             return f"({' + '.join(map(stand_in, spare)) or 1})"
         return _RESPELT.get(match[0], match[0])
 
-    odd = "|".join(map(re.escape, _needing_quotes(() if table is None else list(table.columns)))) or "(?!)"
+    unquoted = re.sub(r"`[^`]+`", "`", text)
+    odd = (
+        "|".join(map(re.escape, _needing_quotes(() if table is None else list(table.columns), unquoted)))
+        or "(?!)"
+    )
     token = (
         rf"(?P<ticked>`[^`]+`)|(?P<name>(?<!\w)(?:{odd})(?!\w))|{STRING}|%(?:in|/)?%|{_NUMBER}"
         rf"|(?P<word>{WORD})|[.^]"
@@ -261,15 +323,20 @@ def _stand_ins(text: str, table: Table | None, spare: Sequence[str]) -> tuple[st
     return re.sub(token, swap, text), {short: name for name, short in stand_ins.items()}
 
 
-def _needing_quotes(columns: Sequence[str]) -> list[str]:
-    """Longest first, the names that are not one word and could not be read as a formula of other columns."""
+def _needing_quotes(columns: Sequence[str], text: str) -> list[str]:
+    """Longest first, the names in `text` that are not one word and could not be read as a formula of other columns."""
     words = {*columns, *CALLABLE}
 
     def is_formula(name: str) -> bool:
         plain = re.fullmatch(r"[\w.\s+\-*/:()^,]*", name) and not re.search(r"\w\s+\w|\b\d+[^\W\d]", name)
         return bool(plain) and set(re.findall(WORD, name)) <= words
 
-    return sorted((name for name in columns if name.strip() and not is_formula(name)), key=len, reverse=True)
+    odd = (
+        name
+        for name in columns
+        if not (name.isidentifier() and name.isascii()) and name.strip() and name in text
+    )
+    return sorted((name for name in odd if not is_formula(name)), key=len, reverse=True)
 
 
 def _expand(code: str, text: str) -> list[list[str]]:
@@ -279,13 +346,13 @@ def _expand(code: str, text: str) -> list[list[str]]:
             "The formula has a '|' that is not in a random effect. Add those as terms of their own, in brackets, as in "
             "'y ~ age + (1 | site)'. For 'or', write I(a + b > 0)."
         )
+    from formulaic.parser import DefaultFormulaParser  # slow to import, and a list of columns does without
+
     parser = DefaultFormulaParser()
     try:
         if "~" in re.sub(STRING, "", code):
             raise InputError(f"The formula {text.strip()!r} has a second '~'. Write 'outcome ~ a + b'.")
-        if _most_terms(parser.get_ast(code)) > 50 * MAX_COLUMNS:
-            raise InputError(f"The formula expands to over {MAX_COLUMNS:,} terms. Use fewer interactions.")
-        terms = [[factor.expr for factor in term.factors] for term in parser.get_terms(code).root]
+        terms = _sum_of_terms(code, parser)
     except InputError:
         raise
     except Exception:  # The parser fails in many ways on text that is no formula.
@@ -296,6 +363,42 @@ def _expand(code: str, text: str) -> list[list[str]]:
     if ["1"] not in terms:
         raise InputError("A prediction model needs its intercept. Remove '- 1' or '+ 0' from the formula.")
     return sorted((term for term in terms if term != ["1"]), key=len)
+
+
+def _sum_of_terms(code: str, parser: Any) -> list[list[str]]:
+    """formulaic's work grows with the square of a sum's length, so a long one goes to it a part at a time."""
+    if code.count("+") < _LONG_SUM or len(parts := _summands(code)) == 1:
+        if _most_terms(parser.get_ast(code)) > 50 * _MOST_EXPANDED:
+            raise InputError(f"The formula expands to over {_MOST_EXPANDED:,} terms. Use fewer interactions.")
+        return [[factor.expr for factor in term.factors] for term in parser.get_terms(code).root]
+    terms = {frozenset(["1"]): ["1"]}
+    for sign, part in parts:
+        if re.fullmatch(r"\(?column_\d+( \+ column_\d+)*\)?", part):
+            own = [[name] for name in part.strip("()").split(" + ")]
+        elif part in ("0", "1"):
+            own, sign = [["1"]], "+" if (sign == "+") == (part == "1") else "-"
+        else:
+            own = [term for term in _sum_of_terms(part, parser) if term != ["1"]]
+        for term in own:
+            _ = terms.setdefault(frozenset(term), term) if sign == "+" else terms.pop(frozenset(term), None)
+        _check_count(len(terms) - 1)
+    return list(terms.values())
+
+
+def _summands(code: str) -> list[tuple[str, str]]:
+    """The parts between the signs that stand outside any brackets, each with its sign."""
+    parts, depth, start, sign = [], 0, 0, "+"
+    for mark in re.finditer(rf"{STRING}|[-+()]", code):
+        depth += (mark[0] == "(") - (mark[0] == ")")
+        if depth == 0 and mark[0] in "+-":
+            parts += [(sign, code[start : mark.start()].strip())] * bool(
+                start or code[: mark.start()].strip()
+            )
+            start, sign = mark.end(), mark[0]
+    parts.append((sign, code[start:].strip()))
+    if not all(part for _, part in parts):
+        raise ValueError("a sign without a term")
+    return parts
 
 
 def _most_terms(node: Any) -> float:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from sitefold.designs.order import ROW_NUMBERS
 from sitefold.errors import InputError
-from sitefold.features.formula import Formula, parse_formula, split_formula
+from sitefold.features.encoder import check_cells
+from sitefold.features.formula import Formula, of_columns, parse_formula, split_formula
 from sitefold.features.formula_terms import quoted
 from sitefold.features.random_effects import RandomEffects, split_effects
 from sitefold.files.table import name_key
@@ -27,7 +28,7 @@ def swept_in(formula: Formula, predictors: str | Sequence[str]) -> list[str]:
     return [
         name
         for name in formula.sources
-        if not re.search(rf"(?<!\w){re.escape(name_key(name))}(?!\w)", written)
+        if (key := name_key(name)) not in written or not re.search(rf"(?<!\w){re.escape(key)}(?!\w)", written)
     ]
 
 
@@ -37,9 +38,7 @@ def study_formula(
     """From a formula or a list of columns. A `.` stands for the columns that have no role."""
     table, roles = study.table, study.roles
     outcomes = [table.find(name) for name in study.outcome_columns]
-    if not isinstance(predictors, str):
-        predictors = " + ".join(f"`{table.find(column_name(name))}`" for name in predictors) or "1"
-    outcome, right = split_formula(predictors)
+    outcome, right = split_formula(predictors) if isinstance(predictors, str) else (None, "1")
     if outcome is not None and [table.find(name) for name in outcome_columns(outcome, table)] != outcomes:
         raise InputError(
             f"The formula predicts {outcome!r}, but the study's outcome is {study.outcome_name!r}. "
@@ -58,7 +57,11 @@ def study_formula(
     used = {*outcomes, *(table.find(name) for name in others if name and name in table)}
     # In a file sorted by outcome, its row numbers would give the outcome away.
     spare = [name for name in table.columns if name not in used and not ROW_NUMBERS.fullmatch(name)]
-    formula = parse_formula(right, table, spare)
+    if isinstance(predictors, str):
+        formula = parse_formula(right, table, spare)
+    else:
+        formula = of_columns(tuple(each for name in predictors for each in table.elements(column_name(name))))
+    check_cells(study.n, len(formula.terms))
     if times[1] and times[1] in table and times[1] != roles.time and table.find(times[1]) in formula.sources:
         raise InputError(
             f"{times[1]!r} says when the outcome became known, so it cannot be a predictor. Leave it out."

@@ -110,14 +110,24 @@ class Factor:
     is_comparison: bool = False  # which R takes for a category of two levels
 
     @property
+    def is_bare(self) -> bool:
+        """Whether it is a column's name and nothing more."""
+        return (
+            self.transform is None and type(self.expression) is Column and self.label == self.expression.name
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.label)
+
+    @property
     def start(self) -> float | None:
         """The time in after(time), a factor of 1 whose term acts only from then on."""
-        return dict(self.settings).get(AFTER)
+        return dict(self.settings).get(AFTER) if self.settings else None
 
 
 def quoted(name: str) -> str:
     """A column's name as a formula spells it."""
-    return name if re.fullmatch(WORD, name) else f"`{name}`"
+    return name if (name.isidentifier() and name.isascii()) or re.fullmatch(WORD, name) else f"`{name}`"
 
 
 def parse_factor(code: str, names: Mapping[str, str], saved: bool = False) -> Factor:

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Collection
+from itertools import chain, compress
 
 import numpy as np
 import pandas as pd
 
 from sitefold.arrays import Floats, Ints
+from sitefold.columns.block import in_blocks
 from sitefold.columns.labels import Categories
 from sitefold.errors import InputError, counted, option
 from sitefold.features.formula import Formula
@@ -18,7 +20,7 @@ from sitefold.study.rows import Predictors
 # With fewer values, an id cannot be told from a category. Rare categories go unnamed in any case.
 _FEWEST_VALUES = 10
 _MANY_VALUES = 20
-_GLANCE = 1000
+_GLIMPSE, _GLANCE = 4, 1000
 _PERSON = r"(patient|pat|pt|subject|subj|usubj|person|participant|record|case|chart|nhs)"
 _PERSONAL_NAME = re.compile(
     rf"{_PERSON}(id|no|nr|num|number|name)|patient|subject|p?id|mrn|ssn|(sur|first|last|full)?name"
@@ -39,8 +41,13 @@ def check_identifiers(
                 people = counted(int(patient.max()) + 1, "patient")
             found = f"has {counted(len(column.levels), 'category', 'categories')} for {people}"
             raise _refusal(name, f"{found}, like an id or free text", "merge its categories", patient)
-    for name, values in predictors.numbers.items():
-        if _numbers_patients(name, values, patient, name in swept_in):
+    swept = set(swept_in)
+    whole = (
+        compress(names, ~(cells[:, :_GLIMPSE] % 1 > 0).any(axis=1))
+        for names, cells in in_blocks(predictors.numbers)
+    )
+    for name in chain(*whole):
+        if _numbers_patients(name, predictors.numbers[name], patient, name in swept):
             remedy = "rename it" if _is_personal(name) else "name it in the formula"
             found = "holds whole numbers that tell patients apart, like an id"
             raise _refusal(name, found, f"{remedy} if it is a measurement", patient)
@@ -105,7 +112,7 @@ def _numbers_patients(name: str, values: Floats, patient: Ints | None, swept_in:
 
 
 def _check_named_levels(formula: Formula, predictors: Predictors, headcount: Headcount) -> None:
-    for factor in formula.factors:
+    for factor in formula.derived_factors:
         for leaf in leaves(factor.expression):
             level = leaf.level if isinstance(leaf, IsLevel) else dict(factor.settings).get("reference")
             if level is None:

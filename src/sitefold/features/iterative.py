@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from sitefold.arrays import Bools, Floats, Ints, row_products
+from sitefold.columns.block import joined
 from sitefold.columns.numbers import as_number
 from sitefold.features.levels import CountedColumn, is_level
 from sitefold.headcount import NO_MINIMUM, Headcount
@@ -75,7 +76,7 @@ class Imputer:
             if len(gaps[j]):
                 shares.setdefault(name, {})[level] = inputs[:, j]
         return Imputed(
-            predictors.numbers | filled,
+            joined(predictors.numbers, filled),
             predictors.categories,
             predictors.rows,
             predictors.encoded,

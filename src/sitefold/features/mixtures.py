@@ -67,7 +67,7 @@ def _of_number(predictors: Predictors, name: str, possible: Floats, median: floa
     below, above = possible[place - 1], possible[place]
     chance, some = (filled - below) / (above - below), predictors.take(rows)
     cases = (
-        (share, replace(some, numbers=some.numbers | {name: value}))
+        (share, replace(some, numbers={**some.numbers, name: value}))
         for share, value in ((1 - chance, below), (chance, above))
     )
     return Possibilities(rows, cases)

@@ -29,6 +29,7 @@ Contents = bytes | mmap.mmap
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp932"]
 _ENCODING_SAMPLE_BYTES = 1 << 24
 _DIALECT_SAMPLE_CHARACTERS = 3_000
+_FIRST_CELLS = re.compile(r"^((?:[^;\t|\r\n]*[;\t|]){200}|(?:[^,\r\n]*,){200})[^\r\n]{1000,}")
 _MOST_RAGGED_ROWS = 1_000
 
 
@@ -103,7 +104,7 @@ def _delimiter(lines: list[str], given: str | None) -> str:
             raise InputError(f"{option('delimiter')} must be one character, 'tab' or 'space', not {given!r}")
         return delimiter
     n_lines = 5 + sum(end < _DIALECT_SAMPLE_CHARACTERS for end in itertools.accumulate(map(len, lines)))
-    sample = "".join(lines[:n_lines]).replace("\0", "")
+    sample = "".join(_FIRST_CELLS.sub(r"\1", line, 1) for line in lines[:n_lines]).replace("\0", "")
     dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|")
     return (dialect and dialect.delimiter) or ","
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,8 +17,9 @@ from sitefold.notes.note import Note
 
 Row = Sequence[str]
 
-# How many rows at each end are looked at.
+# How many rows at each end are looked at, and how much of each.
 SAMPLE_ROWS = 50
+_SAMPLE_COLUMNS = 200
 _NUMBER_OR_DATE = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[-+\d.,/: eET%]*")
 _TOTAL = re.compile(
     r"((grand|sub) ?)?(totals?|totale|totaal|sum|mean|average|median|summe|gesamt|mittelwert|moyenne"
@@ -39,7 +39,7 @@ class Grid:
     """The named columns of a text file or a sheet, and what was left out to get them."""
 
     names: list[str]
-    columns: list[pd.Series]
+    columns: list[pa.ChunkedArray]
     notes: list[Note]
     decimal: str | None
 
@@ -52,10 +52,11 @@ def find_header(rows: Sequence[Row], expected: Sequence[str], header_row: int | 
         return header_row - 1
 
     def likeness(row: Row) -> tuple[int, int, int]:
-        cells = _filled(row)
+        cells = _filled(row[:_SAMPLE_COLUMNS])
         words = {cell for cell in cells if not _NUMBER_OR_DATE.fullmatch(cell)}
-        unnamed_index = len(cells) == len(row) - 1 > 0 and not row[0].strip()
-        return named(row, expected), len(words) + unnamed_index, len(cells) + unnamed_index
+        unnamed_index = len(cells) == len(row[:_SAMPLE_COLUMNS]) - 1 > 0 and not row[0].strip()
+        seen = row if len(row) <= _SAMPLE_COLUMNS or len(words) > len(cells) / 2 else row[:_SAMPLE_COLUMNS]
+        return named(seen, expected), len(words) + unnamed_index, len(cells) + unnamed_index
 
     scores = [likeness(row) for row in rows[:SAMPLE_ROWS]]
     if not any(map(any, scores)):
@@ -110,10 +111,11 @@ def build_grid(
         (n_empty, "with nothing in it" if n_empty == 1 else "with nothing in them"),
     )
     skipped = [f"{counted(number, 'row')} {what}" for number, what in left_out if number]
-    kept = [i for i, name in enumerate(header) if name.strip() or body[i].null_count < len(body)]
+    columns = body.columns
+    kept = [i for i, name in enumerate(header) if name.strip() or columns[i].null_count < len(body)]
     return Grid(
         names=[" ".join(header[i].split()) or f"column {i + 1}" for i in kept],
-        columns=[pd.Series(pd.arrays.ArrowExtensionArray(body[i]), copy=False) for i in kept],
+        columns=[columns[i] for i in kept],
         notes=[FileNote.NOT_DATA(rows="; ".join(skipped))] if skipped else [],
         decimal=_decimal_mark(sample),
     )
@@ -232,7 +234,8 @@ def _filled(row: Row) -> list[str]:
 
 
 def _rows(table: pa.Table) -> list[Row]:
-    return list(zip(*(column.fill_null("").to_pylist() for column in table.columns), strict=True))
+    columns = map(table.column, range(min(table.num_columns, _SAMPLE_COLUMNS)))
+    return list(zip(*(column.fill_null("").to_pylist() for column in columns), strict=True))
 
 
 def _without_empty_rows(body: pa.Table, all_needed: bool) -> tuple[pa.Table, int, int]:

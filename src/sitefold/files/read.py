@@ -1,8 +1,7 @@
 """From a path or a frame to a Table."""
 
 import os
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from sitefold.errors import InputError, option
+from sitefold.files.sources import ArrowSource, FrameSource, ParquetSource, WithArrays
 from sitefold.files.table import Table, split_code
 from sitefold.notes.data import FileNote
 from sitefold.options.data import Reading, TableOptions
@@ -72,8 +72,7 @@ def _read_file(path: Path, expected: Sequence[str], options: Reading) -> Table:
         raise InputError(f"it is not a workbook, so {option('sheet')} does not apply")
     # Each format's library is loaded only when it is needed, to start quickly.
     if suffix in (".parquet", ".pq"):
-        columns = _ParquetColumns(path)
-        return Table(columns, columns.n_rows, repeated=_repeated(columns.names))
+        return Table(WithArrays.around(ParquetSource(path, _explained)))
     if suffix in _PACKAGES:
         from sitefold.files.packages import read_package
 
@@ -85,7 +84,7 @@ def _read_file(path: Path, expected: Sequence[str], options: Reading) -> Table:
         from sitefold.files.delimited import read_delimited as read_grid
     grid = read_grid(path, expected, options)
     comma = [FileNote.DECIMAL_COMMA_IN_FILE()] if grid.decimal == "," and not options.decimal else []
-    return replace(_table(grid.names, grid.columns), notes=grid.notes + comma, decimal=grid.decimal)
+    return Table(ArrowSource(grid.names, grid.columns), notes=grid.notes + comma, decimal=grid.decimal)
 
 
 def _from_frame(frame: Any) -> Table:
@@ -96,65 +95,15 @@ def _from_frame(frame: Any) -> Table:
     if isinstance(frame, pd.DataFrame):
         in_index = [name for name in frame.index.names if name is not None and name not in frame.columns]
         frame = (frame.reset_index(in_index) if in_index else frame).reset_index(drop=True)
-        return _table([str(name) for name in frame.columns], [column for _, column in frame.items()])
+        return Table(WithArrays.around(FrameSource(frame)))
+    if type(frame).__name__ == "LazyFrame":
+        frame = frame.collect()
     if not hasattr(frame, "__arrow_c_stream__"):
         raise InputError(
             f"The data must be a path, or a pandas, Polars or Arrow table, not a {type(frame).__name__}."
         )
     table = pa.table(frame)
-    return _table(table.column_names, [_series(column) for column in table.columns])
-
-
-def _table(names: list[str], columns: list[pd.Series]) -> Table:
-    n_rows = len(columns[0]) if columns else 0
-    return Table(dict(zip(names, columns, strict=True)), n_rows, repeated=_repeated(names))
-
-
-def _repeated(names: Iterable[str]) -> frozenset[str]:
-    return frozenset(name for name, count in Counter(names).items() if count > 1)
-
-
-def _series(column: pa.ChunkedArray) -> pd.Series:
-    if pa.types.is_decimal(column.type) or (pa.types.is_integer(column.type) and column.null_count):
-        # As floats, long ids would lose their last digits.
-        return pd.Series(pd.arrays.ArrowExtensionArray(column))
-    series: pd.Series = column.to_pandas(date_as_object=False)
-    return series
-
-
-class _ParquetColumns(Mapping[str, pd.Series]):
-    """Reads a column when it is asked for and keeps only the last, so that memory holds each once."""
-
-    def __init__(self, path: Path) -> None:
-        import pyarrow.parquet
-
-        self._path = path.absolute()
-        with pyarrow.parquet.ParquetFile(path) as file:
-            self.names: list[str] = file.schema_arrow.names
-            self.n_rows: int = file.metadata.num_rows
-        self._version = self._path.stat().st_mtime_ns
-        self._last: dict[str, pd.Series] = {}
-
-    def __getitem__(self, name: str) -> pd.Series:
-        import pyarrow.parquet
-
-        if (column := self._last.get(name)) is None:
-            with _explained(self._path), pyarrow.parquet.ParquetFile(self._path) as file:
-                if self._path.stat().st_mtime_ns != self._version:
-                    raise InputError("it has changed since it was opened. Read it again")
-                column = _series(file.read([name])[name])
-            self._last = {name: column}
-            pa.default_memory_pool().release_unused()
-        return column
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.names
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.names)
-
-    def __len__(self) -> int:
-        return len(self.names)
+    return Table(WithArrays.around(ArrowSource(table.column_names, table.columns)))
 
 
 @contextmanager

@@ -5,18 +5,25 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sitefold.errors import InputError, choices, option
+from sitefold.files.sources import ColumnSource
 from sitefold.files.text import with_text_typed
 from sitefold.notes.data import FileNote
 from sitefold.notes.note import Note
 from sitefold.options.data import Reading
 
+WIDE = 50
+"""Past this many columns, handling them together repays its cost."""
+_HASHED_CELLS = 1 << 17
 # Marks that begin no word, and runs of signs with no word in them.
 _GARBLED = (
     r"[\x{201a}ƒ†‡\x{2c6}‰\x{2039}•\x{2dc}\x{203a}][@-\x{2122}]|^[¡-ß]{2,}$"
@@ -28,24 +35,22 @@ _GARBLED = (
 class Table:
     """Columns as they are stored. Text stays text until a column's role says how to read it.
 
-    `repeated` holds names that head several columns, and `value_labels` the labels of a statistics
-    package's codes. `decimal` is the mark that the file is known to use, and "?" where it may be either.
+    `value_labels` holds the labels of a statistics package's codes.
+    `decimal` is the mark that the file is known to use, and "?" where it may be either.
     """
 
-    columns: Mapping[str, pd.Series]
-    n_rows: int
+    columns: ColumnSource
     path: Path | None = None
     options: Reading = field(default_factory=Reading)
     notes: list[Note] = field(default_factory=list)
-    repeated: frozenset[str] = frozenset()
     value_labels: Mapping[str, Mapping[float | str, str]] = field(default_factory=dict)
     decimal: str | None = None
 
     def __len__(self) -> int:
-        return self.n_rows
+        return self.columns.n_rows
 
     def __repr__(self) -> str:
-        return f"Table({self.name!r}, {self.n_rows:,} rows, {len(self.columns):,} columns)"
+        return f"Table({self.name!r}, {len(self):,} rows, {len(self.columns):,} columns)"
 
     @property
     def name(self) -> str:
@@ -62,17 +67,32 @@ class Table:
     def _matches(self, name: str) -> list[str]:
         if name in self.columns:
             return [name]
-        return [known for known in self.columns if name_key(known) == name_key(name)]
+        return self._by_key.get(name_key(name), [])
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.columns:
+            found.setdefault(name_key(name), []).append(name)
+        return found
+
+    def elements(self, name: str) -> list[str]:
+        """The column, as `find` spells it; or, if it holds arrays, the column of each element."""
+        return self.columns.arrays.get(name) or [self.find(name)]
 
     def find(self, name: str) -> str:
         """The table's spelling of a column name, which may differ in case, spacing and character width."""
         matches = self._matches(name)
+        if name in self.columns.arrays and not matches:
+            raise InputError(
+                f"{self.where(name)} holds arrays. Use it whole as a predictor, or name an element, {name}.0."
+            )
         if not matches:
             doubt = "" if all(map(str.isascii, self.columns)) else self.encoding_doubt
             raise InputError(
                 f"There is no column {name!r} in {self.name}. {choices(name, self.columns)}{doubt}"
             )
-        if len(matches) > 1 or matches[0] in self.repeated:
+        if len(matches) > 1 or matches[0] in self.columns.repeated:
             raise InputError(f"Several columns of {self.name} are called {name!r}. Rename all but one.")
         return matches[0]
 
@@ -114,12 +134,24 @@ class Table:
         """A digest of the file's bytes, or of a frame's names and values."""
         if self.path:
             return file_sha256(self.path)
-        digest = hashlib.sha256()
-        for name, column in self.columns.items():
-            values = column.astype("str") if column.dtype == object else column
-            digest.update(name.encode())
-            digest.update(pd.util.hash_pandas_object(values, index=False).to_numpy().data)
+        digest, names = hashlib.sha256(), list(self.columns)
+        step = _HASHED_CELLS // len(self) + 1
+        for start in range(0, len(names), step):
+            hashes: dict[str, Any] = {}
+            for own, cells in self.columns.batches(names[start : start + step]) if len(names) > WIDE else ():
+                if isinstance(cells, np.ndarray):
+                    hashes.update(
+                        zip(own, pd.util.hash_array(cells.ravel()).reshape(cells.shape), strict=True)
+                    )
+            for name in names[start : start + step]:
+                digest.update(name.encode())
+                digest.update(hashes[name].data if name in hashes else _hashed(self.columns[name]))
         return digest.hexdigest()
+
+
+def _hashed(column: pd.Series) -> memoryview:
+    values = column.astype("str") if column.dtype == object else column
+    return pd.util.hash_pandas_object(values, index=False).to_numpy().data
 
 
 def file_sha256(path: Path) -> str:
@@ -146,4 +178,6 @@ def plain(text: str) -> str:
 
 def name_key(name: str) -> str:
     """What all spellings of a column name have in common: 'ECG date' is ecg_date."""
+    if name.isascii() and name.isprintable():
+        return " ".join(name.replace("_", " ").split()).lower()
     return plain(unicodedata.normalize("NFKC", name).replace("_", " ")).casefold()

@@ -5,7 +5,7 @@ Nothing here decides what a model may learn. A fit to all rows is only where a f
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sitefold.arrays import Ints
+from sitefold.columns.block import selected
 from sitefold.features.encoder import Encoder
 from sitefold.features.encoding import Encoding
 from sitefold.features.formula import Formula
@@ -71,9 +72,17 @@ class Specification:
 
     def own(self, predictors: Predictors) -> Predictors:
         own = predictors.only(self.formula.columns)
-        for name, reading in self.other_readings:
-            getattr(own, reading).pop(name, None)
-        return own
+        if not self.other_readings:
+            return own
+        numbers = selected(
+            own.numbers, [name for name in own.numbers if (name, "numbers") not in self.other_readings]
+        )
+        categories = {
+            name: each
+            for name, each in own.categories.items()
+            if (name, "categories") not in self.other_readings
+        }
+        return replace(own, numbers=numbers, categories=categories)
 
 
 @dataclass
@@ -96,8 +105,12 @@ class WholeFits:
     @cached_property
     def gaps(self) -> dict[str, Ints]:
         """The rows without a value, for each column that has any."""
-        found = {name: self.rows.predictors.missing(name) for name in self.specification.formula.columns}
-        return {name: np.flatnonzero(missing) for name, missing in found.items() if missing.any()}
+        predictors, gappy = self.rows.predictors, set(self.rows.predictors.gappy)
+        return {
+            name: np.flatnonzero(predictors.missing(name))
+            for name in self.specification.formula.columns
+            if name in gappy
+        }
 
     @cached_property
     def headcount(self) -> Headcount:

@@ -11,7 +11,8 @@ from sitefold.features.formula import Formula
 from sitefold.features.random_effects import RandomEffects
 from sitefold.learners.cache import Specification
 from sitefold.learners.learner import Contender, Learner
-from sitefold.learners.regressions import PenalisedRegression, Regression
+from sitefold.learners.penalised import PenalisedRegression
+from sitefold.learners.regressions import Regression
 from sitefold.learners.selection import Selected
 from sitefold.learners.shrinkage import Shrunk
 from sitefold.learners.wrappers import Best, Oversampled
@@ -102,7 +103,7 @@ def make_candidates(
         assert isinstance(fallback, Unpenalised)
         learners |= estimator_learners(estimators, tune, outcome, seed, Regression(fallback), dtypes)
     elif tune:
-        raise InputError("tune= applies to scikit-learn estimators, forest and boosting. Leave it out.")
+        raise InputError("tune= applies to scikit-learn estimators, forest and the boosters. Leave it out.")
     return [
         Contender(name, own[name], learners[name], model if isinstance(model, str) else "estimator")
         for name, model in models.items()

@@ -1,6 +1,6 @@
 """A training set under one specification: what is learnt of its predictors, and its rows arranged for a fit."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -96,14 +96,11 @@ class ModelFrame:
         mask = self.training.mask
         return Preparation(self._encoder.whole if mask is None else self._encoder.learn(mask), self.imputer)
 
-    @cached_property
-    def notes(self) -> list[Note]:
+    def notes(self, stand_in: Callable[[str], str]) -> list[Note]:
         """What became of the rare categories, which they count and do not name."""
         encoding, fewest = self.preparation.encoding, self.specification.min_cell
         return [
-            DesignNote.RARE_CATEGORIES(
-                column=name, count=count, min_cell=fewest, taken=encoding.stand_in(name)
-            )
+            DesignNote.RARE_CATEGORIES(column=name, count=count, min_cell=fewest, taken=stand_in(name))
             for name, count in self._encoder.rare_levels(encoding, self.training.mask).items()
         ]
 
@@ -127,13 +124,13 @@ class ModelFrame:
     def predictors(self, rows: Ints) -> Predictors:
         """Some rows as a predictor takes them, with their matrix where the cache has it."""
         predictors, encoding = self.training.rows.predictors.take(rows), self.preparation.encoding
-        if encoding != self._encoder.whole:
+        if encoding != self._encoder.whole or not self._encoder.has_matrix:
             return predictors
-        return replace(predictors, encoded=Encoded(encoding, self._encoder.matrix[rows]))
+        return replace(predictors, encoded=Encoded(encoding, self.matrix(rows)))
 
     def matrix(self, rows: Ints) -> Floats:
         if self.preparation.encoding == self._encoder.whole:
-            return self._encoder.matrix[rows]
+            return self._encoder.matrix.T.take(rows, axis=1).T
         return self.preparation.encoding.matrix(self.imputed(rows))
 
     def product(self, coefficients: Floats, rows: Ints) -> Floats:

@@ -1,7 +1,7 @@
 """A learner turns a training set into a predictor. A contender is a learner with its name and its terms."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sitefold.arrays import Floats, Ints
+from sitefold.features.encoder import Encoder
 from sitefold.learners.cache import Specification
 from sitefold.learners.frame import ModelFrame
 from sitefold.learners.predictor import Predictor
@@ -68,10 +69,26 @@ class Trained:
 class Learner(ABC):
     learns = True
     """Whether its predictions depend on the training rows."""
+    libraries: Collection[str] = ()
+    """The modules that it fits with, for the record of their versions."""
+    takes_gaps: Collection[bool] = (False,)
+    """For each variant that it tries, whether that deals with gaps itself."""
+
+    @property
+    def parts(self) -> Sequence[Learner]:
+        """The learners that it trains on its own terms."""
+        return ()
 
     def check(self, rules: Rules) -> list[Note]:
         """Refuse, before any fit, a design whose inner folds cannot serve. Returns notes on how they will."""
         return []
+
+    def check_columns(self, encoder: Encoder, specification: Specification) -> None:
+        """Refuse, before any fit, terms that are undefined or too many."""
+        for each in self.parts:
+            each.check_columns(encoder, specification)
+        if not self.parts:
+            _ = encoder.matrix
 
     @property
     def python_fits(self) -> int:
@@ -95,6 +112,13 @@ class Contender:
     method: str
     oversamples: str | None = None
 
+    @property
+    def is_fitted_here(self) -> bool:
+        return self.method not in ("given", "existing", "recalibrated")
+
     def train(self, frame: ModelFrame) -> Trained:
         trained = self.learner.train(frame.under(self.specification))
-        return replace(trained, notes=tuple(dict.fromkeys([*trained.notes, *trained.frame.notes])))
+        return replace(
+            trained,
+            notes=tuple(dict.fromkeys([*trained.notes, *trained.frame.notes(trained.predictor.stand_in)])),
+        )

@@ -64,6 +64,14 @@ class Predictor(Protocol):
         """Whether a gap in this column gives the mean prediction over what it could hold, where others fill it in."""
         return False
 
+    def keeps_gaps(self, column: str) -> bool:
+        """Whether a gap in this column reaches the model as a gap."""
+        return False
+
+    def stand_in(self, column: str) -> str:
+        """What a rare or unknown category is taken as."""
+        return self.preparation.encoding.stand_in(column)
+
     def update_methods(self, level: str | None) -> tuple[UpdateMethod, ...]:
         """The ways to adapt it to a site, if its clusters are of this level. The first is the default."""
         return "intercept", "slope"

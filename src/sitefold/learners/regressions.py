@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from sitefold.arrays import Floats, Ints, places_among
-from sitefold.errors import listed
+from sitefold.arrays import Ints, places_among
+from sitefold.errors import InputError, listed, option
+from sitefold.features.encoder import Encoder
 from sitefold.features.formula import term_label
 from sitefold.imputation.summary import describe_imputations
+from sitefold.learners.cache import Specification
 from sitefold.learners.cluster_effects import (
     cluster_count,
     heterogeneity,
@@ -20,25 +21,22 @@ from sitefold.learners.cluster_effects import (
     posterior_of,
     site_tables,
 )
-from sitefold.learners.equation import Equation, predict_each
+from sitefold.learners.equation import Equation
 from sitefold.learners.frame import ModelFrame
 from sitefold.learners.learner import Learner, Trained
 from sitefold.learners.predictor import Predictor
 from sitefold.learners.site_prior import site_prior
-from sitefold.learners.training import Rules
-from sitefold.learners.tuning import choose
 from sitefold.models.fit import Fit
-from sitefold.models.glm.penalised import Loss, fit_penalised, penalty_grid
 from sitefold.models.mixed.responses import MixedResponse
 from sitefold.models.prediction import EffectRule, Predicted
 from sitefold.models.robust import Clustering
 from sitefold.models.rubin import pool_fits
 from sitefold.models.survival.incidence import IncidenceResponse
 from sitefold.notes.fits import FitNote
-from sitefold.notes.note import Note
-from sitefold.outcomes.methods import Penalised, Unpenalised
+from sitefold.outcomes.methods import Unpenalised
 from sitefold.study.rows import Predictors
 
+MOST_COLUMNS = 2_000
 _MOST_TESTED, _MOST_CHECKED = 9, 3
 _CLUSTERS_AT_ONCE = 10_000  # with several effects, whose posteriors have hundreds of nodes
 
@@ -72,7 +70,7 @@ class TrainedRegression(Trained):
             if len(columns):
                 names = frame.preparation.encoding.names()
                 notes.append(note(columns=listed(names[j] for j in columns)))
-        equation = _equation(frame, fit, rule)
+        equation = equation_of(frame, fit, rule)
         return cls(frame=frame, predictor=equation, fit=fit, fits=fits, settings=settings, notes=tuple(notes))
 
     def predict_others(self, predictors: Predictors, cluster: Ints | None) -> Predicted:
@@ -132,7 +130,7 @@ class TrainedRegression(Trained):
                 if self.method and self.method.has_effects
             ]
             tables["parameters"] = pd.concat([tables["parameters"], *spreads], ignore_index=True)
-        if self.method is not None:
+        if self.method is not None and self.predictor.outcome.risk_horizons:
             samples = [each.arranged[0] for each in islice(frame.completed(), _MOST_CHECKED)]
             spans = {term_label(term): span for term, span in encoding.spans.items()}
             least = frame.cache[frame.specification].headcount.fewest_rows
@@ -213,7 +211,16 @@ class TrainedRegression(Trained):
         )
 
 
-def _equation(frame: ModelFrame, fit: Fit, rule: EffectRule = "marginal") -> Equation:
+def check_width(encoder: Encoder) -> None:
+    if (columns := encoder.whole.starts[-1]) > MOST_COLUMNS:
+        raise InputError(
+            f"The predictors make {columns:,} columns, and a regression without a penalty, or with random effects, "
+            f"takes at most {MOST_COLUMNS:,}. Use fewer terms or categories; or lasso, ridge or a pipeline as the "
+            f"{option('model')}."
+        )
+
+
+def equation_of(frame: ModelFrame, fit: Fit, rule: EffectRule = "marginal") -> Equation:
     coefficients = float(fit.intercept), tuple(fit.coef.tolist())
     outcome, gaps = (
         frame.training.outcome.without_rows(),
@@ -226,45 +233,10 @@ def _equation(frame: ModelFrame, fit: Fit, rule: EffectRule = "marginal") -> Equ
 class Regression(Learner):
     method: Unpenalised
 
+    def check_columns(self, encoder: Encoder, specification: Specification) -> None:
+        check_width(encoder)
+        super().check_columns(encoder, specification)
+
     def train(self, frame: ModelFrame) -> Trained:
         trained = TrainedRegression.of(frame, frame.fits(self.method.fitter), self.method.rule)
         return replace(trained, method=self.method)
-
-
-@dataclass(frozen=True)
-class PenalisedRegression(Learner):
-    """Ridge or lasso, with the penalty tuned along a path. Ridge fits the formula's random effects too."""
-
-    method: Penalised
-
-    def check(self, rules: Rules) -> list[Note]:
-        rules.splits.check_inner()
-        return []
-
-    def train(self, frame: ModelFrame) -> Trained:
-        penalties = list(penalty_grid(self._loss(next(frame.completed())), self.method.lasso))
-
-        def predictions(inner: ModelFrame, test: Ints) -> list[Floats]:
-            path = self._path(inner, penalties)
-            if inner.specification.levels and inner.known_clusters(test) is not None:
-                return [TrainedRegression.of(inner, fits).predict(test).values for fits in path]
-            fits = [pool_fits(each) for each in path]
-            return predict_each([_equation(inner, fit) for fit in fits], inner.predictors(test))
-
-        best = choose(frame, predictions)
-        return TrainedRegression.of(
-            frame, self._path(frame, penalties[: best + 1])[-1], penalty=f"{penalties[best]:.4g}"
-        )
-
-    def _loss(self, frame: ModelFrame) -> Loss:
-        return frame.training.outcome.loss(self.method.loss, *frame.arranged)
-
-    def _path(self, frame: ModelFrame, penalties: Sequence[float]) -> list[tuple[Fit, ...]]:
-        """For each penalty, the fit to each completion."""
-        with_effects = self.method.with_effects if frame.specification.levels else None
-        fit = with_effects or partial(fit_penalised, lasso=self.method.lasso)
-        paths = [
-            frame.training.outcome.path(lambda loss: fit(loss, penalties), self.method.loss, *each.arranged)
-            for each in frame.completed()
-        ]
-        return list(zip(*paths, strict=True))

@@ -1,5 +1,6 @@
 """The same model on less of the past, to show whether retraining pays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,6 +25,10 @@ class LessPast(Learner):
     learner: Learner
     timeline: Timeline
     frozen: float | None = None
+
+    @property
+    def parts(self) -> Sequence[Learner]:
+        return [self.learner]
 
     def check(self, rules: Rules) -> list[Note]:
         if self.frozen is not None:

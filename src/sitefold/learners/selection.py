@@ -1,7 +1,7 @@
 """Backward selection of terms, as a step that every training set takes for itself."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,6 +23,10 @@ class Selected(Learner):
 
     regression: Regression
     rule: str
+
+    @property
+    def parts(self) -> Sequence[Learner]:
+        return [self.regression]
 
     def train(self, frame: ModelFrame) -> Trained:
         fit = pool_fits(frame.fits(self.regression.method.fitter, inference=True))

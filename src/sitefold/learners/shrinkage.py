@@ -1,5 +1,6 @@
 """Uniform shrinkage of a regression, by the calibration slope on inner folds that follow the target."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,6 +39,10 @@ class Shrunk(Learner):
 
     learner: Learner
     fitter: Fitter
+
+    @property
+    def parts(self) -> Sequence[Learner]:
+        return [self.learner]
 
     def check(self, rules: Rules) -> list[Note]:
         rules.splits.check_inner()

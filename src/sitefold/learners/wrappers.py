@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from sitefold.arrays import Floats, Ints
+from sitefold.features.encoder import Encoder
+from sitefold.learners.cache import Specification
 from sitefold.learners.frame import ModelFrame
 from sitefold.learners.learner import Contender, Learner, Trained
 from sitefold.learners.training import Rules
@@ -16,6 +18,10 @@ class Oversampled(Learner):
     """Copies of the rarer outcome join each training set, inner ones too, and never a test set."""
 
     learner: Learner
+
+    @property
+    def parts(self) -> Sequence[Learner]:
+        return [self.learner]
 
     def check(self, rules: Rules) -> list[Note]:
         return self.learner.check(rules)
@@ -37,6 +43,9 @@ class Best(Learner):
     def check(self, rules: Rules) -> list[Note]:
         rules.splits.check_inner()
         return [note for candidate in self.candidates for note in candidate.learner.check(rules)]
+
+    def check_columns(self, encoder: Encoder, specification: Specification) -> None:
+        """Each candidate is also validated by itself, and is checked there."""
 
     @property
     def python_fits(self) -> int:

@@ -110,7 +110,7 @@ def uncentred(sample: Sample, active: Ints, theta: Floats, covariance: Floats | 
         change = uncentring(sample, active)
         covariance = change @ covariance[: len(active), : len(active)] @ change.T
     aliased = (
-        () if len(active) > sample.p else tuple(sorted(set(range(sample.p)) - set((active - 1).tolist())))
+        () if len(active) > sample.p else tuple((np.delete(np.arange(sample.p + 1), active) - 1).tolist())
     )
     intercept = float(estimate[0] - sample.centre @ estimate[1:])
     return {"intercept": intercept, "coef": estimate[1:], "covariance": covariance, "aliased": aliased}

@@ -14,6 +14,7 @@ from sitefold.notes.note import Note
 
 # A column is aliased when earlier columns leave less than this share of its sum of squares.
 ALIASED = 1e-11
+_PANEL = 32
 # Squared distances from the maximum, in standard errors.
 _CONVERGED = 1e-17
 _QUADRATIC = 1e-9  # An exact Newton step squares this. It also ends the climb of an infinite coefficient.
@@ -59,10 +60,17 @@ def independent(gram: Floats) -> Ints:
     if (pivots(gram) > ALIASED * gram.diagonal()).all():
         return np.arange(len(gram))
     rest, kept = gram.copy(), []
-    for index in range(len(gram)):
-        if rest[index, index] > ALIASED * gram[index, index]:
-            kept.append(index)
-            rest[index:, index:] -= np.outer(rest[index:, index] / rest[index, index], rest[index, index:])
+    for start in range(0, len(gram), _PANEL):
+        # Within a panel column by column, and then all the later columns at once.
+        panel, done = rest[start : start + _PANEL, start:], []
+        for index, line in enumerate(panel):
+            if line[index] > ALIASED * gram[start + index, start + index]:
+                kept.append(start + index)
+                done.append(line[_PANEL:] / math.sqrt(line[index]))
+                panel[index + 1 :] -= np.outer(line[index + 1 : len(panel)] / line[index], line)
+        if done:
+            factor = np.array(done)
+            rest[start + _PANEL :, start + _PANEL :] -= factor.T @ factor
     return np.array(kept, np.intp)
 
 
@@ -80,11 +88,13 @@ def solve(information: Floats, right: Floats) -> Floats:
 
 
 def inverse(information: Floats) -> Floats:
-    """Column by column: solving for all at once wakes BLAS's threads, which then spin on our cores."""
+    """A small one column by column: solving for all at once wakes BLAS's threads, which then spin on our cores."""
     factor, failed = dpotrf(information)
     identity = np.eye(len(information))
     if failed or not len(information):
         return solve(information, identity)
+    if len(information) > 4 * _PANEL:
+        return np.asarray(dpotrs(factor, identity)[0])
     return np.array([dpotrs(factor, unit)[0] for unit in identity])
 
 

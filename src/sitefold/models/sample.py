@@ -216,9 +216,9 @@ class Sample:
         mark_varying(self.terms.addresses[active], self.starts, selection.keep, constant)
         return constant
 
-    def with_offset(self, active: Ints, coef: Floats) -> tuple[Columns, Floats]:
+    def with_offset(self, active: Ints | Columns, coef: Floats) -> tuple[Columns, Floats]:
         """The active terms and their coefficients, followed by any offset with coefficient 1."""
-        terms = self.terms.take(active)
+        terms = active if isinstance(active, Columns) else self.terms.take(active)
         return (terms, coef) if self.shift is None else (terms.joined(self.shift), np.append(coef, 1.0))
 
     @property

@@ -15,6 +15,7 @@ class FileNote(Wording):
 
 @unique
 class ColumnNote(Wording):
+    MANY_READ_AS_MISSING = "Among the columns of numbers, {spellings} was read as missing ({cells:#cell})."
     READ_AS_MISSING = "In {column!r}, {spellings} was read as missing ({rows:#row})."
     DECIMAL_COMMA = "In {column!r}, the comma was read as the decimal mark."
     PERCENTAGES = "In {column!r}, percentages were read as fractions: 50% is 0.5."

@@ -10,6 +10,9 @@ class NewRowsNote(Wording):
     FILLED_IN = "{column!r} is missing in {rows}, and taken as {value}."
     IMPUTED = "{column!r} is missing in {rows}, and estimated from the other predictors."
     AVERAGED_OVER = "{column!r} is missing in {rows}, so the prediction is the mean over what it could be."
+    LEFT_TO_ESTIMATOR = "{column!r} is missing in {rows}, which the estimator deals with itself."
+    MORE_GAPS = "Values are missing in {columns:#more column}."
+    MORE_OUT_OF_RANGE = "Values lie outside the training range in {columns:#more column}."
     OUT_OF_RANGE = "{column!r} is outside the training range, about {low:g} to {high:g}, in {rows}."
     NEW_CATEGORY = (
         "{column!r} is {levels}, which training never saw, in {rows}, and taken as {taken!r}. A value that too "

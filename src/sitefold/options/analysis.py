@@ -63,6 +63,12 @@ class Learning:
     imputations: One[int | None] = Option(
         "M", "How many imputations.  [default: by the missing information]", ge=2, le=1_000
     )
+    draws: One[int | None] = Option(
+        None,
+        "Try this many settings drawn from `tune`.  [default: 20, if it has distributions]",
+        ge=1,
+        le=10_000,
+    )
     oversample: Flag = Option("", "Copy the rarer outcome in each training set, and show what that does.")
     add_size: Flag = Option("", "Add each cluster's size as a predictor.")
     add_means: Flag = Option("", "Add each cluster's mean of each predictor.")
@@ -86,6 +92,9 @@ class Comparisons:
     compare_random: Flag = Option("", "Show how much a random split of rows would flatter the model.")
     compare_target: Many[str, str] = Option("T", "Show the answer for another target too.")
     local_patients: Many[int, int] = Option("N", "Show the gain from updating on N local patients.", ge=1)
+    importance: Flag = Option(
+        "", "Measure what each predictor adds in held-out rows, and how far it marks the site."
+    )
     retraining: Flag = Option(
         "", "Set a frozen model, and one on a sliding window, beside the retrained one."
     )

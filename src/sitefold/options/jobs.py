@@ -17,7 +17,7 @@ from sitefold.options.analysis import (
     Splitting,
 )
 from sitefold.options.data import ColumnName, Length, Reading, column_name, written
-from sitefold.options.option import Many, One, Option
+from sitefold.options.option import Flag, Many, One, Option
 
 Progress = Callable[[str, int, int], None]
 Place = Option[str | Path | None, Path | None]
@@ -29,16 +29,28 @@ class Models:
     model: Anything = Option(
         "M",
         "logistic, linear, firth, ridge, lasso, random-intercept (also :zeger, :zero), gee, forest, boosting, "
-        "cox or frailty. Several run on the same folds; the first is the final model.",
+        "xgboost, lightgbm, cox or frailty. Several run on the same folds; the first is the final model.",
     )
     tune: Anything = Option(
         None,
-        'Settings to try, such as {"C": [0.1, 1]}. They are chosen on inner folds that follow the target.',
+        'Settings to try, such as {"C": [0.1, 1]}, or distributions. They are chosen on inner folds.',
     )
 
 
 @dataclass(kw_only=True)
-class Earlier:
+class Trusting:
+    trusted: Many[str, str] = Option(
+        "NAME", "A class or function of your own that a saved model may load, and so run."
+    )
+
+
+@dataclass(kw_only=True)
+class Keeping:
+    keep_models: Flag = Option(None, "Keep each fold's fitted model, in `fold_models`.")
+
+
+@dataclass(kw_only=True)
+class Earlier(Trusting):
     existing: Anything = Option(
         "MODEL", "A model.json, an equation in a TOML file, or a column of a model's risks."
     )
@@ -85,7 +97,7 @@ class FitOptions(Previewing, Running, Level, Bootstrap, SplitOptions):
 
 
 @dataclass(kw_only=True)
-class ValidateOptions(Reporting, Measuring, Comparisons, Earlier, FitOptions):
+class ValidateOptions(Keeping, Reporting, Measuring, Comparisons, Earlier, FitOptions):
     pass
 
 
@@ -105,7 +117,7 @@ class DemoOptions(Previewing, Running, Reporting):
 
 
 @dataclass(kw_only=True)
-class RerunOptions(DemoOptions, Earlier, Models):
+class RerunOptions(Keeping, DemoOptions, Earlier, Models):
     pass
 
 

@@ -22,7 +22,7 @@ from sitefold.models.fit import Fit
 from sitefold.models.glm.firth import fit_firth
 from sitefold.models.glm.gee import fit_gee_logistic
 from sitefold.models.glm.logistic import fit_logistic
-from sitefold.models.glm.penalised import LogLoss
+from sitefold.models.glm.losses import LogLoss
 from sitefold.models.mixed.assumptions import check_assumptions
 from sitefold.models.mixed.marginal import marginal_coefficients
 from sitefold.models.mixed.mixed_logistic import fit_mixed_logistic, ridge_mixed_logistic

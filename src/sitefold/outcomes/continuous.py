@@ -17,7 +17,7 @@ from sitefold.measures.scored import Scored
 from sitefold.models.fit import Fit
 from sitefold.models.glm.gee import fit_gee_linear
 from sitefold.models.glm.linear import fit_linear
-from sitefold.models.glm.penalised import SquaredError
+from sitefold.models.glm.losses import SquaredError
 from sitefold.models.mixed.assumptions import check_assumptions
 from sitefold.models.mixed.mixed_linear import fit_mixed_linear, ridge_mixed_linear
 from sitefold.models.prediction import Effects

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from sitefold.models.fit import Fit
-from sitefold.models.glm.penalised import Loss
+from sitefold.models.glm.losses import Loss
 from sitefold.models.prediction import EffectRule
 
 Fitter = Callable[..., Fit]
@@ -39,7 +39,7 @@ class Penalised(Method):
 
 @dataclass(frozen=True)
 class Ensemble(Method):
-    """A class of sklearn.ensemble, with fixed settings and those to tune."""
+    """A class, by its module and name, with fixed settings and those to tune."""
 
     estimator: str
     settings: dict[str, object]
@@ -73,18 +73,31 @@ def gee(regression: str, fitter: Fitter) -> dict[str, Method]:
 
 
 def ensembles(suffix: str) -> dict[str, Method]:
+    boosted: dict[str, list[float]] = {"learning_rate": [0.03, 0.1], "max_depth": [2, 4]}
     return {
         # Large leaves give smoother risks than the single-row leaves that suit classification.
         "forest": Ensemble(
             "a random forest",
-            f"RandomForest{suffix}",
+            f"sklearn.ensemble.RandomForest{suffix}",
             {"n_estimators": 200, "max_features": "sqrt"},
             {"min_samples_leaf": [5, 20, 60]},
         ),
         "boosting": Ensemble(
             "gradient-boosted trees",
-            f"HistGradientBoosting{suffix}",
+            f"sklearn.ensemble.HistGradientBoosting{suffix}",
             {"max_iter": 100, "early_stopping": False},
-            {"learning_rate": [0.03, 0.1], "max_depth": [2, 4]},
+            boosted,
+        ),
+        "xgboost": Ensemble(
+            "gradient-boosted trees by XGBoost",
+            f"xgboost.XGB{suffix}",
+            {"n_estimators": 100, "enable_categorical": True},
+            boosted,
+        ),
+        "lightgbm": Ensemble(
+            "gradient-boosted trees by LightGBM",
+            f"lightgbm.LGBM{suffix}",
+            {"n_estimators": 100, "deterministic": True, "force_row_wise": True},
+            boosted,
         ),
     }

@@ -1,7 +1,7 @@
 """An outcome: its values, and all that depends on what kind of thing they are."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -16,7 +16,7 @@ from sitefold.measures.groups import Groups
 from sitefold.measures.metric import Metric
 from sitefold.measures.scored import Scored
 from sitefold.models.fit import Fit
-from sitefold.models.glm.penalised import Loss
+from sitefold.models.glm.losses import Loss
 from sitefold.models.integration.posteriors import Nesting
 from sitefold.models.prediction import Effects, response_input
 from sitefold.models.robust import Clustering, glm_working, robust
@@ -178,8 +178,8 @@ class Outcome(ABC):
         return loss(sample, rows)
 
     def path(
-        self, along: Callable[[Loss], list[Fit]], loss: type[Loss], sample: Sample, rows: Bools | None
-    ) -> list[Fit]:
+        self, along: Callable[[Loss], Iterable[Fit]], loss: type[Loss], sample: Sample, rows: Bools | None
+    ) -> Iterable[Fit]:
         """The fits `along` some penalties."""
         return along(loss(sample, rows))
 

@@ -1,6 +1,6 @@
 """The time to an event, which follow-up may end before. Predictions are risks by a horizon."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self, cast
 
@@ -19,7 +19,7 @@ from sitefold.measures.measurable import Followed
 from sitefold.measures.metrics.recalibration import recalibrate_risks
 from sitefold.measures.scored import Scored
 from sitefold.models.fit import Fit
-from sitefold.models.glm.penalised import Loss
+from sitefold.models.glm.losses import Loss
 from sitefold.models.integration.posteriors import Nesting
 from sitefold.models.prediction import Effects
 from sitefold.models.robust import Clustering
@@ -217,22 +217,24 @@ class TimeToEvent(Risk):
 
     def fit(self, fitter: Fitter, sample: Sample, **options: Any) -> Fit:
         shared = {name: options.pop(name, None) for name in ("rows", "start")}
-        return fit_causes(
-            lambda each, **own: [fitter(each, **own, **options)],
-            sample,
-            self.risk_horizons,
-            self.causes,
-            **shared,
-        )[0]
+        return next(
+            fit_causes(
+                lambda each, **own: [fitter(each, **own, **options)],
+                sample,
+                self.risk_horizons,
+                self.causes,
+                **shared,
+            )
+        )
 
     def loss(self, loss: type[Loss], sample: Sample, rows: Bools | None) -> Loss:
         parts = in_episodes(sample)
         return PartialLoss(parts, of_episodes(parts, rows), self.horizon)
 
     def path(
-        self, along: Callable[[Loss], list[Fit]], loss: type[Loss], sample: Sample, rows: Bools | None
-    ) -> list[Fit]:
-        def of_one_cause(own: Sample, rows: Bools | None, start: None, horizon: float) -> list[Fit]:
+        self, along: Callable[[Loss], Iterable[Fit]], loss: type[Loss], sample: Sample, rows: Bools | None
+    ) -> Iterable[Fit]:
+        def of_one_cause(own: Sample, rows: Bools | None, start: None, horizon: float) -> Iterable[Fit]:
             return along(PartialLoss(own, rows, horizon))
 
         return fit_causes(of_one_cause, sample, self.risk_horizons, self.causes, rows=rows)

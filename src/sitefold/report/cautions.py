@@ -11,6 +11,7 @@ from sitefold.notes.existing import ExistingNote
 from sitefold.notes.fits import MeasureNote
 from sitefold.report.sections.design import CHECKS, is_too_small, sample_size_words
 from sitefold.report.sections.follow_up import doubtful_hazards
+from sitefold.report.sections.importance import site_marker_words
 from sitefold.report.sections.missing import gaps, lacking
 from sitefold.report.sections.model import doubtful_assumptions
 from sitefold.report.sections.stability import overfitting_words
@@ -62,6 +63,7 @@ def _all(view: View, audit: bool) -> list[Caution]:
         *(_on_the_audit(view) if audit else ()),
         *_on_the_data(view),
         *_on_the_model(view),
+        *map(Caution, filter(None, [site_marker_words(view)])),
     ]
 
 

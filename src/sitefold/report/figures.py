@@ -13,7 +13,7 @@ from sitefold.measures.metric import Metric
 from sitefold.report.drawing import ARROWS, INTERVAL, Drawing, metric_panel
 from sitefold.report.plots import curves, folds, imputed, intervals, stability, trends
 from sitefold.report.plots.intervals import Panel
-from sitefold.report.sections import alerts, effects, follow_up, periods, subgroups
+from sitefold.report.sections import alerts, effects, follow_up, importance, periods, subgroups
 from sitefold.report.view import TARGETS, UPDATES, View, records
 from sitefold.report.wording import in_sentence
 from sitefold.results.results import Results
@@ -51,6 +51,7 @@ def drawings(view: View) -> dict[str, Drawing]:
             *_of_comparisons(view),
             *_of_gaps(view),
             *effects.drawings(view),
+            *importance.drawings(view),
             *_of_refits(view),
             *design,
         )

@@ -10,9 +10,9 @@ from sitefold.report.drawing import Drawing
 from sitefold.report.figures import design_drawings, drawings
 from sitefold.report.headline import findings_words
 from sitefold.report.html import page, template
+from sitefold.report.paper import checklist, text
 from sitefold.report.sections import (
     alerts,
-    checklist,
     comparisons,
     data,
     design,
@@ -20,7 +20,6 @@ from sitefold.report.sections import (
     follow_up,
     missing,
     model,
-    paper,
     performance,
     periods,
     sites,
@@ -94,9 +93,9 @@ def sections(view: View, known: Mapping[str, Drawing]) -> Iterator[Section]:
         yield from section("design", "Design", design.blocks(view, charts("folds"), apart))
         yield from section("model", "Model", model.blocks(view, charts))
     yield from section("existing", "Existing model", external.blocks(view))
-    yield from section("text", "Draft text", paper.blocks(view))
+    yield from section("text", "Draft text", text.blocks(view))
     yield from section("checklist", "Checklist", checklist.blocks(view))
-    yield from section("record", "Record", paper.record(view))
+    yield from section("record", "Record", text.record(view))
 
 
 def notebook_html(results: Results) -> str:

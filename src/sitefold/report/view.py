@@ -17,6 +17,7 @@ from sitefold.report.wording import Axis, Estimate, capital, in_sentence, percen
 from sitefold.results.facts import Sizes, StudyFacts
 from sitefold.results.results import Results, Topic
 from sitefold.results.tables import TableName
+from sitefold.study.rows import MOST_DESCRIBED
 
 # Who the model is for, as a title ends and as a label stands alone.
 TARGETS = {
@@ -120,6 +121,12 @@ class View:
     def by_site(self, metric: str) -> pd.DataFrame:
         sites = self.results.sites
         return sites[(sites["model"] == self.model) & (sites["metric"] == metric)].reset_index(drop=True)
+
+    @cached_property
+    def undescribed(self) -> int:
+        """How many predictors the tables of the patients have no room for."""
+        readings = self.whole("readings")
+        return max(int((readings["role"] == "predictor").sum()) - MOST_DESCRIBED, 0) if len(readings) else 0
 
     @property
     def tested_sites(self) -> int:

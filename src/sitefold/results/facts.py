@@ -110,6 +110,7 @@ class ModelFacts(Sizes):
     loglik: Number = None
     optimiser: OptimiserFacts | None = None
     imputations: int = 0
+    keeps_gaps: bool = False
     formula: str | None = None
     groups: tuple[str, ...] = ()
     """Of the formula's random effects, the outer first: "site", "patient", or a column."""

@@ -15,6 +15,7 @@ from sitefold.features.formula import split_formula
 from sitefold.options.analysis import Choices
 from sitefold.options.candidate import Candidate
 from sitefold.options.data import Roles
+from sitefold.options.described import described
 from sitefold.options.option import Many, One, Option, from_record, values_of
 from sitefold.storage.migrations import FORMAT
 from sitefold.storage.reading import read_stored
@@ -34,6 +35,15 @@ def written_grids(tune: Any) -> WrittenGrid | list[WrittenGrid]:
     return grids[0] if len(grids) == 1 else grids
 
 
+def holds_objects(tune: Any) -> bool:
+    """Whether some setting, such as a step of a pipeline, cannot be read back from a plan."""
+    grids = [tune or {}] if isinstance(tune or {}, Mapping) else tune
+    values = (value for grid in grids for some in grid.values() for value in some)
+    return any(
+        not isinstance(value, str) and isinstance(_setting(_setting_text(value)), str) for value in values
+    )
+
+
 def _grids(written: Any) -> list[dict[str, list[Any]]]:
     """As scikit-learn takes them."""
     return [
@@ -47,7 +57,7 @@ def _each_value(grid: Mapping[str, Any], change: Callable[[Any], Any]) -> dict[s
 
 def _setting_text(value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
-    return value if isinstance(value, int | float | str) else repr(value)
+    return value if isinstance(value, int | float | str) else described(value)
 
 
 def _setting(written: Any) -> Any:

@@ -57,6 +57,7 @@ class Results:
     sites: pd.DataFrame
     folds: pd.DataFrame
     tables: dict[TableName, pd.DataFrame]
+    fold_models: dict[str, dict[str, Model]] = field(default_factory=dict)
     facts: Facts
     notes: dict[Topic, list[Note]]
     predictions: pd.DataFrame = field(default_factory=pd.DataFrame)

@@ -40,6 +40,7 @@ TableName = Literal[
     "site_comparison",
     "case_mix",
     "selection",
+    "importance",
     "characteristics",
     "imputed",
     "completeness",

@@ -2,8 +2,9 @@
 
 import json
 import platform
+import sys
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from importlib.metadata import version
@@ -43,8 +44,14 @@ def _parsed(text: str, noun: Noun) -> Any:
     return content
 
 
+def versions(modules: Iterable[str] = ()) -> dict[str, str]:
+    """Of what every run uses, and of these `modules`, which have been imported."""
+    others = {name: str(getattr(sys.modules.get(name), "__version__", "")) for name in modules}
+    return _own_versions() | {name: number for name, number in others.items() if number}
+
+
 @cache
-def versions() -> dict[str, str]:
+def _own_versions() -> dict[str, str]:
     packages = ("sitefold", "numpy", "scipy", "pandas", "numba", "scikit-learn", "formulaic")
     return {name: version(name) for name in packages} | {"python": platform.python_version()}
 

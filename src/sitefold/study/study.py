@@ -1,6 +1,6 @@
 """A table, the roles of its columns, and the checks that must pass before anything is fitted."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import replace
 from datetime import timedelta
@@ -12,10 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sitefold.arrays import Bools, Floats, Ints, nested_codes, spanning
+from sitefold.columns.block import NumberBlock
 from sitefold.columns.cells import rows_phrase
 from sitefold.columns.durations import Duration
 from sitefold.columns.labels import Categories, Ids, Role, read_ids, read_labels
 from sitefold.columns.numbers import Numbers, read_numbers, try_numbers
+from sitefold.columns.plain import read_plain
 from sitefold.columns.predictor import read_predictor
 from sitefold.columns.times import Times, format_time, parse_time, read_times
 from sitefold.errors import InputError, counted, listed, option
@@ -133,6 +135,19 @@ class Study:
             self._predictors[name, categorical] = found.take(self._kept) if self.excluded else found
         return self.as_predictor(name, self._predictors[name, categorical])
 
+    def plain_predictors(self, names: Sequence[str]) -> NumberBlock:
+        """Over the rows kept, those of many predictors that can be read together."""
+        roles = self.roles
+        taken = set(map(self.table.find, filter(None, [*self.outcome_columns, roles.patient, roles.weights])))
+        block, notes = read_plain(self.table, [name for name in names if name not in taken])
+        block = block.take(self.rows - 1) if self.excluded else block
+        gaps = np.isnan(block.cells).sum(axis=1).tolist()
+        self._readings |= {
+            (name, "predictor"): ("numbers", count) for name, count in zip(block, gaps, strict=True)
+        }
+        self.notes += [note for note in notes if note not in self.notes]
+        return block
+
     def as_predictor[Read: Numbers | Categories](self, name: str, found: Read) -> Read:
         """Put on record a column that was read as a predictor."""
         self._check_predictor(name)
@@ -193,7 +208,7 @@ class Study:
 
     def check_available(self, predictors: Iterable[str]) -> None:
         """Refuse a predictor that, in any row, became known only after the prediction was due."""
-        used = {self.table.find(name) for name in predictors}
+        used = {self.table.find(name) for name in predictors} if self._available else ()
         for name, known_at in self._available.items():
             if name not in used or self.time is None:
                 continue

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sitefold.arrays import Floats
+from sitefold.columns.block import joined
 from sitefold.columns.durations import Duration
 from sitefold.columns.labels import Categories
 from sitefold.deploy.codebook import Codebook
@@ -20,6 +21,7 @@ from sitefold.designs.order import RowOrder
 from sitefold.designs.rule import TARGETS, is_temporal
 from sitefold.errors import InputError, choices, listed, option
 from sitefold.features.cluster_facts import add_cluster_facts
+from sitefold.features.formula import Formula
 from sitefold.features.identifiers import check_identifiers
 from sitefold.features.predictors import read_predictors
 from sitefold.headcount import Headcount
@@ -72,7 +74,7 @@ class Analysis:
     def design(self) -> Design:
         return self.job.rules.splits
 
-    @property
+    @cached_property
     def predictors(self) -> Predictors:
         """Those that some formula uses; or, where nothing is fitted, that an existing model does."""
         if self.existing and not any(each.specification.formula.terms for each in self.job.candidates):
@@ -90,7 +92,7 @@ class Analysis:
 
     @cached_property
     def audit(self) -> Audit:
-        return audit(self.study, self.design, self.predictors.columns(), self.plan.min_cell)
+        return audit(self.study, self.design, self.predictors, self.plan.min_cell)
 
 
 def draft_plan(study: Study, options: object) -> Plan:
@@ -140,7 +142,13 @@ def ripe(study: Study, *, live: bool = False) -> Study:
 
 
 def prepare(
-    study: Study, predictors: Asked, plan: Plan, model: Any = None, tune: Any = None, existing: Any = None
+    study: Study,
+    predictors: Asked,
+    plan: Plan,
+    model: Any = None,
+    tune: Any = None,
+    existing: Any = None,
+    trusted: Sequence[str] = (),
 ) -> Analysis:
     """Make every check that needs no fit, and settle every default of a draft plan."""
     study = study.for_one_run()
@@ -161,21 +169,29 @@ def prepare(
     used = [name for entry in entries for name in entry.formula.columns]
     design = _design(study, plan, used, order)
     level, no_clusters = cluster_role(study, plan, design)
-    earlier = read_existing(study, existing, names, plan.min_cell, new_sites=design.holds_out_sites)
+    earlier = read_existing(
+        study, existing, names, plan.min_cell, new_sites=design.holds_out_sites, trusted=trusted
+    )
     plan = on_record(replace(plan, target=design.target, cluster=level), earlier)
     headcount = Headcount(plan.min_cell, None if study.patient is None else study.patient.codes)
     groupings = Groupings(study, headcount)
 
     def job_for(plan: Plan, design: Design, first_only: bool = False) -> tuple[Job, pd.DataFrame | None]:
-        columns, read, site_facts = Predictors({}, {}, study.rows), [], []
+        columns, read, site_facts = Predictors({}, {}, study.rows), list[tuple[Formula, Predictors]](), []
         for entry in entries:
-            own, terms = read_predictors(entry.formula, study.predictor, study.rows), entry.formula
+            plain = study.plain_predictors(list(filter(None, entry.formula.bare)))
+            own, terms = read_predictors(entry.formula, study.predictor, study.rows, plain), entry.formula
             check_identifiers(terms, own, headcount, entry.swept)
             if plan.add_size or plan.add_means:
-                terms, facts = add_cluster_facts(study, plan, design, terms, own, level, headcount)
+                terms, own, facts = add_cluster_facts(study, plan, design, terms, own, level, headcount)
                 site_facts += [] if facts is None else [facts]
-            columns.numbers.update(own.numbers)
-            columns.categories.update(own.categories)
+            columns = (
+                Predictors(
+                    joined(columns.numbers, own.numbers), columns.categories | own.categories, study.rows
+                )
+                if read
+                else own
+            )
             read.append((terms, own))
         found, dtypes = dict[str, Contender](), _frame_dtypes(study, columns)
         for entry, (terms, own) in zip(entries, read, strict=True):
@@ -188,7 +204,11 @@ def prepare(
                 groupings.notes.append(DesignNote.EFFECTS_UNUSED(models=listed(without)))
             found |= {each.name: each for each in made}
         named = [found[name] for name in names]
-        plan = replace(plan, impute=gaps.method(plan, named, columns))
+        plan = replace(
+            plan,
+            impute=gaps.method(plan, named, columns),
+            versions=plan.versions | versions(each for one in named for each in one.learner.libraries),
+        )
         standing = [each for one in earlier for each in one.contenders(plan.recalibrate)]
         candidates = wrapped(refined(named, plan, study.outcome), standing, plan, study.outcome)
         if first_only:
@@ -209,13 +229,17 @@ def prepare(
 
     job, site_facts = job_for(plan, design)
     groups = [level.column for each in job.candidates for level in each.specification.named_levels]
-    job = replace(job, codebook=Codebook.of(study, job.rows.predictors, plan.min_cell, groups))
+    job = replace(
+        job,
+        codebook=Codebook.of(study, job.rows.predictors, plan.min_cell, groups),
+        arrays=study.table.columns.arrays,
+    )
     # Building a matrix can refuse the input, which must happen before the plan is put on record.
     for each in job.candidates:
         encoder, own = job.cache[each.specification].encoder, each.specification
-        matrix = encoder.matrix
+        each.learner.check_columns(encoder, own)
         if own.slopes:
-            check_slopes(own, encoder.whole, matrix, job.rows.clusters[str(own.cluster)])
+            check_slopes(own, encoder.whole, encoder.matrix, job.rows.clusters[str(own.cluster)])
     others = [
         job_for(other, _design(study, other, used, order), first_only=True)[0] for other in _other_plans(plan)
     ]
@@ -224,6 +248,8 @@ def prepare(
 
 
 def _other_readings(own: Predictors, everyones: Predictors) -> frozenset[tuple[str, str]]:
+    if own is everyones:
+        return frozenset()
     return frozenset(
         (name, reading)
         for reading in ("numbers", "categories")
@@ -235,7 +261,14 @@ def _other_readings(own: Predictors, everyones: Predictors) -> frozenset[tuple[s
 def _other_plans(plan: Plan) -> list[Plan]:
     targets = dict.fromkeys([*plan.compare_target, *["random"] * plan.compare_random])
     own_folds = replace(
-        plan, folds=None, repeats=1, fold_column=None, local_patients=(), bootstrap=None, sensitivity=None
+        plan,
+        folds=None,
+        repeats=1,
+        fold_column=None,
+        local_patients=(),
+        bootstrap=None,
+        sensitivity=None,
+        importance=False,
     )
     compared = str(plan.target), *plan.compare_target
     return [

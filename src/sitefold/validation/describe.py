@@ -38,12 +38,20 @@ def characteristics(study: Study, predictors: dict[str, Numbers | Categories]) -
     if study.outcome.competing_events:
         del outcome["competing"]
         outcome["any competing event"] = Numbers(np.minimum(study.outcome.arrays()["competing"], 1))
-    parts = []
-    for name, column in (outcome | predictors).items():
-        for level, seen, mean, sd in summaries(column, site, labels):
-            cells = labels, name, level, sizes.astype(int), (sizes - seen).astype(int), mean, sd
-            parts.append(pd.DataFrame(dict(zip(_COLUMNS, cells, strict=True))))
-    return pd.concat(parts, ignore_index=True)
+    found = [
+        (name, *each)
+        for name, column in (outcome | predictors).items()
+        for each in summaries(column, site, labels)
+    ]
+    names, levels, seen, mean, sd = zip(*found, strict=True)
+    cells = (
+        labels * len(found),
+        *(np.repeat(np.array(each, object), len(labels)) for each in (names, levels)),
+        np.tile(sizes.astype(int), len(found)),
+        (sizes - np.array(seen)).astype(int).ravel(),
+        *map(np.concatenate, (mean, sd)),
+    )
+    return pd.DataFrame(dict(zip(_COLUMNS, cells, strict=True)))
 
 
 def _with_total(by_site: Floats, labels: list[str]) -> Floats:

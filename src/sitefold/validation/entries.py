@@ -10,9 +10,12 @@ from sitefold.features.formula_roles import outcome_text, study_formula, swept_i
 from sitefold.features.random_effects import RandomEffects
 from sitefold.learners.catalogue import default_model, named_models
 from sitefold.options.candidate import Candidate
-from sitefold.results.plan import Plan, written_grids
+from sitefold.options.described import described
+from sitefold.results.plan import Plan, holds_objects, written_grids
 from sitefold.study.study import Study
 
+TUNE = "tune="
+_DRAWS = 20
 Terms = str | Sequence[str]
 Asked = Terms | Mapping[str, Terms] | None
 
@@ -37,7 +40,12 @@ class Entries(NamedTuple):
 
 def read_entries(study: Study, predictors: Asked, model: Any, tune: Any, plan: Plan) -> Entries:
     formulas, models = _named(predictors), named_models(model)
-    own = {name: each for name, each in models.items() if isinstance(each, Candidate)}
+    tune = _drawn(tune, plan)
+    own = {
+        name: replace(each, tune=_drawn(each.tune, plan))
+        for name, each in models.items()
+        if isinstance(each, Candidate)
+    }
     shared = {name: each for name, each in models.items() if name not in own}
     if (shared or tune) and not formulas:
         raise InputError(
@@ -79,17 +87,33 @@ def read_entries(study: Study, predictors: Asked, model: Any, tune: Any, plan: P
 
     written = tuple(text(each) if key is None else f"{key}: {text(each)}" for key, each in entries.items())
     used = shared | {name: each.models[name] for name, each in apart.items()}
+    grids = {TUNE: tune} | {f"{TUNE} of {name}": each.tune for name, each in apart.items()}
+    objects = {
+        name: described(grid) for name, grid in grids.items() if written_grids(grid) and holds_objects(grid)
+    }
     plan = replace(
         plan,
         formula=written[0] if None in entries else written or None,
         model=[each if isinstance(each, str) else name for name, each in (models if own else shared).items()],
         candidates={name: _written(text(each), each.models[name], each.tune) for name, each in apart.items()},
-        estimators={
-            name: " ".join(repr(each).split()) for name, each in used.items() if not isinstance(each, str)
-        },
+        estimators={name: described(each) for name, each in used.items() if not isinstance(each, str)}
+        | objects,
         tune=written_grids(tune),
     )
     return Entries([*entries.values(), *apart.values()], order, plan)
+
+
+def _drawn(tune: Any, plan: Plan) -> Any:
+    """With distributions, the settings that are drawn from them: the same for all folds, and so fit for the plan."""
+    grids = [tune] if isinstance(tune, Mapping) else tune if isinstance(tune, list | tuple) else []
+    random = any(
+        hasattr(each, "rvs") for grid in grids if isinstance(grid, Mapping) for each in grid.values()
+    )
+    if not (random or (grids and plan.draws)):
+        return tune
+    from sitefold.learners.scikit.grids import drawn
+
+    return drawn(grids, plan.draws or _DRAWS, plan.seed)
 
 
 def _written(formula: str, model: Any, tune: Any) -> dict[str, Any]:

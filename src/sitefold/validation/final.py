@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from sitefold.deploy.disclosure import discreet, inner_range, without_small_sites
+from sitefold.deploy.disclosure import discreet, inner_ranges, without_small_sites
 from sitefold.deploy.model import Model
 from sitefold.headcount import Headcount
 from sitefold.learners.learner import Trained
@@ -36,19 +36,35 @@ def fit_final(job: Job, index: int) -> FinalFit:
     else:
         model = _model(job, candidate.name, trained, tables, kept=index == 0)
     facts = trained.facts() | {"settings": settings, "formula": model.encoding.formula}
+    if gappy := [
+        name
+        for name in job.rows.predictors.gappy
+        if name in model.encoding.medians or name in model.encoding.levels
+    ]:
+        facts["keeps_gaps"] = all(map(trained.predictor.keeps_gaps, gappy))
     own = trained.frame.specification
     facts |= {"groups": [level.role or level.column for level in own.levels], "slopes": own.slopes}
     return FinalFit(model, facts, tables, Refit.of(trained, job.reference_predictors))
 
 
+def fold_model(job: Job, name: str, trained: Trained) -> Model:
+    if isinstance(trained, TrainedExisting):
+        return replace(trained.model, name=name, source=())
+    return _model(job, name, trained, {}, kept=True)
+
+
 def _model(job: Job, name: str, trained: Trained, tables: dict[str, pd.DataFrame], *, kept: bool) -> Model:
     """One that is not `kept` goes without what only a saved model needs."""
-    plan, rows = job.plan, trained.frame.training.rows
+    plan, training = job.plan, trained.frame.training
+    rows = (
+        training.rows
+        if training.mask is None
+        else replace(training.rows, outcome=training.outcome).take(training.positions)
+    )
     specification = trained.frame.specification
     own, levels = specification.own(rows.predictors), specification.groupings
     people = rows.clusters.get("patient", rows.origin)
-    found = {name: inner_range(values, people, plan.min_cell) for name, values in own.numbers.items() if kept}
-    inner = {name: each for name, each in found.items() if each}
+    inner = inner_ranges(own.numbers if kept else {}, people, plan.min_cell)
     ranges = {name: each.ends for name, each in inner.items()}
     predictor, sites = (replace(trained, predictor=trained.updatable()) if kept else trained).at_sites()
     if kept:

@@ -1,22 +1,26 @@
 """Training each candidate on one fold, and predicting its test rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from sitefold.arrays import Bools, Floats, Ints, among, count_codes
+from sitefold.deploy.model import Model
 from sitefold.designs.folds import Fold
 from sitefold.errors import listed
 from sitefold.learners.frame import ModelFrame
 from sitefold.learners.learner import Trained
+from sitefold.learners.predictor import Predictor
 from sitefold.measures.censoring.follow_up import curve_times
 from sitefold.models.prediction import Predicted
 from sitefold.notes.fits import FitNote
 from sitefold.notes.note import Note
 from sitefold.validation.breakdown.alerts import learn_threshold
+from sitefold.validation.final import fold_model
 from sitefold.validation.job import Job
 from sitefold.validation.local_updates import LocalUpdates, update_locally
+from sitefold.validation.refits.shuffling import permuted
 from sitefold.validation.refits.stability import Refit
 
 
@@ -44,14 +48,20 @@ class FoldResult:
     """The same at each further horizon."""
     curves: tuple[Ints, Floats] | None = None
     """Some test rows, and the first candidate's risks for them (across) at the `curve_times`."""
+    permuted: dict[str, dict[str, Floats]] = field(default_factory=dict)
+    """By candidate and predictor, the predictions (across) with its values shuffled, if that moves them."""
+    models: dict[str, Model] = field(default_factory=dict)
 
 
 def run_fold(job: Job, index: int) -> FoldResult:
     fold = job.rules.design[index]
     frame = job.fold_frame(index, fold)
-    specifications = dict.fromkeys(each.specification for each in job.candidates)
-    unseen = [note for each in specifications for note in _unseen(frame.under(each), fold)]
     trained = {candidate.name: candidate.train(frame) for candidate in job.candidates}
+    unseen = [
+        note
+        for each in job.candidates
+        for note in _unseen(frame.under(each.specification), fold, trained[each.name].predictor)
+    ]
     predicted = {name: each.predict(fold.test) for name, each in trained.items()}
     if levelled := len(job.rules.design) > 1:
         shared = frame.predictors(job.reference)
@@ -81,6 +91,12 @@ def run_fold(job: Job, index: int) -> FoldResult:
         {name: Refit.of(each, shared) for name, each in trained.items()} if levelled else {},
         cutoffs,
         returning,
+        permuted={
+            each.name: permuted(job, trained[each.name], predicted[each.name], fold.test)
+            for each in job.candidates
+            if job.plan.importance and each.is_fitted_here
+        },
+        models={name: fold_model(job, name, each) for name, each in trained.items() if job.keeps_models},
     )
     if not (horizons := job.rows.outcome.risk_horizons):
         return result
@@ -106,7 +122,7 @@ def _curves(trained: Trained, rows: Ints, end: float) -> tuple[Ints, Floats] | N
     return rows, trained.over_time(rows, curve_times(end).tolist())
 
 
-def _unseen(frame: ModelFrame, fold: Fold) -> list[Note]:
+def _unseen(frame: ModelFrame, fold: Fold, predictor: Predictor) -> list[Note]:
     """A category is named, and its sites are, only where enough patients have it."""
     rows, encoding = frame.training.rows, frame.preparation.encoding
     headcount = frame.cache[frame.specification].headcount
@@ -116,11 +132,22 @@ def _unseen(frame: ModelFrame, fold: Fold) -> list[Note]:
         if set(column.levels) <= set(seen):
             continue
         tested = column.codes[fold.test]
+        trained = np.bincount(column.codes[fold.train] + 1, minlength=len(column.levels) + 1)
         patients = headcount.take(fold.test).patients(tested, len(column.levels))
         for code, level in enumerate(column.levels):
-            if level in seen or patients[code] < headcount.min_cell or fold.train[column.codes == code].any():
+            if (
+                level in encoding.level_codes[name]
+                or patients[code] < headcount.min_cell
+                or trained[code + 1]
+            ):
                 continue
-            test, where, taken = fold.test[tested == code], "", encoding.stand_in(name)
+            test, where, taken = (
+                fold.test[tested == code],
+                "",
+                predictor.stand_in(name)
+                if name in predictor.preparation.encoding.levels
+                else encoding.stand_in(name),
+            )
             if (sites := rows.codes("site", test)) is not None:
                 by_site = headcount.take(test).patients(sites, len(rows.site_labels))
                 if by_site[sites].min() >= headcount.min_cell:

@@ -9,7 +9,8 @@ import pandas as pd
 from sitefold.arrays import Bools
 from sitefold.errors import InputError, listed, option
 from sitefold.learners.learner import Contender
-from sitefold.learners.regressions import PenalisedRegression, Regression
+from sitefold.learners.penalised import PenalisedRegression
+from sitefold.learners.regressions import MOST_COLUMNS, Regression
 from sitefold.measures.scored import Scored
 from sitefold.options.analysis import Filling, Learning
 from sitefold.outcomes.outcome import Outcome
@@ -20,14 +21,19 @@ MOST_IMPUTED_COLUMNS = 300
 
 
 def method(asked: Learning, candidates: Sequence[Contender], predictors: Predictors) -> Filling | None:
-    """The choice of `impute`, checked. It stays open where there is nothing to choose for."""
-    gappy = [name for name in predictors.columns() if predictors.missing(name).any()]
+    """The choice of `impute`, checked. It stays open where there is nothing to choose for, or models differ."""
+    gappy = predictors.gappy
     regressions = [
         each.name for each in candidates if isinstance(each.learner, Regression | PenalisedRegression)
     ]
     chosen = asked.impute
     if chosen is None and (gappy or asked.imputations):
-        chosen = "multiple" if regressions or asked.imputations else "simple"
+        wide = (
+            predictors.width > max(len(predictors), MOST_IMPUTED_COLUMNS) or predictors.width > MOST_COLUMNS
+        )
+        own = {takes for each in candidates for takes in each.learner.takes_gaps}
+        single: Filling | None = None if len(own) > 1 else "none" if own == {True} else "simple"
+        chosen = "multiple" if (regressions and not wide) or asked.imputations else single
     if asked.imputations and chosen != "multiple":
         raise InputError(
             f"{option('imputations')} is for multiple imputation, and {option('impute')} is {chosen}."
@@ -52,7 +58,7 @@ def method(asked: Learning, candidates: Sequence[Contender], predictors: Predict
 
 def incomplete_rows(predictors: Predictors) -> Bools:
     incomplete = np.zeros(len(predictors), bool)
-    for name in predictors.columns():
+    for name in predictors.gappy:
         incomplete |= predictors.missing(name)
     return incomplete
 

@@ -34,7 +34,7 @@ class HeldOut:
         order = np.argsort(repeat * len(job.rows) + rows, kind="stable")
         fold = np.repeat(np.arange(len(results)), sizes)
         self.tested = np.bincount(rows, minlength=len(job.rows)) > 0
-        self._all_rows, self._merging, kept = rows[order], None, order
+        self._order, self._all_rows, self._merging, kept = order, rows[order], None, order
         if job.plan.per_patient:
             self._merging = Merging.of(job.rows, rows[order], fold[order], job.plan.per_patient)
             kept = order[self._merging.kept]
@@ -52,6 +52,15 @@ class HeldOut:
 
     def _merged(self, values: Floats) -> Floats:
         return values if self._merging is None else self._merging.merge(values)
+
+    def shuffled(self, model: str, predictor: str) -> list[Floats]:
+        """The predictions under each shuffle of a predictor."""
+        count = len(self.job.donors)
+        parts = [
+            each.permuted[model].get(predictor, np.tile(each.predicted[model].values, (count, 1)))
+            for each in self.results
+        ]
+        return [self._merged(values[self._order]) for values in np.hstack(parts)]
 
     @cached_property
     def scored(self) -> dict[str, Scored]:

@@ -1,5 +1,6 @@
 """What is sent to the workers."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -21,6 +22,7 @@ from sitefold.validation.batches import batches
 from sitefold.validation.refits.levels import reference_rows
 
 _ROWS_WITH_CURVES = 6_000
+_SHUFFLED_ROWS, _MOST_SHUFFLES = 50_000, 5
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,9 @@ class Job:
     candidates: list[Contender]
     baseline: Floats | None = None
     codebook: Codebook = field(default_factory=Codebook)
+    arrays: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The columns that stand for each column of arrays."""
+    keeps_models: bool = False
 
     @property
     def rows(self) -> Rows:
@@ -123,6 +128,13 @@ class Job:
         """A random order of the patients, for each row."""
         people = self.people
         return np.random.default_rng(self.rules.seed).permutation(int(people.max()) + 1)[people]
+
+    @cached_property
+    def donors(self) -> Ints:
+        """For each of some shuffles (down), the row whose value each row gets. Few rows need several."""
+        ranks, random = self.rules.splits.rows.order.ranks, np.random.default_rng(self.rules.seed)
+        count, in_order = min(max(_SHUFFLED_ROWS // len(ranks), 1), _MOST_SHUFFLES), np.argsort(ranks)
+        return np.array([random.permutation(in_order)[ranks] for _ in range(count)])
 
     def needs_processes(self, trainings: int) -> bool:
         """Whether there is enough work under the GIL to repay starting worker processes."""

@@ -23,6 +23,7 @@ from sitefold.validation.final import FinalFit, fit_final
 from sitefold.validation.folds import run_fold
 from sitefold.validation.gaps import completeness, incomplete_rows
 from sitefold.validation.held_out import HeldOut
+from sitefold.validation.importance import importance
 from sitefold.validation.job import Job
 from sitefold.validation.measuring import Measurement, curves_by_risk, further_horizons, measure
 from sitefold.validation.model_tables import Described, describe_models, stability
@@ -51,7 +52,7 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
     steps = flow(study, job.rules.design.untested, None if model is None else model.n)
     tables |= stacked_tables({name: each.tables for name, each in described.items()}) | {
         "flow": pd.DataFrame([(step.words, step.rows) for step in steps], columns=["step", "rows"]),
-        "characteristics": characteristics(study, analysis.predictors.columns()),
+        "characteristics": characteristics(study, analysis.predictors.described().columns()),
         "readings": study.readings,
     }
     facts: dict[str, Any] = {"flow": steps, "models": _model_facts(held_out, evaluations, described)}
@@ -78,6 +79,8 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
         tables["completeness"] = by_model(
             {name: completeness(held_out.scored[name], incomplete, summarise) for name in risks}
         )
+    if plan.importance and (found := importance(held_out)):
+        tables["importance"] = by_model(found)
     if analysis.others:
         first = {
             job.rules.design.target: by_model(
@@ -106,6 +109,10 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
         notes=notes,
         predictions=held_out.table(analysis.scores),
         model=model,
+        fold_models={
+            name: {each.name: each.models[name] for each in held_out.results}
+            for name in held_out.results[0].models
+        },
     )
     results = replace(results, shared=shareable(results, first_horizon))
     later = further_horizons(first_horizon, workers)

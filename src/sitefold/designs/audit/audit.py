@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ from numpy.typing import ArrayLike
 from sitefold.arrays import Bools, Floats, Ints, among
 from sitefold.columns.numbers import Numbers
 from sitefold.designs.audit.copies import beyond_chance, identical_classes, row_hashes
-from sitefold.designs.audit.extrapolation import MOST_SAMPLED_CELLS, Membership, PredictorColumns, Ranges
 from sitefold.designs.audit.findings import audit_notes, is_extrapolation, unseen_notes
 from sitefold.designs.audit.imported import read_splits
+from sitefold.designs.audit.membership import MOST_SAMPLED_CELLS, Membership
 from sitefold.designs.audit.picture import Picture
+from sitefold.designs.audit.ranges import Ranges
 from sitefold.designs.audit.sampling import Lottery
 from sitefold.designs.audit.tally import Changes, Tally
 from sitefold.designs.folds import Design, Fold
@@ -22,6 +24,7 @@ from sitefold.designs.order import RowOrder
 from sitefold.headcount import Headcount
 from sitefold.notes.note import Note
 from sitefold.options.analysis import Sharing
+from sitefold.study.rows import MOST_DESCRIBED, Predictors
 from sitefold.study.study import Study
 
 _MOST_SAMPLED = 100_000
@@ -91,13 +94,13 @@ def audit_splits(
     ['shared_patients']
     """
     names = [predictors] if isinstance(predictors, str) else predictors
-    return audit(study, read_splits(study, splits), {name: study.predictor(name) for name in names})
+    return audit(study, read_splits(study, splits), Predictors.of(study, list(names)))
 
 
 def audit(
     study: Study,
     folds: Design | Sequence[Fold],
-    predictors: PredictorColumns,
+    predictors: Predictors,
     min_cell: int = Sharing().min_cell,
 ) -> Audit:
     """Count from the folds themselves, in one pass that costs little more than making them."""
@@ -105,10 +108,12 @@ def audit(
     by_time = folds.temporal if isinstance(folds, Design) else study.time is not None
     patient = None if study.patient is None else study.patient.codes
     order = folds.rows.order if isinstance(folds, Design) else RowOrder.of(study)
-    columns = [each.values if isinstance(each, Numbers) else each.codes for each in predictors.values()]
-    columns += study.outcome.arrays().values()
+    width, columns = predictors.width, _arrays(predictors.described(), study)
     hashes, blank = row_hashes(columns), _blank_rows(predictors)
-    classes = identical_classes(hashes, blank) if predictors else None
+    classes = identical_classes(hashes, blank) if width else None
+    # Rows that differ in the first columns need no look at the thousands of others.
+    if classes is not None and width > MOST_DESCRIBED:
+        classes = identical_classes(hashes := row_hashes(columns := _arrays(predictors, study)), blank)
     lottery = Lottery(hashes, () if classes is None else _placing(study, folds, order))
     sample = lottery.draw(_MOST_SAMPLED)
 
@@ -122,13 +127,13 @@ def audit(
     records, distances = [], []
     for index, fold in enumerate(folds):
         picture.add(index, fold)
-        record = sides.count(fold, has_predictors=bool(predictors)) | (clock.count(fold) if clock else {})
+        record = sides.count(fold, has_predictors=bool(width)) | (clock.count(fold) if clock else {})
         records.append(record | _left_out(fold))
-        if predictors:
+        if width:
             apart = membership.separation(fold.train, lottery.draw(_MOST_SCORED, fold.test))
             n_outside, outside = ranges.outside(fold.name, fold.train, fold.test)
             n_train, n_test = record["n_train"], record["n_test"]
-            flagged = is_extrapolation(apart, n_outside, n_train, n_test, len(predictors))
+            flagged = is_extrapolation(apart, n_outside, n_train, n_test, width)
             distances.append(
                 (fold.name, n_test, apart.auc, apart.most_different, n_outside, outside, flagged)
             )
@@ -146,15 +151,16 @@ def audit(
     return Audit(table, extrapolation, picture.table(), notes, copies)
 
 
-def _blank_rows(predictors: PredictorColumns) -> Ints:
+def _arrays(predictors: Predictors, study: Study) -> list[Floats | Ints]:
+    own = (each.values if isinstance(each, Numbers) else each.codes for each in predictors.columns().values())
+    return [*own, *study.outcome.arrays().values()]
+
+
+def _blank_rows(predictors: Predictors) -> Ints:
     """The rows in which every predictor is missing. That they agree is no sign of copying."""
-    rows = None
-    for each in predictors.values():
-        if rows is None:
-            rows = np.flatnonzero(each.missing)
-        else:
-            rows = rows[np.isnan(each.values[rows]) if isinstance(each, Numbers) else each.codes[rows] < 0]
-    return np.empty(0, np.intp) if rows is None else rows
+    if not predictors.gappy or len(predictors.gappy) < predictors.width:
+        return np.empty(0, np.intp)
+    return np.flatnonzero(reduce(np.logical_and, map(predictors.missing, predictors.gappy)))
 
 
 def _placing(study: Study, folds: Design | Sequence[Fold], order: RowOrder) -> list[Floats | Ints]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from sitefold.designs.audit.extrapolation import Separation
+from sitefold.designs.audit.membership import Separation
 from sitefold.errors import listed
 from sitefold.notes.design import AuditNote
 from sitefold.notes.note import Note

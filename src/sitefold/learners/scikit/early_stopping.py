@@ -1,64 +1,68 @@
-"""Histogram gradient boosting that stops early on rows of our choosing."""
+"""A booster that stops early on rows of our choosing."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.utils import _safe_indexing
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils.metaestimators import available_if
 
 from sitefold.arrays import Ints
+from sitefold.learners.scikit.boosters import Part, booster
+from sitefold.learners.scikit.parts import fresh
 
 Sides = tuple[Ints, Ints]
 AUTOMATIC_ABOVE = 10_000
 """The number of rows past which scikit-learn's early_stopping="auto" is on."""
 
 
-class _StopsOnSplit:
-    """Finds the number of iterations on `split`, then fits that many on all rows.
+class StoppedEarly(BaseEstimator):  # type: ignore[misc]
+    """Finds the best number of rounds on each of the `splits`, then fits their median on all rows.
 
     The refit matters: the rows held out are whole sites or the latest period, too much to give up.
     """
 
-    split: Sides
+    def __init__(self, estimator: Any, splits: Sequence[Sides]) -> None:
+        self.estimator, self.splits = estimator, splits
 
-    def fit(self: Any, X: Any, y: Any) -> Any:
-        X_train, X_test, y_train, y_test = (
-            _safe_indexing(data, rows) for data in (X, y) for rows in self.split
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        estimator, kind = fresh(self.estimator), booster(self.estimator)
+        assert kind is not None
+
+        def part(rows: Ints) -> Part:
+            return Part(
+                *(None if each is None else _safe_indexing(each, rows) for each in (X, y, sample_weight))
+            )
+
+        self.rounds_ = int(
+            np.ceil(np.median([kind.trial(estimator, *map(part, each)) for each in self.splits]))
         )
-        plain: Any = type(self).__bases__[1]
-        trial = plain(**self.get_params() | {"early_stopping": True})
-        trial.fit(X_train, y_train, X_val=X_test, y_val=y_test)
-        settings = self.get_params()
-        self.set_params(early_stopping=False, max_iter=max(int(trial.validation_score_.argmax()), 1))
-        try:
-            return plain.fit(self, X, y)
-        finally:
-            self.set_params(**settings)
+        self.estimator_ = kind.fixed(estimator, self.rounds_).fit(X, y, sample_weight=sample_weight)
+        self.splits = ()
+        return self
 
-    def __sklearn_clone__(self: Any) -> Any:
-        copy = type(self)(**self.get_params())
-        copy.split = self.split
-        return copy
+    @property
+    def classes_(self) -> Any:
+        return self.estimator_.classes_
 
+    def predict(self, X: Any) -> Any:
+        return self.estimator_.predict(X)
 
-class StoppedBoostingClassifier(_StopsOnSplit, HistGradientBoostingClassifier):  # type: ignore[misc]
-    pass
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Any:
+        return self.estimator_.predict_proba(X)
 
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self.estimator)
 
-class StoppedBoostingRegressor(_StopsOnSplit, HistGradientBoostingRegressor):  # type: ignore[misc]
-    pass
+    def __sklearn_clone__(self) -> Self:
+        return type(self)(fresh(self.estimator), self.splits)
 
 
-_STOPPED = {
-    HistGradientBoostingClassifier: StoppedBoostingClassifier,
-    HistGradientBoostingRegressor: StoppedBoostingRegressor,
-}
-
-
-def can_stop_early(estimator: Any) -> bool:
-    return type(estimator) in _STOPPED
-
-
-def stopping_on(estimator: Any, split: Sides) -> Any:
-    stopped = _STOPPED[type(estimator)](**estimator.get_params())
-    stopped.split = split
-    return stopped
+def unwrapped(fitted: Any) -> Any:
+    """With the plain booster in its wrapper's place, where that is the model or its last step."""
+    if isinstance(fitted, Pipeline):
+        fitted.steps[-1] = fitted.steps[-1][0], unwrapped(fitted.steps[-1][1])
+    return fitted.estimator_ if isinstance(fitted, StoppedEarly) else fitted

@@ -11,13 +11,14 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.model_selection import KFold, StratifiedKFold
 
 from sitefold.arrays import Ints
 from sitefold.designs.folds import Design
 from sitefold.errors import InputError
-from sitefold.learners.scikit.early_stopping import AUTOMATIC_ABOVE, Sides, can_stop_early, stopping_on
+from sitefold.learners.scikit.boosters import booster, is_outside_booster
+from sitefold.learners.scikit.early_stopping import AUTOMATIC_ABOVE, Sides, StoppedEarly
+from sitefold.learners.scikit.parts import fresh, kinds
 from sitefold.notes.design import DesignNote
 from sitefold.notes.note import Note
 
@@ -54,7 +55,7 @@ def with_inner_folds(estimator: Any, design: Design, rows: Ints, cut: float | No
         return design.inner(rows, cut, folds=folds)
 
     copies = bool(np.bincount(rows).max(initial=0) > 1)
-    return _Nester(design, len(rows), inner).visit(clone(estimator), _Place(copies or design.is_structured))
+    return _Nester(design, len(rows), inner).visit(fresh(estimator), _Place(copies or design.is_structured))
 
 
 def check_nestable(estimator: Any, design: Design, *, copies: bool = False) -> list[Note]:
@@ -63,7 +64,7 @@ def check_nestable(estimator: Any, design: Design, *, copies: bool = False) -> l
     `copies` says that training rows will repeat, as they do when oversampled or bootstrapped.
     """
     nester = _Nester(design, len(design.rows), None)
-    nester.visit(clone(estimator), _Place(copies or design.is_structured))
+    nester.visit(fresh(estimator), _Place(copies or design.is_structured))
     if nester.needs_folds:
         design.check_inner()
     return list(dict.fromkeys(nester.notes))
@@ -95,26 +96,28 @@ class _Nester:
             return {key: self.visit(item, place) for key, item in value.items()}
         if isinstance(value, type) or not hasattr(value, "get_params"):
             return value
-        if _kinds(value) & _NEVER_LEARN_THE_OUTCOME:
+        if kinds(value) & _NEVER_LEARN_THE_OUTCOME:
             return value
 
         settings = value.get_params(deep=False)
-        if "Pipeline" in _kinds(value):
+        if "Pipeline" in kinds(value):
             return value.set_params(steps=self._visit_steps(settings["steps"], place))
         changes = {}
         for name, setting in settings.items():
             if name != "cv" and _holds_estimator(setting):
                 changes[name] = self.visit(setting, _inside(value, name, place))
-        if "BaseSearchCV" in _kinds(value):
+        if "BaseSearchCV" in kinds(value):
             self._check_candidates(value, _inside(value, "estimator", place))
         if _splits_by_cv(settings, place):
             changes |= self._cv_settings(value, settings, place)
-        elif "TargetEncoder" in _kinds(value) and isinstance(settings["cv"], Integral):
+        elif "TargetEncoder" in kinds(value) and isinstance(settings["cv"], Integral):
             # The folds that it would make, but seeded: it has no seed of its own.
             splitter = KFold if self._design.rows.strata_leak else StratifiedKFold
             changes["cv"] = splitter(settings["cv"], shuffle=True, random_state=self._design.rule.seed)
         if changes:
             value.set_params(**changes)
+        if is_outside_booster(value):
+            return self._with_eval_sets(value, settings, place)
         return self._without_hidden_split(value, settings, place) if place.dependent else value
 
     def _visit_steps(self, steps: Iterable[tuple[str, Any]], place: _Place) -> list[tuple[str, Any]]:
@@ -135,19 +138,21 @@ class _Nester:
         grids = getattr(search, "param_grid", None) or getattr(search, "param_distributions", [])
         for grid in [grids] if isinstance(grids, dict) else grids:
             for name, values in grid.items():
-                if name.rpartition("__")[2] in _SWITCHES and isinstance(values, Iterable):
+                if name.rpartition("__")[2] in (*_SWITCHES, "early_stopping_rounds") and isinstance(
+                    values, Iterable
+                ):
                     for value in values:
-                        candidate = clone(search.estimator)
+                        candidate = fresh(search.estimator)
                         if name in candidate.get_params():
                             self.visit(candidate.set_params(**{name: value}), place)
 
     def _cv_settings(self, estimator: Any, settings: dict[str, Any], place: _Place) -> dict[str, Any]:
-        kinds = _kinds(estimator)
+        own = kinds(estimator)
         if place.blocked:
             raise self._refusal(estimator, place.blocked, place.remedy)
-        if "InstanceHardnessThreshold" in kinds:
+        if "InstanceHardnessThreshold" in own:
             raise self._refusal(estimator, "it takes no folds but its own", "Use another sampler")
-        remedy = _remedy_if_each_row_is_tested(kinds, settings)
+        remedy = _remedy_if_each_row_is_tested(own, settings)
         if remedy and self._design.temporal:
             raise self._refusal(estimator, "it must predict every row, even the earliest", remedy)
         self.needs_folds = True
@@ -161,13 +166,25 @@ class _Nester:
             splits = _usable(splits, inner.rows.strata, settings.get("scoring"))
         elif inner.skipped:
             raise self._refusal(estimator, "an inner fold has nothing to train on", remedy)
-        if "TunedThresholdClassifierCV" in kinds and not settings["refit"]:
+        if "TunedThresholdClassifierCV" in own and not settings["refit"]:
             splits = [_best_single(splits)]
-        if "RidgeCV" in kinds:
+        if "RidgeCV" in own:
             # Given folds, it would otherwise turn from squared error to R2 about each fold's own mean.
             scoring = settings["scoring"] or "neg_mean_squared_error"
             return {"cv": splits, "scoring": scoring, "store_cv_results": False}
         return {"cv": splits}
+
+    def _with_eval_sets(self, estimator: Any, settings: dict[str, Any], place: _Place) -> Any:
+        kind = booster(estimator)
+        if kind is None or not kind.stops_early(settings):
+            return estimator
+        if place.blocked:
+            raise InputError(
+                f"{type(estimator).__name__} stops early, and cannot be given rows to stop on: {place.blocked}. "
+                f"{place.remedy}; or fix its number of rounds."
+            )
+        self.needs_folds = True
+        return self._stopping_early(estimator)
 
     def _without_hidden_split(self, estimator: Any, settings: dict[str, Any], place: _Place) -> Any:
         switch = _hidden_split(settings)
@@ -175,7 +192,7 @@ class _Nester:
             return estimator
         if settings[switch] == "auto":
             return self._stopping_automatically(estimator, place)
-        if place.blocked or not can_stop_early(estimator):
+        if place.blocked or not booster(estimator):
             raise self._refusal(
                 estimator, place.blocked or "it takes no folds but its own", _SWITCHES[switch]
             )
@@ -185,29 +202,28 @@ class _Nester:
     def _stopping_automatically(self, estimator: Any, place: _Place) -> Any:
         """Nobody asked for this split, so where it cannot be made right it is left out, not refused."""
         if self._n_rows > AUTOMATIC_ABOVE:
-            if not place.blocked and can_stop_early(estimator):
+            if not place.blocked and booster(estimator):
                 try:
-                    return self._stopping_early(estimator)
+                    return self._stopping_early(estimator, once=True)
                 except InputError:
                     pass
             self.notes.append(DesignNote.NO_EARLY_STOPPING(estimator=type(estimator).__name__))
         return estimator.set_params(early_stopping=False)
 
-    def _stopping_early(self, estimator: Any) -> Any:
+    def _stopping_early(self, estimator: Any, *, once: bool = False) -> Any:
         if self._inner is None:
             return estimator
         inner = self._inner(None)
-        return stopping_on(estimator, _best_single(_usable(_splits(inner), inner.rows.strata, None)))
+        # A booster may not know what to do with one outcome in the rows that it stops on.
+        splits = _usable(_splits(inner), inner.rows.strata, None)
+        splits = [each for each in splits if np.ptp(inner.rows.strata[each[1]])] or splits
+        return StoppedEarly(estimator, [_best_single(splits)] if once else splits)
 
     def _refusal(self, estimator: Any, cause: str, remedy: str) -> InputError:
         return InputError(
             f"{type(estimator).__name__} splits its training rows in its own way, which would leak, and it "
             f"cannot be given folds by the {self._design.target} rule: {cause}. {remedy}."
         )
-
-
-def _kinds(estimator: Any) -> set[str]:
-    return {kind.__name__ for kind in type(estimator).__mro__}
 
 
 def _holds_estimator(value: Any) -> bool:
@@ -218,10 +234,10 @@ def _holds_estimator(value: Any) -> bool:
 
 def _inside(parent: Any, setting: str, place: _Place) -> _Place:
     splits = "cv" in parent.get_params(deep=False)
-    if setting == "final_estimator" or (_kinds(parent) & _PASS_ROWS_ON and not splits):
+    if setting == "final_estimator" or (kinds(parent) & _PASS_ROWS_ON and not splits):
         return place
     remedy = "Use the plain estimator there, and choose its settings with tune="
-    if "BaseSearchCV" in _kinds(parent):
+    if "BaseSearchCV" in kinds(parent):
         remedy = "Leave out the search, and pass its grid as tune="
     blocked = f"it is inside {type(parent).__name__}, which fits it on part of the rows"
     return replace(place, blocked=blocked, remedy=remedy)
@@ -236,14 +252,14 @@ def _splits_by_cv(settings: dict[str, Any], place: _Place) -> bool:
     return place.dependent or isinstance(cv, Iterable)
 
 
-def _remedy_if_each_row_is_tested(kinds: set[str], settings: dict[str, Any]) -> str:
+def _remedy_if_each_row_is_tested(own: set[str], settings: dict[str, Any]) -> str:
     """Estimators that need a held-out prediction of every row, and how to do without them."""
-    if kinds & {"StackingClassifier", "StackingRegressor"}:
+    if own & {"StackingClassifier", "StackingRegressor"}:
         return "Use VotingClassifier or VotingRegressor"
-    if "TargetEncoder" in kinds:
+    if "TargetEncoder" in own:
         return "Use OneHotEncoder"
-    if "CalibratedClassifierCV" in kinds and (
-        not settings["ensemble"] or "FrozenEstimator" in _kinds(settings["estimator"])
+    if "CalibratedClassifierCV" in own and (
+        not settings["ensemble"] or "FrozenEstimator" in kinds(settings["estimator"])
     ):
         return "Set ensemble=True"
     return ""

@@ -1,7 +1,8 @@
 """Paired comparison of models that were scored on the same rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -94,6 +95,30 @@ def compare_by_site(
             table = pd.DataFrame({**named, "difference": paired.value, **limits, "threshold": threshold})
             parts[name].append(table[errors.people > 0])
     return pd.concat([part for each in parts.values() for part in each], ignore_index=True)
+
+
+def worsening(
+    scored: Scored, metric: Metric, level: float
+) -> Callable[[Sequence[Scored]], tuple[float, float, float]]:
+    """Gives how much worse some other predictions for the same rows are on average, with the interval of `compare`."""
+
+    def overall(each: Scored) -> Estimates:
+        levelled = over_all(metric, each)
+        return metric.estimate(levelled, levelled.whole)
+
+    own, sign = overall(scored), -1 if metric.direction == "higher" else 1
+    noise = _fitting_noise(scored, own)
+
+    def against(others: Sequence[Scored]) -> tuple[float, float, float]:
+        paired = [_paired(overall(each), own) for each in others]
+        value, influence = (
+            sign * np.mean([getattr(each, name) for each in paired], axis=0)
+            for name in ("value", "influence")
+        )
+        difference = _overall(metric, scored, replace(paired[0], value=value, influence=influence), noise)
+        return cast(tuple[float, float, float], _test(metric, *difference, level)[:3])
+
+    return against
 
 
 def _metrics(scored: Scored, primary: str, at: Mapping[float, Metric] | None) -> list[tuple[float, Metric]]:

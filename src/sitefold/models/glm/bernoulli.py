@@ -5,7 +5,7 @@ import numpy as np
 from sitefold.arrays import Floats, Ints
 from sitefold.compiled import in_threads
 from sitefold.models.kernels import bernoulli as kernels
-from sitefold.models.kernels.columns import BLOCK, symmetric, tiled
+from sitefold.models.kernels.columns import BLOCK, Columns, symmetric, tiled
 from sitefold.models.kernels.memory import padded
 from sitefold.models.newton import Point
 from sitefold.models.sample import Sample, Selection
@@ -14,19 +14,27 @@ UNWEIGHTED = np.empty(0)
 
 
 class Bernoulli:
-    """The log-likelihood of a sample's rows as a function of the coefficients of its active terms."""
+    """The log-likelihood of a sample's rows as a function of the coefficients of its active terms.
 
-    def __init__(self, sample: Sample, active: Ints) -> None:
-        self._sample = sample
-        self._size = len(active)
-        self._terms, self._coef = sample.with_offset(active, np.zeros(self._size))
+    Other columns may stand in for the terms.
+    """
+
+    def __init__(self, sample: Sample, active: Ints | Columns) -> None:
+        self._sample, self._size = sample, len(active)
+        self._own = active if isinstance(active, Columns) else sample.terms.take(active)
+        self._terms, self._coef = sample.with_offset(self._own, np.zeros(self._size))
         self._parts = sample.terms.parts()
         self._work = padded(2 * (len(self._parts) - 1), BLOCK)
 
     def evaluate(self, rows: Selection, coef: Floats, curvature: bool) -> Point:
+        if curvature and self._own.sparse is not None:
+            risks = self.risks(rows, coef)
+            return self.evaluate(rows, coef, False)._replace(
+                information=self._own.gram(rows.weights * risks * (1 - risks))
+            )
         size, parts = self._size, self._parts
         self._coef[:size] = coef
-        sums = np.zeros((len(parts) - 1, tiled(size) + 2, tiled(size)))
+        sums = np.zeros((len(parts) - 1, tiled(size) * curvature + 2, tiled(size)))
         misfits, cases = [0.0] * len(sums), UNWEIGHTED if rows.sampling is None else rows.sampling
 
         def work(part: int) -> None:

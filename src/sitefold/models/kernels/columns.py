@@ -1,6 +1,7 @@
 """A design matrix held as separate columns, and the products that every fit needs of it."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -21,6 +22,7 @@ from sitefold.models.kernels.lanes import (
     total,
 )
 from sitefold.models.kernels.memory import WIDTH, padded
+from sitefold.models.kernels.sparse import MostlyZeros
 
 BLOCK = 1024  # Rows handled together, so that they stay in the cache between steps.
 TILE = 4  # Columns handled together, so that their sums stay in registers.
@@ -54,7 +56,7 @@ class Columns:
         """The columns at these rising indices."""
         if len(indices) == len(self):
             return self
-        return Columns([self.arrays[index] for index in indices], self.n, self.addresses[indices])
+        return Columns(map(self.arrays.__getitem__, indices.tolist()), self.n, self.addresses[indices])
 
     def joined(self, array: Floats) -> Columns:
         return Columns([*self.arrays, array], self.n, np.append(self.addresses, array.ctypes.data))
@@ -82,8 +84,21 @@ class Columns:
 
     def gram(self, weights: Floats) -> Floats:
         """X' diag(weights) X. Blocks of rows without weight cost next to nothing."""
+        if (sparse := self.sparse) is not None:
+            return sparse.gram(weights[: self.n])
         size = tiled(len(self))
         return symmetric(self._summed(_gram, weights, size, size), len(self))
+
+    @cached_property
+    def sparse(self) -> MostlyZeros | None:
+        """The same columns, if many are indicators of categories."""
+        return MostlyZeros.of(self.arrays, self.n)
+
+    def moments(self, weights: Floats) -> Floats:
+        """The sum of each column (across) by padded weights, and that of its squares."""
+        sums = np.empty((2, len(self)))
+        _moments(self.addresses, weights, self.n, sums)
+        return sums
 
     def cluster_sums(self, weights: Floats, starts: Ints) -> Floats:
         """The weighted sum of each column (across) in each cluster (down)."""
@@ -260,6 +275,17 @@ def _gram(addresses: Ints, weights: Floats, start: int, stop: int, block: Floats
         count = min(BLOCK, stop - first)
         if copy_block(weights, first, count, block):
             add_gram(addresses, len(addresses), first, count, pointer(block), out)
+
+
+@lane_kernel
+def _moments(addresses: Ints, weights: Floats, n: int, sums: Floats) -> None:
+    for term in range(len(addresses)):
+        values, first, second = column(addresses, term), filled(0.0), filled(0.0)
+        for row in range(0, n, WIDTH):
+            weighted = load(values, row) * load(weights, row)
+            first += weighted
+            second += weighted * load(values, row)
+        sums[0, term], sums[1, term] = total(first), total(second)
 
 
 @lane_kernel

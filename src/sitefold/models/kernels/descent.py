@@ -7,10 +7,14 @@ from sitefold.models.kernels.lanes import lane_kernel
 
 
 @lane_kernel
-def descend(information: Floats, gradient: Floats, weights: Floats, coef: Floats) -> None:
-    """Coordinate descent, until a sweep moves a millionth as far as the first."""
-    first = 0.0
-    for _ in range(20_000):
+def descend(
+    information: Floats, gradient: Floats, weights: Floats, coef: Floats, sweeps: int, scale: float
+) -> float:
+    """Coordinate descent, until a sweep moves a millionth as far as the longest; then it returns 0.
+
+    If that takes over so many `sweeps`, it returns the longest's squared length, which is the next call's `scale`.
+    """
+    for _ in range(sweeps):
         moved = 0.0
         for term in range(len(coef)):
             curvature = information[term, term]
@@ -26,6 +30,7 @@ def descend(information: Floats, gradient: Floats, weights: Floats, coef: Floats
                 moved += curvature * change**2
                 for other in range(len(coef)):
                     gradient[other] -= information[term, other] * change
-        first = max(first, moved)
-        if moved <= 1e-12 * first:
-            break
+        scale = max(scale, moved)
+        if moved <= 1e-12 * scale:
+            return 0.0
+    return scale

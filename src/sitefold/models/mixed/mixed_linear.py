@@ -13,7 +13,7 @@ from scipy.special import chdtri
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.models.fit import LEVEL, Fit, Parameter, uncentred, uncentring
 from sitefold.models.glm.linear import Products, least_squares, products, target
-from sitefold.models.glm.penalised import Loss
+from sitefold.models.glm.losses import Loss
 from sitefold.models.kernels.absorbing import BLOCK, add_between
 from sitefold.models.kernels.columns import Columns, symmetric, tiled
 from sitefold.models.kernels.memory import WIDTH, padded, padded_copy, workspace

@@ -11,7 +11,7 @@ from sitefold.arrays import Bools, Floats, Ints
 from sitefold.models.fit import Fit, Parameter, uncentred, uncentring
 from sitefold.models.glm.bernoulli import Bernoulli
 from sitefold.models.glm.logistic import Plain, constant_fit, is_constant, solve_plain
-from sitefold.models.glm.penalised import Loss
+from sitefold.models.glm.losses import Loss
 from sitefold.models.glm.refit import penalised
 from sitefold.models.integration.clusters import ClusterIntegrals
 from sitefold.models.integration.nested import NestedIntegral
@@ -270,7 +270,7 @@ def ridge_mixed_logistic(loss: Loss, penalties: Sequence[float]) -> list[Fit]:
     """One fit for each of these falling penalties, with the effects unpenalised."""
     if fit := loss.without_penalty():
         return [fit] * len(penalties)
-    (_, coef), fits, problem, theta = loss.start(), [], None, None
+    coef, fits, problem, theta = np.append(loss.intercept, np.zeros(len(loss.deviations))), [], None, None
     likelihood = Bernoulli(loss.sample, loss.active).evaluate
     for penalty in penalties:
         prior = np.append(0, loss.ridge(penalty))

@@ -1,7 +1,8 @@
 """A proportional hazards model for each cause, joined into one fit that gives the cumulative incidence."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -24,20 +25,20 @@ _NEARLY_EXHAUSTED = 0.1
 
 
 def fit_causes(
-    path: Callable[..., list[Fit]],
+    path: Callable[..., Iterable[Fit]],
     sample: Sample,
     horizons: Sequence[float],
     causes: Sequence[str],
     *,
     rows: Bools | None = None,
     start: Fit | None = None,
-) -> list[Fit]:
+) -> Iterator[Fit]:
     """`path` takes a sample, `rows`, a `start` and a `horizon`, and fits one cause: once, or for each penalty."""
     parts = in_episodes(sample)
     rows = of_episodes(parts, rows)
     fits = path(parts, rows=rows, start=start, horizon=horizons[0])
     if parts is sample and not causes and len(horizons) == 1:
-        return fits
+        return iter(fits)
     rivals = []
     for place, name in enumerate(causes):
         own = of_cause(parts, place + 1)
@@ -50,9 +51,9 @@ def fit_causes(
         found = path(
             own, rows=rows, start=start.rivals[place] if start and start.rivals else None, horizon=horizons[0]
         )
-        rivals.append([replace(fit, notes=_of_rival(fit, name, few)) for fit in found])
+        rivals.append(map(partial(_as_rival, name, few), found))
     baselines = _Baselines(parts, rows, horizons, start)
-    return [baselines.joined(each, tuple(causes)) for each in zip(fits, *rivals, strict=True)]
+    return (baselines.joined(each, tuple(causes)) for each in zip(fits, *rivals, strict=True))
 
 
 def of_cause(sample: Sample, cause: int) -> Sample:
@@ -74,11 +75,11 @@ def log_hazards(sample: Sample, fit: Fit) -> Floats:
     return eta
 
 
-def _of_rival(fit: Fit, name: str, few: bool) -> tuple[Note, ...]:
+def _as_rival(name: str, few: bool, fit: Fit) -> Fit:
     if few:
-        return (FitNote.RIVAL_WITHOUT_PREDICTORS(cause=name),)
+        return replace(fit, notes=(FitNote.RIVAL_WITHOUT_PREDICTORS(cause=name),))
     kept = (note for note in fit.notes if note != fit.response.inestimable)
-    return tuple(FitNote.OF_RIVAL(cause=name, note=str(note)) for note in kept)
+    return replace(fit, notes=tuple(FitNote.OF_RIVAL(cause=name, note=str(note)) for note in kept))
 
 
 class _Baselines:

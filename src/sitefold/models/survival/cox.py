@@ -8,6 +8,7 @@ import numpy as np
 from sitefold.arrays import Bools, Floats, Ints
 from sitefold.models.fit import Fit, Optimiser, uncentred, uncentring
 from sitefold.models.glm.separation import PRIOR_SD, weak_prior
+from sitefold.models.kernels.columns import Columns
 from sitefold.models.newton import Optimum, Point, independent, inverse, maximise, solve
 from sitefold.models.sample import Sample
 from sitefold.models.survival.cox_likelihood import PartialLikelihood, RiskSets
@@ -32,9 +33,19 @@ class Memory:
 
 
 class CoxRows:
-    """The training rows of a sample, and the columns that they can estimate."""
+    """The training rows of a sample, and the columns that they can estimate.
 
-    def __init__(self, sample: Sample, rows: Bools | None, start: Fit | None, horizon: float | None) -> None:
+    A penalty makes any columns so, and gives the `terms` itself, with their SDs.
+    """
+
+    def __init__(
+        self,
+        sample: Sample,
+        rows: Bools | None,
+        start: Fit | None,
+        horizon: float | None,
+        terms: tuple[Ints, Floats] | None = None,
+    ) -> None:
         assert sample.follow_up is not None
         self.sample = sample
         if start and start.memory and start.memory.origin == sample.origin:
@@ -50,11 +61,8 @@ class CoxRows:
         self.last = float(sample.follow_up[kept].max(initial=0.0))
         self.horizon = self.last if horizon is None else horizon
         self.inestimable = missing_evidence(sample.y[kept], sample.follow_up[kept], self.horizon)
-        at_risk = self.sets.at_risk.astype(np.float64)
-        gram = sample.terms.gram(at_risk)
-        self.use(independent(_within_baselines(sample, gram, at_risk)))
-        moments = np.stack([gram[0], gram.diagonal()])[:, self.active[1:]] / max(gram[0, 0], 1)
-        self.sd: Floats = np.sqrt(np.maximum(moments[1] - moments[0] ** 2, 0))
+        active, self.sd = terms or _estimable(sample, self.sets.at_risk.astype(np.float64))
+        self.use(active)
 
     def usable(self, start: Fit | None) -> Fit | None:
         """`start`, if it is an ordinary maximum on the same columns."""
@@ -102,6 +110,13 @@ def risk_sets(sample: Sample, status: Floats) -> RiskSets:
     return RiskSets.arrange(
         *map(sample.arranged, (sample.follow_up, status, sample.course.entry, sample.course.stratum))
     )
+
+
+def _estimable(sample: Sample, at_risk: Floats) -> tuple[Ints, Floats]:
+    gram = sample.terms.gram(at_risk)
+    active = independent(_within_baselines(sample, gram, at_risk))
+    moments = np.stack([gram[0], gram.diagonal()])[:, active[1:]] / max(gram[0, 0], 1)
+    return active, np.sqrt(np.maximum(moments[1] - moments[0] ** 2, 0))
 
 
 def _within_baselines(sample: Sample, gram: Floats, at_risk: Floats) -> Floats:
@@ -178,11 +193,16 @@ def solve_cox(training: CoxRows, start: Fit | None) -> CoxMaximum:
 
 
 def cox_information(training: CoxRows, likelihood: PartialLikelihood) -> Floats:
-    information = np.diag(training.precision)
-    for index in range(len(information)):
-        later = training.columns.take(np.arange(index, len(information)))
-        information[index, index:] += later.dot(likelihood.curvature(training.column(index)))
-        information[index:, index] = information[index, index:]
+    return np.diag(training.precision) + information_of(training.columns, likelihood)
+
+
+def information_of(columns: Columns, likelihood: PartialLikelihood) -> Floats:
+    information = np.empty((len(columns), len(columns)))
+    for index, values in enumerate(columns.arrays):
+        later = Columns(columns.arrays[index:], columns.n, columns.addresses[index:])
+        information[index:, index] = information[index, index:] = later.dot(
+            likelihood.curvature(values[: columns.n])
+        )
     return information
 
 

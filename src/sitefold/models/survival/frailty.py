@@ -8,7 +8,7 @@ import numpy as np
 
 from sitefold.arrays import Bools, Floats
 from sitefold.models.fit import Fit, Parameter
-from sitefold.models.glm.penalised import Loss
+from sitefold.models.glm.losses import Loss
 from sitefold.models.mixed.variance import critical_roots, degrees_of_freedom, profile_limit
 from sitefold.models.newton import Optimum, Point, inverse, maximise, solve
 from sitefold.models.sample import Sample

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from sitefold.arrays import Bools, Floats
+from sitefold.arrays import Bools, Floats, Ints
 from sitefold.models.fit import Fit
-from sitefold.models.glm.penalised import Loss
+from sitefold.models.glm.losses import Loss
+from sitefold.models.kernels.columns import Columns
 from sitefold.models.newton import Evaluate, Optimum, Point
 from sitefold.models.sample import Sample
-from sitefold.models.survival.cox import CoxMaximum, CoxRows, cox_fit, cox_information
+from sitefold.models.survival.cox import CoxMaximum, CoxRows, cox_fit, information_of
 from sitefold.models.survival.cox_likelihood import PartialLikelihood
 
 
@@ -18,38 +19,43 @@ class PartialLoss(Loss):
 
     def __init__(self, sample: Sample, rows: Bools | None, horizon: float | None = None) -> None:
         super().__init__(sample, rows)
-        free = ~np.isin(self.active - 1, sample.layout.strata)
-        self.active, self.deviations = self.active[free], self.deviations[free[1:]]
-        self.training = CoxRows(sample, rows, None, horizon)
-        self.training.use(self.active)
+        self.training = CoxRows(sample, rows, None, horizon, (self.active, self.deviations))
 
     @property
     def curvature(self) -> float:
         return float(self.training.sets.weighted_events.sum()) / self.rows.n
 
-    def pulls(self) -> Floats:
-        return self._evaluate(np.zeros(len(self.active)), False).gradient[1:] / self.rows.n
-
     def without_penalty(self) -> Fit | None:
         return None if self.training.events else self.training.without_events()
 
-    def start(self) -> tuple[Evaluate, Floats]:
-        return self._evaluate, np.zeros(len(self.active))
+    def on(self, terms: Columns) -> Evaluate:
+        predictors = terms.take(np.arange(1, len(terms)))
 
-    def fields(self, theta: Floats, loglik: float) -> dict[str, Any]:
-        training, coef = self.training, theta[1:]
-        likelihood = PartialLikelihood(training.sets, training.eta(coef))
+        def evaluate(theta: Floats, curvature: bool) -> Point:
+            likelihood, information = self._at(terms, theta), np.eye(len(theta))
+            if len(predictors) == 0:
+                return Point(likelihood.loglik, np.zeros(1), information)
+            if curvature and np.isfinite(likelihood.loglik):
+                information[1:, 1:] = information_of(predictors, likelihood)
+            return Point(likelihood.loglik, np.append(0, predictors.dot(likelihood.residual)), information)
+
+        return evaluate
+
+    def residual(self, terms: Columns, theta: Floats) -> Floats:
+        return self._at(terms, theta).residual
+
+    def fields(self, used: Ints, theta: Floats, loglik: float) -> dict[str, Any]:
+        coef = np.zeros(len(self.deviations))
+        coef[np.searchsorted(self.active, used[1:]) - 1] = theta[1:]
+        likelihood = self._at(self.sample.terms.take(used), np.append(0, theta[1:]))
         optimum = Optimum(
-            coef, likelihood.loglik, np.eye(len(coef)), converged=True, steps=0, remaining=0, misfit=0
+            coef, likelihood.loglik, np.empty((0, 0)), converged=True, steps=0, remaining=0, misfit=0
         )
-        fit = cox_fit(training, CoxMaximum(optimum, likelihood), inference=False)
+        fit = cox_fit(self.training, CoxMaximum(optimum, likelihood), inference=False)
         return {
             name: value for name, value in vars(fit).items() if name not in ("optimiser", "extras", "memory")
         }
 
-    def _evaluate(self, theta: Floats, curvature: bool) -> Point:
-        training, information = self.training, np.eye(len(theta))
-        likelihood = PartialLikelihood(training.sets, training.eta(theta[1:]))
-        if curvature and np.isfinite(likelihood.loglik):
-            information[1:, 1:] = cox_information(training, likelihood)
-        return Point(likelihood.loglik, np.append(0, training.columns.dot(likelihood.residual)), information)
+    def _at(self, terms: Columns, theta: Floats) -> PartialLikelihood:
+        eta, shift = terms.times(theta), self.sample.shift
+        return PartialLikelihood(self.training.sets, eta if shift is None else eta + shift[: self.sample.n])

@@ -80,6 +80,7 @@ def _characteristics(view: View) -> PrintedTable:
     note = "Mean (SD), or percent, of the values that are known. A dash hides a value that would show a few patients."
     if many:
         note += f" The three largest sites are shown; {_FILE} has all {len(sizes):,}."
+    note += f" The last {view.undescribed:,} predictors are not described." * bool(view.undescribed)
     title = "Characteristics, overall and by site" if len(sizes) else "Characteristics"
     return PrintedTable(
         title, header, rows[:MOST_ROWS], note, file=_FILE, left_off=max(len(rows) - MOST_ROWS, 0)

@@ -22,8 +22,10 @@ _FILLING = {
 
 def blocks(view: View, charts: list[Block]) -> Iterator[Block]:
     if not len(gaps(view)):
-        if view.fitted:
+        if view.fitted and not view.undescribed:
             yield Paragraph("No predictor value is missing.")
+        elif view.fitted and view.whole("readings").query("role == 'predictor'")["missing"].any():
+            yield Paragraph(imputation_words(view))
         return
     yield Heading("Missing values")
     yield Paragraph(imputation_words(view))
@@ -67,17 +69,21 @@ def _lacking_words(name: str, sites: pd.DataFrame) -> str:
 def imputation_words(view: View) -> str:
     """For the Methods too."""
     plan = view.plan
-    own = ", unless the pipeline has an imputer of its own" if plan.estimators else ""
+    native = [name for name, each in view.facts.models.items() if each.keeps_gaps]
+    left = (
+        f" {listed(native)} dealt with gaps {'itself' if len(native) == 1 else 'themselves'}, unfilled."
+        * bool(native)
+    )
     if not (plan.formula or plan.candidates):
         return (
             "A saved model dealt with missing predictor values as it does in use. For a typed equation, the "
-            " prediction was the mean over what they could hold, given the other predictors."
+            "prediction was the mean over what they could hold, given the other predictors."
         )
-    if plan.impute == "none":
+    if plan.impute == "none" or len(native) == len(view.models):
         return "Missing predictor values were passed to the model as they were."
     if plan.impute != "multiple":
         how = _FILLING[plan.impute or "simple"]
-        return f"Missing predictor values were filled in from the training rows of each fold: {how}{own}."
+        return f"Missing predictor values were filled in from the training rows of each fold: {how}.{left}"
     count = max(each.imputations for each in view.facts.models.values())
     levels = ["site"] * bool(view.facts.sites) + ["patient"] * (
         view.facts.patients not in (None, view.facts.rows)
@@ -103,12 +109,13 @@ def imputation_words(view: View) -> str:
     if others := [
         name
         for name, each in view.facts.models.items()
-        if each.method == "estimator" or isinstance(view.kind.methods.get(each.method), Ensemble)
+        if name not in native
+        and (each.method == "estimator" or isinstance(view.kind.methods.get(each.method), Ensemble))
     ]:
         words.append(
-            f"For {listed(others)}, {_FILLING['simple'].replace('a number', 'a number was filled in')}{own}."
+            f"For {listed(others)}, {_FILLING['simple'].replace('a number', 'a number was filled in')}."
         )
-    return " ".join(words)
+    return " ".join(words) + left
 
 
 def _by_site(view: View) -> PrintedTable:

@@ -7,7 +7,7 @@ import pandas as pd
 from sitefold.errors import counted, listed
 from sitefold.outcomes.methods import Penalised, Unpenalised
 from sitefold.report.blocks import MOST_ROWS, Block, Cell, Code, Heading, NoteList, Paragraph, PrintedTable
-from sitefold.report.sections import effects, equation, follow_up, stability
+from sitefold.report.sections import effects, equation, follow_up, importance, stability
 from sitefold.report.view import UPDATES, View, records
 from sitefold.report.wording import Estimate, number, p_equals, p_value, percent, significant
 
@@ -87,6 +87,7 @@ def blocks(view: View, charts: Callable[..., list[Block]]) -> Iterator[Block]:
         note = "Derived once, without outcomes. New data must have these columns."
         yield PrintedTable.of("Site-level predictors", facts, note, "tables/site_facts.csv")
     yield effects.site_effects(view)
+    yield from importance.blocks(view, charts("importance"))
     yield from stability.blocks(view, charts("instability"))
     yield from _assumptions(view)
     yield from follow_up.proportional_hazards(view, charts("effects_over_time"))

@@ -50,7 +50,7 @@ def period_case_mix(analysis: Analysis, held_out: HeldOut, periods: Periods) -> 
     """Each predictor's mean, or the share of each of its levels, in each period."""
     groups, names, parts = periods.groups, ["", *periods.names], []
     rows = groups.sizes[:-1].astype(int)
-    for name, column in analysis.predictors.columns().items():
+    for name, column in analysis.predictors.described().columns().items():
         tested = (
             Numbers(column.values[held_out.rows])
             if isinstance(column, Numbers)

@@ -1,5 +1,7 @@
 """The patients as a model sees them, in figures that may be shared, and how two sets of patients differ."""
 
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 
@@ -8,7 +10,7 @@ from sitefold.deploy.disclosure import largest
 from sitefold.features.encoding import Encoding
 from sitefold.headcount import Headcount
 from sitefold.outcomes.outcome import Outcome
-from sitefold.study.rows import Predictors
+from sitefold.study.rows import MOST_DESCRIBED, Predictors
 
 OUTCOME, LINEAR_PREDICTOR, EXPECTED_AUC = "(outcome)", "(linear predictor)", "(expected AUC)"
 _COLUMNS = ["variable", "level", "n", "mean", "sd"]
@@ -51,9 +53,8 @@ def patients(
 
     *counted, mean, sd = number(OUTCOME, outcome.by_horizon)
     rows = [(*counted, mean if np.isnan(mean) else outcome.baseline(), sd)]
-    rows += [
-        number(name, predictors.numbers[name]) for name in encoding.medians if name not in encoding.levels
-    ]
+    numbers = islice((name for name in encoding.medians if name not in encoding.levels), MOST_DESCRIBED)
+    rows += [number(name, predictors.numbers[name]) for name in numbers]
     for name, levels in encoding.levels.items():
         codes = np.where(predictors.missing(name), -1, encoding.codes(name, predictors))
         counts = np.bincount(codes + 1, minlength=len(levels) + 1)[1:]

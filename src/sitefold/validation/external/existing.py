@@ -13,7 +13,6 @@ import pandas as pd
 
 from sitefold.arrays import Floats, Ints
 from sitefold.columns.labels import Categories
-from sitefold.columns.numbers import Numbers
 from sitefold.deploy.disclosure import patients_in
 from sitefold.deploy.model import Model, load_model
 from sitefold.deploy.new_rows import read_new_rows
@@ -63,14 +62,16 @@ class Source(NamedTuple):
         return self.path.name
 
 
-def sources(given: Any, table: Table | None = None) -> list[Source]:
+def sources(given: Any, table: Table | None = None, trusted: Sequence[str] = ()) -> list[Source]:
     """From one, a list, or a mapping from names. A column of `table` holds a model's predictions."""
     if isinstance(given, Mapping):
         return [
-            source._replace(name=str(name)) for name, each in given.items() for source in sources(each, table)
+            source._replace(name=str(name))
+            for name, each in given.items()
+            for source in sources(each, table, trusted)
         ]
     if given is None or isinstance(given, list | tuple):
-        return [source for each in given or () for source in sources(each, table)]
+        return [source for each in given or () for source in sources(each, table, trusted)]
     if isinstance(given, Model):
         return [Source(given, None)]
     if not isinstance(given, str | os.PathLike):
@@ -88,7 +89,8 @@ def sources(given: Any, table: Table | None = None) -> list[Source]:
     path = Path(given, "model.json") if Path(given).is_dir() else Path(given)
     return [
         Source(
-            load_model(path) if path.suffix.lower() == ".json" else EquationFile.read(path), path.absolute()
+            load_model(path, trusted=trusted) if path.suffix.lower() == ".json" else EquationFile.read(path),
+            path.absolute(),
         )
     ]
 
@@ -230,11 +232,17 @@ def _trained(
 
 
 def read_existing(
-    study: Study, given: Any, taken: Collection[str], min_cell: int, *, new_sites: bool
+    study: Study,
+    given: Any,
+    taken: Collection[str],
+    min_cell: int,
+    *,
+    new_sites: bool,
+    trusted: Sequence[str] = (),
 ) -> list[Existing]:
     """`taken` are the other models' names. Where the question is about `new_sites`, no site counts as known."""
     found, names = [], set(taken)
-    for source in sources(given, study.table):
+    for source in sources(given, study.table, trusted):
         if isinstance(source.content, EquationFile):
             source = source._replace(content=source.content.as_risk(study))
         _check_outcome(source, study)
@@ -315,14 +323,14 @@ def _notes(existing: Existing, study: Study) -> Iterator[Note]:
         yield ExistingNote.OWN_DATA(model=model.name)
     if model.study.competing == "censor" and study.outcome.competing_events:
         yield ExistingNote.OF_NET_RISK(model=model.name)
-    for name, column in predictors.columns().items():
-        if isinstance(column, Numbers):
-            if rows := np.count_nonzero(model.outside(name, column.values)):
-                yield ExistingNote.OUTSIDE_DEVELOPMENT(model=model.name, column=name, rows=rows)
-            continue
-        unknown = np.array([*(level not in model.encoding.levels[name] for level in column.levels), False])
-        if rows := np.count_nonzero(unknown[column.codes]):
-            taken = model.encoding.stand_in(name)
+    for name, rows in model.strays(predictors.numbers).items():
+        yield ExistingNote.OUTSIDE_DEVELOPMENT(model=model.name, column=name, rows=rows)
+    for name, column in predictors.categories.items():
+        unknown = np.array(
+            [*(level not in model.encoding.level_codes[name] for level in column.levels), False]
+        )
+        if rows := int(unknown[column.codes].sum()):
+            taken = model.predictor.stand_in(name)
             yield ExistingNote.UNKNOWN_TO_MODEL(model=model.name, column=name, rows=rows, taken=taken)
     if finding := _absurdity(existing.standing.values, study.outcome):
         yield ExistingNote.ABSURD(model=model.name, finding=finding)

@@ -1,6 +1,6 @@
 """The roles of new data, as far as an existing model tells them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,13 @@ from sitefold.study.study import Study
 from sitefold.validation.external.existing import sources
 
 
-def study_for(data: Any, existing: Any, given: dict[str, Any]) -> Study:
+def study_for(data: Any, existing: Any, given: dict[str, Any], trusted: Sequence[str]) -> Study:
     given = {name: value for name, value in given.items() if value is not None}
     first, *_ = (
         list(existing.values()) if isinstance(existing, Mapping) else np.atleast_1d(existing).tolist()
     ) or [None]
     is_column = isinstance(first, str) and not Path(first).suffix and not Path(first).exists()
-    model = None if first is None or is_column else sources(first)[0].content
+    model = None if first is None or is_column else sources(first, trusted=trusted)[0].content
     if not isinstance(model, Model):
         if "outcome" not in given:
             raise InputError(f"{option('outcome')} is needed: the outcome's column, or 'Surv(time, status)'.")

@@ -37,7 +37,11 @@ from sitefold.validation.job import Job
 
 
 def prepare_scoring(
-    study: Study, prediction: str | Sequence[str] | None, plan: Plan, existing: Any = None
+    study: Study,
+    prediction: str | Sequence[str] | None,
+    plan: Plan,
+    existing: Any = None,
+    trusted: Sequence[str] = (),
 ) -> Analysis:
     """A row that lacks any of the predictions is left out for all, so that they are compared on the same rows."""
     study = ripe(study.for_one_run(), live=plan.every is not None)
@@ -50,7 +54,7 @@ def prepare_scoring(
         else [prediction] * (prediction is not None)
     )
     plan = replace(plan, prediction=[column_name(name) for name in names])
-    earlier = read_existing(study, existing, plan.prediction, plan.min_cell, new_sites=False)
+    earlier = read_existing(study, existing, plan.prediction, plan.min_cell, new_sites=False, trusted=trusted)
     if not plan.prediction and (plan.scale or plan.split or not earlier):
         wanted = option("prediction") + f" or {option('existing')}" * (not earlier)
         raise InputError(f"No column of predictions was named. Give {wanted}.")

@@ -73,8 +73,10 @@ class SmallCells:
     @cached_property
     def rare(self) -> dict[str, frozenset[str]]:
         """For each column in which a few patients stand apart from the rest, the categories that are theirs."""
-        study = self.analysis.study
-        columns = dict(self.analysis.predictors.columns())
+        study, predictors = self.analysis.study, self.analysis.predictors
+        columns = (
+            predictors if self.analysis.site_facts is not None else predictors.described()
+        ).columns() | predictors.categories
         if study.outcome.events() is None:
             columns[study.outcome_name] = Numbers(study.y)
         found = {}
