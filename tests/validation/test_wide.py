@@ -213,6 +213,7 @@ def test_wide_fits_work_with_gaps_shrinkage_and_each_outcome(outcome):
         days=rng.exponential(np.exp(-data.g0)),
         cause=rng.choice([0, 1, 1, 1, 2], 150),
         g1=data.g1.mask(data.g2 > 1),
+        site=data.index % 4,
     )
     names.remove("g9")
     result = sf.validate(

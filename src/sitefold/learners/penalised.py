@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sitefold.arrays import Floats, Ints, row_products
+from sitefold.arrays import Floats, Ints
 from sitefold.features.encoder import Encoder
 from sitefold.files.table import WIDE
 from sitefold.learners.cache import Specification
@@ -81,7 +81,8 @@ class PenalisedRegression(Learner):
 def _predicted(fit: Fit, matrix: Floats) -> Floats:
     """For an unknown cluster, from only the columns that the fit uses."""
     used = np.flatnonzero(fit.coef)
-    eta = fit.intercept + row_products(
-        matrix[:, used] if len(used) < len(fit.coef) else matrix, fit.coef[used]
+    eta = fit.intercept + (
+        matrix[:, used] @ fit.coef[used] if 2 * len(used) < len(fit.coef) else matrix @ fit.coef
     )
+    eta = eta.round(12)  # Equal rows must tie, and BLAS rounds by a row's position.
     return Effects(fit.response).predict(response_input(fit.response, eta, matrix)).values

@@ -6,7 +6,8 @@ from sitefold.arrays import Floats, Ints
 from sitefold.compiled import in_threads
 from sitefold.models.kernels import bernoulli as kernels
 from sitefold.models.kernels.columns import BLOCK, Columns, symmetric, tiled
-from sitefold.models.kernels.memory import padded
+from sitefold.models.kernels.memory import padded, padded_copy
+from sitefold.models.kernels.sparse import MostlyZeros
 from sitefold.models.newton import Point
 from sitefold.models.sample import Sample, Selection
 
@@ -27,11 +28,8 @@ class Bernoulli:
         self._work = padded(2 * (len(self._parts) - 1), BLOCK)
 
     def evaluate(self, rows: Selection, coef: Floats, curvature: bool) -> Point:
-        if curvature and self._own.sparse is not None:
-            risks = self.risks(rows, coef)
-            return self.evaluate(rows, coef, False)._replace(
-                information=self._own.gram(rows.weights * risks * (1 - risks))
-            )
+        if (sparse := self._own.sparse) is not None:
+            return self._from_predictor(sparse, rows, coef, curvature)
         size, parts = self._size, self._parts
         self._coef[:size] = coef
         sums = np.zeros((len(parts) - 1, tiled(size) * curvature + 2, tiled(size)))
@@ -48,6 +46,16 @@ class Bernoulli:
         summed = sums[0] if len(sums) == 1 else sums.sum(axis=0)
         information = symmetric(summed, size) if curvature else None
         return Point(float(summed[-1, 0]), summed[-2, :size], information, max(misfits))
+
+    def _from_predictor(self, sparse: MostlyZeros, rows: Selection, coef: Floats, curvature: bool) -> Point:
+        """With many categories, the kernels see only the linear predictor."""
+        sample, one = self._sample, np.ones(1)
+        alone = Bernoulli(sample, Columns([padded_copy(sparse.times(coef))], sample.n))
+        risks, weights = alone.risks(rows, one), rows.weights
+        return alone.evaluate(rows, one, False)._replace(
+            gradient=sparse.dot(weights * (sample.outcome[: sample.n] - risks)),
+            information=sparse.gram(weights * risks * (1 - risks)) if curvature else None,
+        )
 
     def risks(self, rows: Selection, coef: Floats) -> Floats:
         """The risk of every arranged row; 0 where it is not selected."""

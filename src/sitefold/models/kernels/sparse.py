@@ -42,6 +42,15 @@ class MostlyZeros:
         lines = csr_array((values, np.concatenate(rows), np.cumsum([0, *map(len, rows)])), (len(rare), n))
         return cls(lines, np.array([columns[j][:n] for j in dense]).reshape(-1, n), np.array(rare + dense))
 
+    def times(self, coef: Floats) -> Floats:
+        rare, dense = np.split(coef[self.places], [self.rare.shape[0]])
+        return np.asarray(self.rare.T @ rare + dense @ self.dense)
+
+    def dot(self, values: Floats) -> Floats:
+        sums = np.empty(len(self.places))
+        sums[self.places] = np.append(self.rare @ values, self.dense @ values)
+        return sums
+
     def gram(self, weights: Floats) -> Floats:
         """X' diag(weights) X."""
         rare, dense = np.split(self.places, [self.rare.shape[0]])
