@@ -9,7 +9,6 @@ import warnings
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import expit
 
 import sitefold as sf
 
@@ -22,7 +21,7 @@ def cohort(rng, sites, size):
     data = pd.DataFrame(rng.normal(size=(len(site), 4)), columns=NAMES).assign(site=site)
     data["marker"] += own[site]
     eta = -1 + data["strong"] + 0.25 * data["weak"] + 0.4 * (effect + own)[site]
-    return data.assign(y=rng.binomial(1, expit(eta)))
+    return data.assign(y=rng.binomial(1, 1 / (1 + np.exp(-eta))))
 
 
 def run(seed, sites, size):

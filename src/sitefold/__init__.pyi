@@ -1,4 +1,4 @@
-from .api.jobs import demo as demo
+from .api.demo import demo as demo
 from .api.jobs import external_study as external_study
 from .api.jobs import fit as fit
 from .api.jobs import run_plan as run_plan

@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -126,10 +127,11 @@ def test_simulate_and_size():
     assert "662 rows" in succeeds("size", "--parameters", "24", "--prevalence", "0.174", "--r2", "0.288")
 
 
-def test_the_demo_shows_each_target_and_its_plan_reruns():
+def test_the_demo_has_a_model_that_works_and_its_plan_reruns():
     succeeds("demo", "--out", "demo")
     result = sf.load_result("demo")
-    assert set(result.tables["targets"]["target"]) == {"new-site", "new-patient", "future", "random"}
+    assert result.tables["verdicts"]["verdict"].iloc[0] == "good"
+    assert "ODC-By" in Path("demo/DATA.md").read_text()
     assert sf.run_plan("demo/plan.toml").summary["estimate"].equals(result.summary["estimate"])
 
 

@@ -11,10 +11,9 @@ from sitefold.api.result import Result
 from sitefold.api.split import Split
 from sitefold.deploy.model import Model
 from sitefold.errors import InputError, listed, option
-from sitefold.files.write import Content, csv_writer, write_file, write_folder
+from sitefold.files.write import Content, csv_writer, write_folder
 from sitefold.options.analysis import Choices
 from sitefold.options.jobs import (
-    DemoOptions,
     Earlier,
     FitOptions,
     Keeping,
@@ -29,7 +28,6 @@ from sitefold.options.option import declared, keywords, stated
 from sitefold.report.export import check_formats
 from sitefold.report.verdicts import with_verdicts
 from sitefold.results.plan import Plan
-from sitefold.study.demo import DEMO_PATH
 from sitefold.study.study import Study
 from sitefold.validation.analysis import Analysis, draft_plan, prepare
 from sitefold.validation.entries import TUNE, Asked
@@ -252,47 +250,6 @@ def run_plan(path: str | Path, data: Any, options: RerunOptions) -> Result:
             study, stored.prediction, replace(plan, split=stored.split), existing, options.trusted
         )
     return _finish(analysis, workers, options, [Path(path)])
-
-
-@keywords(DemoOptions)
-def demo(options: DemoOptions) -> Result:
-    """Validate a model on `demo_data` for a new clinic, with other targets beside it.
-
-    Parameters
-    ----------
-    {options}
-
-    Returns
-    -------
-    Result
-        `out` also gets a copy of the data, so that its plan can be run again.
-
-    Examples
-    --------
-    >>> sf.demo().models
-    ['random-intercept', 'logistic']
-    """
-    data = DEMO_PATH
-    if options.out is not None:
-        data = options.out / DEMO_PATH.name
-        write_file(data, DEMO_PATH.read_bytes())
-    study = Study(
-        data,
-        outcome="positive",
-        site="clinic",
-        patient="patient",
-        time="day",
-        label_time="result_day",
-        horizon=2,
-    )
-    return validate(
-        study,
-        "rcs(age, 4) + gender + order_set",
-        model=["random-intercept", "logistic"],
-        compare_target=["new-patient", "future"],
-        compare_random=True,
-        **stated(options),
-    )
 
 
 def _plan(study: Study, options: object) -> Plan:

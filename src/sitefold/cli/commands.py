@@ -9,7 +9,7 @@ import typer
 import sitefold as sf
 from sitefold.cli.options import Commands, Given, stated, with_options
 from sitefold.errors import listed
-from sitefold.options.data import OutcomeAndIds, Reading, Roles, Timing
+from sitefold.options.data import Naming, OutcomeAndIds, Reading, Roles, Timing
 from sitefold.options.jobs import (
     DemoOptions,
     FitOptions,
@@ -65,11 +65,11 @@ def _main(
 @app.command()
 @with_options(DemoOptions, required=())
 def demo(**given: Any) -> None:
-    """Validate a model on bundled real data: COVID-19 tests at 88 clinics. The folder is sitefold-demo."""
+    """Validate a model on bundled real data: stroke patients in 17 countries. The folder is sitefold-demo."""
     from sitefold.cli import screen
 
     screen.show(
-        "COVID-19 tests at the Children's Hospital of Philadelphia, 2020, de-identified by Amrom Obstfeld."
+        "Data: the International Stroke Trial (Sandercock, Niewada and Czlonkowska, 2011), under ODC-By."
     )
     given["out"] = given["out"] or Path("sitefold-demo")
     with screen.working() as progress:
@@ -78,7 +78,7 @@ def demo(**given: Any) -> None:
 
 
 @app.command()
-@with_options(OutcomeAndIds, Timing, ValidateOptions, Reading, optional=_FROM_FORMULA)
+@with_options(OutcomeAndIds, Timing, ValidateOptions, Naming, Reading, optional=_FROM_FORMULA)
 def validate(
     data: Annotated[Path | None, _DATA] = None,
     formula: Annotated[list[str] | None, _FORMULA] = None,
@@ -127,7 +127,9 @@ def split(data: Data, formula: FormulaText, **given: Any) -> None:
 
 
 @app.command()
-@with_options(OutcomeAndIds, Timing, ScoreOptions, Reading, without=("available",), optional=_FROM_FORMULA)
+@with_options(
+    OutcomeAndIds, Timing, ScoreOptions, Naming, Reading, without=("available",), optional=_FROM_FORMULA
+)
 def score(
     data: Data,
     prediction: Annotated[
@@ -146,7 +148,7 @@ def score(
 
 
 @app.command()
-@with_options(OutcomeAndIds, Timing, FitOptions, Reading, without=_FROM_FORMULA)
+@with_options(OutcomeAndIds, Timing, FitOptions, Naming, Reading, without=_FROM_FORMULA)
 def fit(data: Data, formula: FormulaText, **given: Any) -> None:
     """Fit the final model only."""
     from sitefold.cli import screen

@@ -51,8 +51,8 @@ _FURTHEST = 9_000 * 365 * _DAY
 
 def read_package(
     path: Path, encoding: str | None
-) -> tuple[pd.DataFrame, Mapping[str, Mapping[float | str, str]]]:
-    """The columns, each of the type that it has in the package, and their value labels."""
+) -> tuple[pd.DataFrame, Mapping[str, Mapping[float | str, str]], Mapping[str, str]]:
+    """The columns, each of the type that it has in the package, their value labels, and their own."""
     read, package = _READERS[path.suffix.lower()]
     frame, about = read(path, encoding=encoding, disable_datetime_conversion=True)
     for name, shown in about.original_variable_types.items():
@@ -63,7 +63,8 @@ def read_package(
             frame[name] = _times(frame[name].to_numpy(np.float64, na_value=np.nan), counts, package)
         elif stored == "float":
             frame[name] = frame[name].astype(np.float32)
-    return frame, about.variable_value_labels
+    labels = {name: text for name, text in about.column_names_to_labels.items() if text}
+    return frame, about.variable_value_labels, labels
 
 
 def _times(numbers: Floats, counts: str, package: str) -> pd.Series:

@@ -76,8 +76,8 @@ def _read_file(path: Path, expected: Sequence[str], options: Reading) -> Table:
     if suffix in _PACKAGES:
         from sitefold.files.packages import read_package
 
-        frame, value_labels = read_package(path, options.encoding)
-        return replace(_from_frame(frame), value_labels=value_labels)
+        frame, value_labels, labels = read_package(path, options.encoding)
+        return replace(_from_frame(frame), value_labels=value_labels, labels=labels)
     if suffix in _WORKBOOKS:
         from sitefold.files.workbook import read_workbook as read_grid
     else:

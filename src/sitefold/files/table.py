@@ -35,7 +35,7 @@ _GARBLED = (
 class Table:
     """Columns as they are stored. Text stays text until a column's role says how to read it.
 
-    `value_labels` holds the labels of a statistics package's codes.
+    `value_labels` holds the labels of a statistics package's codes, and `labels` those of its columns.
     `decimal` is the mark that the file is known to use, and "?" where it may be either.
     """
 
@@ -44,6 +44,7 @@ class Table:
     options: Reading = field(default_factory=Reading)
     notes: list[Note] = field(default_factory=list)
     value_labels: Mapping[str, Mapping[float | str, str]] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
     decimal: str | None = None
 
     def __len__(self) -> int:

@@ -1,12 +1,14 @@
 """The options that describe the data: how a file is read, and the roles of its columns."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import partial
 from numbers import Integral
 from typing import Any, Literal
 
-from sitefold.errors import InputError
+from sitefold.errors import InputError, option
 from sitefold.options.option import Flag, Many, One, Option
 
 
@@ -37,12 +39,12 @@ def _outcome(given: object) -> str | tuple[str, ...]:
     return tuple(map(column_name, given))
 
 
-def _pairs(given: Any) -> Any:
+def _pairs(usage: str, given: Any) -> Any:
     if isinstance(given, Mapping):
         return {column_name(name): column_name(column) for name, column in given.items()}
     pairs = [str(pair).partition("=") for pair in ([given] if isinstance(given, str) else given)]
     if not all(name and column for name, _, column in pairs):
-        raise InputError("--available takes PREDICTOR=TIMECOL, such as --available lactate=lab_time.")
+        raise InputError(usage)
     return {name: column for name, _, column in pairs}
 
 
@@ -85,7 +87,9 @@ class Timing:
         "COL", "When the outcome became known; +COL for a delay.", read=column_name
     )
     available: Option[Mapping[str, str] | Sequence[str] | None, dict[str, str]] = Option(
-        "PREDICTOR=TIMECOL", "When a predictor became known.", read=_pairs
+        "PREDICTOR=TIMECOL",
+        "When a predictor became known.",
+        read=partial(_pairs, "--available takes PREDICTOR=TIMECOL, such as --available lactate=lab_time."),
     )
 
 
@@ -117,6 +121,22 @@ class OutcomeAndIds:
         return (self.horizon,) if isinstance(self.horizon, str) else self.horizon or ()
 
 
+def _noun(given: object) -> str:
+    if not re.fullmatch(r"[^\W\d_][\w -]{0,23}(/[^\W\d_][\w -]{0,23})?", str(given)):
+        raise InputError(f"{option('site_word')} takes a short noun, such as hospital, or campus/campuses.")
+    return str(given)
+
+
 @dataclass(kw_only=True)
-class Roles(Reading, Timing, OutcomeAndIds):
+class Naming:
+    label: Option[Mapping[str, str] | Sequence[str] | None, dict[str, str]] = Option(
+        "COL=TEXT",
+        "A column's name in the report, with any unit in brackets.  [default: the file's label]",
+        read=partial(_pairs, "--label takes COL=TEXT, such as --label 'sbp=Systolic pressure (mmHg)'."),
+    )
+    site_word: One[str | None] = Option("WORD", "What the report calls a site, such as hospital.", read=_noun)
+
+
+@dataclass(kw_only=True)
+class Roles(Reading, Naming, Timing, OutcomeAndIds):
     """All that a user says about the data: the keywords of a Study."""

@@ -174,6 +174,10 @@ class View:
         """Those at which the model has effects, or would have: the outer first."""
         return self.own.groups or (str(self.plan.cluster),)
 
+    def label(self, column: str) -> str:
+        """What the report calls a column."""
+        return self.facts.labels.get(column, column)
+
     def site_name(self, site: str) -> str:
         """A site as a heading, where a bare number would puzzle."""
         return f"Site {site}" if site.isdigit() else site

@@ -52,6 +52,7 @@ class StudyFacts(Sizes):
     time_span: tuple[str, str] | None
     dated: bool
     competing_events: tuple[str, ...] = ()
+    labels: dict[str, str] = Field(default_factory=dict)
 
 
 class DesignFacts(Record):

@@ -69,6 +69,10 @@ class Study:
         self.table = read_table(data, expected=expected, **stated(roles, Reading))
         horizon = [str(Duration.parse(each)) for each in roles.horizons]
         self.roles = replace(roles, horizon=horizon, **stated(self.table.options))
+        self.column_labels = {
+            **self.table.labels,
+            **{self.table.find(name): text for name, text in roles.label.items()},
+        }
         self._read(np.zeros(len(self.table), bool))
 
     def _read(self, too_recent: Bools) -> None:

@@ -10,11 +10,13 @@ import pandas as pd
 from sitefold.arrays import Floats, Ints
 from sitefold.columns.labels import Categories
 from sitefold.columns.numbers import Numbers
+from sitefold.files.table import plain
 from sitefold.measures.groups import Groups, divide
 from sitefold.notes.design import Lack, Unused
 from sitefold.outcomes.outcome import Outcome
 from sitefold.outcomes.sample_size import sample_size
 from sitefold.results.facts import SizeFacts, Stage, Step, StudyFacts
+from sitefold.study.rows import MOST_DESCRIBED
 from sitefold.study.study import Study
 from sitefold.validation.job import Job
 
@@ -128,6 +130,11 @@ def study_facts(study: Study) -> StudyFacts:
         if time is None
         else (study.format_time(np.nanmin(time)), study.format_time(np.nanmax(time))),
         dated=study.dated,
+        labels={
+            name: plain(text)
+            for name in study.readings["column"][: 2 * MOST_DESCRIBED]
+            if name in study.table and (text := study.column_labels.get(study.table.find(name)))
+        },
     )
 
 

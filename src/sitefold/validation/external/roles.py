@@ -47,6 +47,9 @@ def study_for(data: Any, existing: Any, given: dict[str, Any], trusted: Sequence
         for name in ("site", "patient", "weights")
         if (column := getattr(own, name)) and column in table
     }
+    roles["label"] = {name: text for name, text in own.label.items() if name in table}
     roles |= given
+    if roles.get("site") == own.site:
+        roles.setdefault("site_word", own.site_word)
     roles.setdefault("ids_restart", own.ids_restart and "site" in roles and "patient" in roles)
     return Study(table, **roles)
