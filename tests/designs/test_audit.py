@@ -172,7 +172,7 @@ class TestExtrapolation:
         frame, names = self.sites([100] * 4, 3)
         found = audit_of(design_of(frame.assign(x2=frame.x2.where(frame.site > 0))), names)
         assert found.extrapolation.flagged.tolist() == [True, False, False, False]
-        assert "0 (membership AUC 1.00, most of all x2)" in found.notes[-1]
+        assert "0 (above all in x2)" in found.notes[-1]
 
     @pytest.mark.parametrize(("rows", "level"), [(5, "w"), (4, "a rare value")])
     def test_names_the_column_the_site_and_a_level_that_is_not_rare(self, design_of, rows, level):

@@ -84,7 +84,8 @@ def test_rotterdam_to_gbsg_takes_two_commands_and_matches_r():
     )
     page = Path("ext/report.html").read_text()
     assert all(
-        words in page for words in ("LP = ", "These patients", "this case mix would give an AUC of 0.70")
+        words in page
+        for words in ("LP = ", "These patients", "this case mix would give a C-statistic of 0.70")
     )
     assert not Path("ext/model.json").exists()
 

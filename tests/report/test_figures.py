@@ -78,7 +78,10 @@ def test_files_for_a_journal(results, tmp_path):
     assert all((tmp_path / "tables" / f"{name}.csv").exists() for name in result.tables)
     first = pd.read_csv(tmp_path / "tables" / "table_01.csv").set_index("Measure")
     auc = pick(result.summary, model="risk", metric="auc", scope="overall")
-    assert first.loc["AUC", "All rows"] == f"{auc['estimate']:.2f} ({auc['lower']:.2f} to {auc['upper']:.2f})"
+    assert (
+        first.loc["C-statistic", "All patients"]
+        == f"{auc['estimate']:.2f} ({auc['lower']:.2f} to {auc['upper']:.2f})"
+    )
     with pytest.raises(sf.InputError, match="not jpg"):
         journal_files(result._results, result._results.shared, ["jpg"])
 

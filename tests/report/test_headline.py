@@ -38,7 +38,7 @@ def test_marginal_risks_at_icc_03_are_called_calibrated_and_preferred_to_a_zero_
     assert "even a correct model would show" in answers(marginal)[2].text
     assert answers(zero)[1].verdict.startswith("No: too low")
     for view in (marginal, zero):
-        assert findings_words(view)[1].startswith("The model marginal ")
+        assert "log loss differs by 0.006" in findings_words(view)[1]
         assert "marginal is the better calibrated" in findings_words(view)[1]
 
 

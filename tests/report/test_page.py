@@ -14,7 +14,7 @@ import sitefold as sf
 from sitefold.report.page import report_html, split_files
 from sitefold.report.pooling import pool_files
 from sitefold.report.simulation import simulation_files
-from sitefold.validation.describe import study_facts
+from sitefold.validation.description.study import study_facts
 
 
 class Page(HTMLParser):
@@ -134,7 +134,9 @@ def test_a_changed_primary_metric_is_reported(tmp_path):
     sf.validate(study, "age", out=tmp_path)
     assert "was changed" not in (tmp_path / "report.html").read_text(encoding="utf-8")
     sf.validate(study, "age", primary="auc", out=tmp_path)
-    assert "used log loss, and this one uses AUC" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "used log loss, and this one uses C-statistic" in (tmp_path / "report.html").read_text(
+        encoding="utf-8"
+    )
 
 
 @pytest.mark.parametrize(
@@ -228,7 +230,8 @@ def test_the_page_of_a_meta_analysis():
     text = Page(pool_files(pooled.summary, pooled.studies, "auc")["report.html"].decode()).text
     row = pooled.summary.iloc[0]
     assert (
-        f"The pooled AUC is {row['estimate']:.2f} (95% CI {row['lower']:.2f} to {row['upper']:.2f})" in text
+        f"The pooled C-statistic is {row['estimate']:.2f} (95% CI {row['lower']:.2f} to {row['upper']:.2f})"
+        in text
     )
     assert f"from {row['pi_lower']:.2f} to {row['pi_upper']:.2f}" in text
     assert "4 of 5 studies" in text

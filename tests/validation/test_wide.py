@@ -131,13 +131,14 @@ def test_an_array_column_is_its_numbers(kind, tmp_path):
         "g2:g1 + . + g1:g2 + (g3 + g4)^2 - g3",
         "g1 * (.) - g1:g2",
         "1 + . - (g1 + g2)",
+        "g1 + -g2 + ns(g3,df = 2) - -g4 + I(g5 * 1e-3)",
     ],
 )
 def test_a_long_sum_has_the_terms_that_formulaic_gives(text, monkeypatch):
     data, names = genes(5, 120)
     own = formulas.parse_formula(text, sf.read_table(data), names)
     assert formulas.parse_formula(own.text) == own
-    monkeypatch.setattr(formulas, "_LONG_SUM", 10_000)
+    monkeypatch.setattr(formulas, "_sum_of_terms", formulas._multiplied_out)
     assert own == formulas.parse_formula(text, sf.read_table(data), names)
 
 

@@ -13,7 +13,7 @@ from sitefold.files.write import Content, csv_writer, write_folder
 from sitefold.notes.note import Note
 from sitefold.study.study import Study
 from sitefold.validation.analysis import Analysis
-from sitefold.validation.describe import study_facts
+from sitefold.validation.description.study import study_facts
 from sitefold.validation.sharing.cells import SmallCells
 from sitefold.validation.sharing.data import shared_facts, shared_notes
 from sitefold.validation.sharing.folds import shared_audit

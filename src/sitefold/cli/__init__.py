@@ -1,5 +1,6 @@
 """The command line: a thin layer over the API. Each command imports what it needs, so that --help is quick."""
 
+import atexit
 import gc
 import os
 import signal
@@ -28,3 +29,5 @@ def main() -> None:
             sys.exit(2)
         finally:
             signal.signal(signal.SIGTERM, before)
+            # Otherwise the interpreter searches all those objects for cycles once more as it ends.
+            atexit.register(gc.freeze)

@@ -14,7 +14,7 @@ from sitefold.options.jobs import Progress
 from sitefold.report.terminal import print_table
 from sitefold.report.wording import printable
 
-_MOST_FOLDS_SHOWN = 15
+_MOST_FOLDS_SHOWN, _MOST_COLUMNS_SHOWN = 15, 20
 _COMPILING = "First use: compiling numerical code. Later runs reuse it."
 _COMPILING_EACH_RUN = (
     "Compiling numerical code. To reuse it, set NUMBA_CACHE_DIR to a folder that you can write in."
@@ -45,7 +45,7 @@ def show_table(table: pd.DataFrame, title: str) -> None:
 
 
 def show_readings(study: sf.Study, readings: pd.DataFrame, notes: Iterable[str]) -> None:
-    show_table(readings, f"How {study.table.name} was read")
+    print_table(readings, console, f"How {study.table.name} was read", _MOST_COLUMNS_SHOWN)
     show_notes(notes)
 
 

@@ -1,5 +1,6 @@
 """A model formula as plain data. formulaic expands the terms; none of the text is ever run."""
 
+import ast
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -39,7 +40,6 @@ _RESPELT = {
     "is.na": IS_MISSING,
     "Boundary.knots": "boundary",
 }
-_LONG_SUM = 100
 _NAME = re.compile(rf"`([^`]+)`|({WORD})")
 _ONLY_NAMES = re.compile(rf"(?:`[^`]+`|{WORD})(?: \+ (?:`[^`]+`|{WORD}))*+")
 _CALL_OR_SETTING = re.compile(r"\s*(\(|=(?!=))")
@@ -346,13 +346,10 @@ def _expand(code: str, text: str) -> list[list[str]]:
             "The formula has a '|' that is not in a random effect. Add those as terms of their own, in brackets, as in "
             "'y ~ age + (1 | site)'. For 'or', write I(a + b > 0)."
         )
-    from formulaic.parser import DefaultFormulaParser  # slow to import, and a list of columns does without
-
-    parser = DefaultFormulaParser()
     try:
         if "~" in re.sub(STRING, "", code):
             raise InputError(f"The formula {text.strip()!r} has a second '~'. Write 'outcome ~ a + b'.")
-        terms = _sum_of_terms(code, parser)
+        terms = _sum_of_terms(code)
     except InputError:
         raise
     except Exception:  # The parser fails in many ways on text that is no formula.
@@ -365,40 +362,48 @@ def _expand(code: str, text: str) -> list[list[str]]:
     return sorted((term for term in terms if term != ["1"]), key=len)
 
 
-def _sum_of_terms(code: str, parser: Any) -> list[list[str]]:
-    """formulaic's work grows with the square of a sum's length, so a long one goes to it a part at a time."""
-    if code.count("+") < _LONG_SUM or len(parts := _summands(code)) == 1:
-        if _most_terms(parser.get_ast(code)) > 50 * _MOST_EXPANDED:
-            raise InputError(f"The formula expands to over {_MOST_EXPANDED:,} terms. Use fewer interactions.")
-        return [[factor.expr for factor in term.factors] for term in parser.get_terms(code).root]
+def _sum_of_terms(code: str) -> list[list[str]]:
+    """A part at a time, as formulaic's work grows with the square of a sum's length. Most need no multiplying out."""
     terms = {frozenset(["1"]): ["1"]}
-    for sign, part in parts:
-        if re.fullmatch(r"\(?column_\d+( \+ column_\d+)*\)?", part):
+    for sign, part in _summands(code):
+        if re.fullmatch(r"column_\d+|\(column_\d+( \+ column_\d+)*\)", part):
             own = [[name] for name in part.strip("()").split(" + ")]
+        elif re.fullmatch(r"\w+\([\w, ]*\)", part):
+            own = [[ast.unparse(ast.parse(part))]]
         elif part in ("0", "1"):
             own, sign = [["1"]], "+" if (sign == "+") == (part == "1") else "-"
+        elif ["1"] in (own := _multiplied_out(part)):
+            own.remove(["1"])
         else:
-            own = [term for term in _sum_of_terms(part, parser) if term != ["1"]]
+            terms.pop(frozenset(["1"]), None)
         for term in own:
             _ = terms.setdefault(frozenset(term), term) if sign == "+" else terms.pop(frozenset(term), None)
         _check_count(len(terms) - 1)
     return list(terms.values())
 
 
+def _multiplied_out(code: str) -> list[list[str]]:
+    from formulaic.parser import DefaultFormulaParser  # slow to import
+
+    parser = DefaultFormulaParser()
+    if _most_terms(parser.get_ast(code)) > 50 * _MOST_EXPANDED:
+        raise InputError(f"The formula expands to over {_MOST_EXPANDED:,} terms. Use fewer interactions.")
+    return [[factor.expr for factor in term.factors] for term in parser.get_terms(code).root]
+
+
 def _summands(code: str) -> list[tuple[str, str]]:
     """The parts between the signs that stand outside any brackets, each with its sign."""
     parts, depth, start, sign = [], 0, 0, "+"
-    for mark in re.finditer(rf"{STRING}|[-+()]", code):
-        depth += (mark[0] == "(") - (mark[0] == ")")
-        if depth == 0 and mark[0] in "+-":
-            parts += [(sign, code[start : mark.start()].strip())] * bool(
-                start or code[: mark.start()].strip()
-            )
-            start, sign = mark.end(), mark[0]
-    parts.append((sign, code[start:].strip()))
-    if not all(part for _, part in parts):
+    for mark in re.finditer(rf"{STRING}|(?<!\w){_NUMBER}|[-+(){{}}]", code):
+        depth += (mark[0] in ("(", "{")) - (mark[0] in (")", "}"))
+        if depth == 0 and mark[0] in ("+", "-"):
+            if part := code[start : mark.start()].strip():
+                parts.append((sign, part))
+            # As in a + -b.
+            start, sign = mark.end(), mark[0] if part else "+" if sign == mark[0] else "-"
+    if not (last := code[start:].strip()):
         raise ValueError("a sign without a term")
-    return parts
+    return [*parts, (sign, last)]
 
 
 def _most_terms(node: Any) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any, Self
 
@@ -108,9 +109,15 @@ class TrainedRegression(Trained):
             return self.predictor.knowing(None, None), ()
         return self._knowing(codes), labels
 
+    @cached_property
+    def reported(self) -> Fit:
+        """With the intervals that a report gives."""
+        return pool_fits(
+            [self._robust(*each) for each in zip(self.frame.completed(), self.fits, strict=True)]
+        )
+
     def tables(self) -> dict[str, pd.DataFrame]:
-        frame, encoding = self.frame, self.frame.preparation.encoding
-        fit = pool_fits([self._robust(*each) for each in zip(frame.completed(), self.fits, strict=True)])
+        frame, encoding, fit = self.frame, self.frame.preparation.encoding, self.reported
         coefficients = fit.table(encoding.names()).assign(
             definition=["1", *encoding.definitions()], model_se=self.fit.table(encoding.names())["se"]
         )

@@ -35,7 +35,7 @@ class SizeOptions:
         "N", "Candidate coefficients, without the intercept.", required=True, ge=1
     )
     prevalence: One[float | None] = Option("P", "Binary outcome: the share of events.", gt=0, lt=1)
-    auc: One[float | None] = Option("C", "Binary outcome: the AUC that you expect.", gt=0.5, lt=1)
+    auc: One[float | None] = Option("C", "Binary outcome: the C-statistic that you expect.", gt=0.5, lt=1)
     r2: One[float | None] = Option(
         "R2", "The R2 that you expect (Cox-Snell's, unless the outcome is continuous).", gt=0, lt=1
     )

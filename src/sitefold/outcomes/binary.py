@@ -81,6 +81,7 @@ class Binary(Risk):
         predicted="{value:.4g} ({percent})",
         axis=" risk",
         coefficients="log odds",
+        effect="odds ratio",
         events="{count} ({share})",
         had_event="had an event",
     )

@@ -50,6 +50,7 @@ class Continuous(Outcome):
         predicted="{number}",
         axis="",
         coefficients="units of the outcome",
+        effect="mean difference",
     )
     methods: ClassVar = {
         "linear": Unpenalised("linear regression", fit_linear),

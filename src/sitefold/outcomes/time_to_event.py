@@ -61,6 +61,7 @@ class TimeToEvent(Risk):
     words = replace(
         Binary.words,
         coefficients="log hazard ratios",
+        effect="hazard ratio",
         events="{count} by the horizon",
         had_event="had the event by the horizon",
         outcome="{name} by {horizon}",

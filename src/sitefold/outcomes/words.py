@@ -32,6 +32,7 @@ class Words:
     axis: str
     """What follows "Predicted" and "Observed" on a plot."""
     coefficients: str
+    effect: str
     events: str = ""
     """From their `count` and their `share` of the rows."""
     had_event: str = ""

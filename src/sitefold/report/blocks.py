@@ -9,6 +9,8 @@ import pandas as pd
 from sitefold.report.wording import Estimate, plain_cells
 
 MOST_ROWS = 600
+REFERENCES = "References"
+"""The title of a list that is printed whole, and as it is."""
 
 
 class Shaded(NamedTuple):

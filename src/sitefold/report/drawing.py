@@ -8,11 +8,12 @@ from matplotlib.figure import Figure
 
 from sitefold.measures.metric import Metric
 from sitefold.report.blocks import Chart
-from sitefold.report.plots.canvas import inline_svg, styled
+from sitefold.report.plots.canvas import inline_svg, reworded, styled
 from sitefold.report.plots.intervals import Panel
 
 INTERVAL = ["estimate", "lower", "upper"]
 _WINDOWS = {"oe": (0.1, 10.0), "slope": (-1.0, 3.0), "auc": (0.0, 1.0)}
+MOST_NAMED_SITES = 40
 ARROWS = "Arrows mark values beyond the axis."
 
 
@@ -21,10 +22,11 @@ class Drawing(NamedTuple):
     title: str
     caption: str
     draw: Callable[[], Figure]
+    spoken: Callable[[str], str] = str
 
     def figure(self) -> Figure:
         with styled():
-            return self.draw()
+            return reworded(self.draw(), self.spoken)
 
     def chart(self) -> Chart:
         return Chart(self.title, self.caption, inline_svg(self.figure(), self.name))

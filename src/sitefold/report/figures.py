@@ -8,19 +8,18 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from sitefold.arrays import Floats
-from sitefold.errors import InputError, choices
+from sitefold.errors import InputError, choices, counted
 from sitefold.measures.metric import Metric
-from sitefold.report.drawing import ARROWS, INTERVAL, Drawing, metric_panel
+from sitefold.report.drawing import ARROWS, INTERVAL, MOST_NAMED_SITES, Drawing, metric_panel
 from sitefold.report.plots import curves, folds, imputed, intervals, stability, trends
 from sitefold.report.plots.intervals import Panel
-from sitefold.report.sections import alerts, effects, follow_up, importance, periods, subgroups
+from sitefold.report.sections import alerts, data, effects, follow_up, importance, periods, ratios, subgroups
 from sitefold.report.view import TARGETS, UPDATES, View, records
 from sitefold.report.wording import in_sentence
 from sitefold.results.results import Results
 
-MOST_NAMED_SITES = 40
-_LARGEST_SITES = 20
-_MOST_SITE_PANELS = 8
+_LARGEST_SITES, _WORST_SITES = 20, 10
+_MOST_SITE_PANELS = 12
 
 
 def figure_names(results: Results) -> list[str]:
@@ -40,7 +39,7 @@ def drawings(view: View) -> dict[str, Drawing]:
     """Every figure that this result has the tables for. Nothing is drawn yet."""
     design = design_drawings(view.whole("picture"), view.whole("extrapolation"), len(view.results.folds))
     return {
-        each.name: each
+        each.name: each._replace(spoken=view.spoken)
         for each in (
             *_of_curves(view),
             *follow_up.drawings(view),
@@ -49,7 +48,9 @@ def drawings(view: View) -> dict[str, Drawing]:
             *subgroups.drawings(view),
             *periods.drawings(view),
             *_of_comparisons(view),
+            *data.drawings(view),
             *_of_gaps(view),
+            *ratios.drawings(view),
             *effects.drawings(view),
             *importance.drawings(view),
             *_of_refits(view),
@@ -103,7 +104,8 @@ def _site_panel(view: View, metric: Metric, rows: Any) -> Panel:
     scopes = ["within_site", *["two_stage"] * view.two_stage_shown]
     pooled = [view.estimate(metric.name, scope)[:3] for scope in scopes]
     pooled.append((np.nan, *view.next_site(metric.name)[1:3]))
-    return metric_panel(metric, view.by_site(metric.name)[INTERVAL].to_numpy()[rows], pooled)
+    panel = metric_panel(metric, view.by_site(metric.name)[INTERVAL].to_numpy()[rows], pooled)
+    return panel._replace(places=view.places[metric.name])
 
 
 def _overview(view: View, curve: pd.DataFrame, groups: pd.DataFrame) -> Figure:
@@ -121,13 +123,20 @@ def _of_sites(view: View) -> Iterator[Drawing]:
     sites = view.sites[view.sites["n"] > 0]
     by_size = sites.sort_values("n", ascending=False, kind="stable")
     many = len(sites) > MOST_NAMED_SITES
-    named = by_size.head(_LARGEST_SITES) if many else sites
+    named = (
+        by_size.loc[
+            _largest_and_worst(by_size.index, _surprise(view), _LARGEST_SITES + _WORST_SITES, _WORST_SITES)
+        ]
+        if many
+        else sites
+    )
     pooled = [
         "Mean over sites",
         *["Two-stage mean"] * view.two_stage_shown,
         "Next site" if view.new_sites else "Any one site",
     ]
-    chance = "chance for the AUC, and otherwise " * ("auc" in view.metrics)
+    pooled = list(map(view.spoken, pooled))
+    chance = "chance for the C-statistic, and otherwise " * ("auc" in view.metrics)
     key = (
         f"Lines and diamonds are {view.level} confidence intervals; the amber bar is the prediction interval for a "
         f"site. The dashed line marks {chance}the ideal. {ARROWS}"
@@ -141,7 +150,11 @@ def _of_sites(view: View) -> Iterator[Drawing]:
         beside = "Events / rows" if view.has_events else "Rows", counts
         return intervals.labelled_rows(named["site"].tolist(), pooled, shown(named), beside)
 
-    title = f"Performance at the {len(named)} largest sites" if many else "Performance at each site"
+    title = (
+        f"Performance at the {_LARGEST_SITES} largest sites, and the {_WORST_SITES} others most clearly off"
+        if many
+        else "Performance at each site"
+    )
     yield Drawing("forest", title, key + f" The summaries are over all {len(sites):,} sites." * many, forest)
     if many:
         yield Drawing(
@@ -149,15 +162,31 @@ def _of_sites(view: View) -> Iterator[Drawing]:
             f"Performance at all {len(sites):,} sites",
             "A line for each site, from the largest down. Smaller sites scatter more by chance, and the smallest "
             f"often have no estimate. {ARROWS}",
-            lambda: intervals.crowded_rows(by_size["n"].tolist(), pooled, shown(by_size)),
+            lambda: intervals.crowded_rows(
+                [view.spoken(counted(n, "row")) for n in by_size["n"].tolist()], pooled, shown(by_size)
+            ),
         )
     yield from _of_site_curves(view, by_size["site"])
 
 
+def _surprise(view: View) -> pd.Series[float]:
+    """Each site's average error against the width of its interval, as chance alone puts small sites far out."""
+    found = view.by_site("citl")
+    return (found["estimate"].abs() / (found["upper"] - found["lower"])).fillna(0)
+
+
+def _largest_and_worst(by_size: pd.Index[int], badness: pd.Series[float], most: int, worst: int) -> list[int]:
+    if len(by_size) <= most:
+        return list(by_size)
+    return [*by_size[: most - worst], *badness[by_size[most - worst :]].nlargest(worst).index]
+
+
 def _of_site_curves(view: View, by_size: pd.Series[str]) -> Iterator[Drawing]:
     def largest(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
-        names = by_size[by_size.isin(table["site"].unique())].head(_MOST_SITE_PANELS)
-        return {view.site_name(name): table[table["site"] == name] for name in names.sort_index()}
+        able = by_size.index[by_size.isin(table["site"].unique())]
+        chosen = _largest_and_worst(able, _surprise(view), _MOST_SITE_PANELS, _MOST_SITE_PANELS // 2)
+        names = by_size[sorted(chosen) if len(chosen) == len(able) else chosen]
+        return {view.site_name(name): table[table["site"] == name] for name in names}
 
     def which(table: pd.DataFrame) -> str:
         count = table["site"].nunique()
@@ -165,7 +194,7 @@ def _of_site_curves(view: View, by_size: pd.Series[str]) -> Iterator[Drawing]:
         if count < len(by_size):
             words += f" Of the {len(by_size):,} sites, {count:,} had enough data for a curve."
         if count > _MOST_SITE_PANELS:
-            words += f" The {_MOST_SITE_PANELS} largest are shown."
+            words += f" The {_MOST_SITE_PANELS // 2} largest come first, then the others most clearly miscalibrated."
         return words
 
     if len(calibration := view.table("site_calibration_curves")):
@@ -258,7 +287,12 @@ def _of_gaps(view: View) -> Iterator[Drawing]:
         )
         if bands["variable"].nunique() > imputed.MOST_PANELS:
             caption += f" The first {imputed.MOST_PANELS} numbers with gaps are drawn."
-        yield Drawing("imputed", "Imputed and observed numbers", caption, lambda: imputed.imputed_plot(bands))
+        yield Drawing(
+            "imputed",
+            "Imputed and observed numbers",
+            caption,
+            lambda: imputed.imputed_plot(bands.assign(variable=bands["variable"].map(view.label))),
+        )
 
 
 def _of_refits(view: View) -> Iterator[Drawing]:

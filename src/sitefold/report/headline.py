@@ -22,30 +22,28 @@ def stated(view: View, estimate: Estimate) -> str:
 def primary_words(view: View) -> str:
     """The primary metric, and whether the model beats giving everyone the same prediction."""
     primary, skill = view.primary, view.estimate(view.skill.name)
-    words = (
-        f"The primary metric, {in_sentence(primary.label)}, is {stated(view, view.estimate(primary.name))}"
-    )
+    figure = f"{in_sentence(primary.label)} {stated(view, view.estimate(primary.name))}"
     if (baseline := view.own.baseline.get(primary.name)) is not None:
-        words += f", against {number(baseline, view.places[primary.name])} for {baseline_words(view)}"
+        figure += f" against {number(baseline, view.places[primary.name])}"
     if not skill.defined:
-        return f"{words}."
-    than = "that" if baseline is not None else baseline_words(view)
+        return f"The model has {figure}{f' for {baseline_words(view)}' * (baseline is not None)}."
     how = (
-        "better than"
+        "more accurate"
         if skill.lower > 0
-        else "worse than"
+        else "less accurate"
         if skill.upper < 0
-        else "not clearly different from"
+        else "not clearly more accurate"
     )
-    return f"{words}. In squared error the model is {how} {than}: {view.skill.label} {skill}."
+    also = f", and {view.skill.label} {skill}" * (primary is not view.skill)
+    return f"The model is {how} than {baseline_words(view)}: {figure}{also}."
 
 
 def baseline_words(view: View) -> str:
     if view.facts.skill_against == "development":
-        return f"predicting the development data's {view.words.baseline} for everyone"
+        return f"giving everyone the development data's average {view.words.baseline}".removesuffix(" mean")
     if view.fitted or view.facts.skill_against:
-        return f"predicting the training rows' {view.words.baseline} for everyone"
-    return "the given baseline" if view.plan.baseline else "predicting the observed mean for everyone"
+        return f"giving everyone the average {view.words.baseline}".removesuffix(" mean")
+    return "the given baseline" if view.plan.baseline else "giving everyone the observed average"
 
 
 def better_model(view: View, row: dict[Any, Any]) -> str | None:
@@ -88,16 +86,17 @@ def comparison_words(view: View, rivals: list[str]) -> Iterator[str]:
             (reference, model),
             key=lambda name: primary.badness(view.estimate(primary.name, model=name).value),
         )
-        if better_model(view, row):
-            words = f"The model {ahead} does better than {behind}"
-        elif round(difference.value, difference.places):
-            words = f"The model {ahead} is ahead of {behind}, but not clearly"
-        else:
-            words = f"The models {ahead} and {behind} score alike"
         if difference.value < 0:
             difference = Estimate(-difference.value, -difference.upper, -difference.lower, difference.places)
-        scores = (view.estimate(primary.name, model=name).point for name in (ahead, behind))
-        words += f": {label} {' against '.join(scores)}, a difference of {stated(view, difference)}."
+        if better_model(view, row):
+            scores = (
+                number(view.estimate(primary.name, model=name).value, difference.places)
+                for name in (ahead, behind)
+            )
+            words = f"The model {ahead} does better than {behind}: {label} {' against '.join(scores)}, a difference of "
+        else:
+            words = f"Neither {reference} nor {model} is clearly the better model: their {label} differs by "
+        words += f"{stated(view, difference)}."
         if shift is not primary and (
             calibrated := (model, shift.name) in rows and better_model(view, rows[model, shift.name])
         ):

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
-from sitefold.report.blocks import Section
+from sitefold.report.blocks import REFERENCES, Section
 from sitefold.report.wording import printable
 
 _PRINTED_ROWS = 40
@@ -34,7 +34,11 @@ def template(name: str) -> Template:
         finalize=_visible,
     )
     environment.filters["prose"] = _prose
-    environment.globals |= {"printed_rows": _PRINTED_ROWS, "most_notes": _MOST_NOTES}
+    environment.globals |= {
+        "printed_rows": _PRINTED_ROWS,
+        "most_notes": _MOST_NOTES,
+        "references": REFERENCES,
+    }
     return environment.get_template(name)
 
 

@@ -38,13 +38,20 @@ _FEW_FOLDS = 12  # up to which the table of folds says as much as a plot of it
 def report_html(results: Results) -> str:
     view = View(results)
     return page(
-        "Validation report \N{MIDDLE DOT} draft", view.title, view.subtitle, sections(view, drawings(view))
+        "Validation report \N{MIDDLE DOT} draft",
+        view.spoken(view.title),
+        view.spoken(view.subtitle),
+        sections(view, drawings(view)),
     )
 
 
 def sections(view: View, known: Mapping[str, Drawing]) -> Iterator[Section]:
     """The report's sections, with those of its figures that are in `known`."""
+    for each in _sections(view, known):
+        yield Section(each.name, view.spoken(each.title), list(map(view.spoken.block, each.blocks)))
 
+
+def _sections(view: View, known: Mapping[str, Drawing]) -> Iterator[Section]:
     def charts(*names: str) -> list[Block]:
         return [known[name].chart() for name in names if name in known]
 
@@ -87,7 +94,9 @@ def sections(view: View, known: Mapping[str, Drawing]) -> Iterator[Section]:
             ],
         )
     yield from section("comparisons", "Comparisons", comparisons.blocks(view, charts))
-    yield from section("data", "Data", data.blocks(view, missing.blocks(view, charts("imputed"))))
+    yield from section(
+        "data", "Data", data.blocks(view, charts("flow"), missing.blocks(view, charts("imputed")))
+    )
     if view.fitted:
         apart = charts("extrapolation") if len(view.results.folds) > _FEW_FOLDS else []
         yield from section("design", "Design", design.blocks(view, charts("folds"), apart))
@@ -107,7 +116,11 @@ def notebook_html(results: Results) -> str:
     ]
     if care := cautions(view):
         shown.append(NoteList(care, _CARE))
-    return template("notebook.html").render(title=view.title, subtitle=view.subtitle, shown=shown)
+    return template("notebook.html").render(
+        title=view.spoken(view.title),
+        subtitle=view.spoken(view.subtitle),
+        shown=list(map(view.spoken.block, shown)),
+    )
 
 
 def split_files(audit: Audit, description: str, notes: Sequence[str], facts: StudyFacts) -> dict[str, bytes]:

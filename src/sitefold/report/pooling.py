@@ -10,8 +10,7 @@ from sitefold.errors import counted
 from sitefold.measures.metric import Metric
 from sitefold.outcomes.kinds import METRICS
 from sitefold.report.blocks import MOST_ROWS, Block, Cell, Paragraph, PrintedTable, section
-from sitefold.report.drawing import INTERVAL, Drawing, metric_panel
-from sitefold.report.figures import MOST_NAMED_SITES
+from sitefold.report.drawing import INTERVAL, MOST_NAMED_SITES, Drawing, metric_panel
 from sitefold.report.html import page
 from sitefold.report.plots.intervals import labelled_rows
 from sitefold.report.view import records, spread_label

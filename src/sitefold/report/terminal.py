@@ -1,6 +1,7 @@
 """What the terminal shows. Every text is literal: no markup, and no codes from a file."""
 
 import io
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -10,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from sitefold.errors import for_command_line
-from sitefold.report.blocks import PrintedTable
+from sitefold.report.blocks import MOST_ROWS, PrintedTable
 from sitefold.report.wording import MINUS, UNDEFINED, Estimate, printable
 
 if TYPE_CHECKING:
@@ -43,8 +44,11 @@ def print_summary(results: Results, console: Console) -> None:
     _print_summary(results, console, audit=False)
 
 
-def print_table(frame: pd.DataFrame, console: Console, title: str) -> None:
-    _print(PrintedTable.of(title, frame), console)
+def print_table(frame: pd.DataFrame, console: Console, title: str, most: int | None = None) -> None:
+    _print(
+        replace(PrintedTable.of(title, frame[:most]), left_off=max(len(frame) - (most or MOST_ROWS), 0)),
+        console,
+    )
 
 
 def _print_summary(results: Results, console: Console, *, audit: bool) -> None:
@@ -55,16 +59,16 @@ def _print_summary(results: Results, console: Console, *, audit: bool) -> None:
 
     view = View(results)
     console.print()
-    _say(console, _text(view.title, "bold"))
-    _say(console, _text(view.subtitle))
+    _say(console, _text(view.spoken(view.title), "bold"))
+    _say(console, _text(view.spoken(view.subtitle)))
     for table in digest.tables(view):
-        _print(table, console)
+        _print(view.spoken.table(table), console)
     console.print()
-    for answer in answers(view):
+    for answer in map(view.spoken.answer, answers(view)):
         _say(console, _text(f"{answer.question} ") + _text(f"{answer.verdict}.", _TONES[answer.tone]))
         caveat = _text(f" {answer.caveat}" * bool(answer.caveat), _TONES["unsure"])
         _say(console, _text(f"  {answer.detail or answer.text}") + caveat)
-    for note in digest.sentences(view, audit=audit):
+    for note in map(view.spoken, digest.sentences(view, audit=audit)):
         _say(console, _text(f"- {note if audit else for_command_line(note)}"))
 
 

@@ -127,7 +127,7 @@ def _auc_words(view: View, two: str, found: Estimate) -> str:
 def _slope_words(view: View, two: str, found: Estimate) -> str:
     text = f"When the predictions for {two} differ by 1, their outcomes differ by {found.point} on average."
     like = getattr(view.own.verdicts.get("ranking"), "as_auc", None)
-    return text + (f" They correlate as an AUC of {number(like)} would." if like is not None else "")
+    return text + (f" They correlate as a C-statistic of {number(like)} would." if like is not None else "")
 
 
 def _ratio_words(shift: Estimate) -> str:

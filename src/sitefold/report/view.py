@@ -13,11 +13,13 @@ from sitefold.measures.metric import Metric
 from sitefold.notes.note import Note
 from sitefold.outcomes.kinds import KINDS
 from sitefold.outcomes.words import NET_RISK, Words
+from sitefold.report.vocabulary import Vocabulary
 from sitefold.report.wording import Axis, Estimate, capital, in_sentence, percent, places_for
 from sitefold.results.facts import Sizes, StudyFacts
 from sitefold.results.results import Results, Topic
 from sitefold.results.tables import TableName
 from sitefold.study.rows import MOST_DESCRIBED
+from sitefold.validation.sharing.cells import TOGETHER
 
 # Who the model is for, as a title ends and as a label stands alone.
 TARGETS = {
@@ -174,6 +176,23 @@ class View:
         """Those at which the model has effects, or would have: the outer first."""
         return self.own.groups or (str(self.plan.cluster),)
 
+    @cached_property
+    def spoken(self) -> Vocabulary:
+        columns = {"readings": ["column"], "characteristics": ["site", "level"], "subgroups": ["level"]}
+        names = [
+            name
+            for table, own in self.results.tables.items()
+            for column in columns.get(table, ())
+            for name in own[column].dropna().unique()
+        ]
+        names = [name for name in names if name != TOGETHER]
+        alone = self.facts.patients in (None, self.facts.rows)
+        return Vocabulary(
+            self.plan.study.site_word,
+            alone,
+            [*names, *self.models, *self.facts.labels.values(), self.facts.data],
+        )
+
     def label(self, column: str) -> str:
         """What the report calls a column."""
         return self.facts.labels.get(column, column)
@@ -207,9 +226,8 @@ class View:
         """Such as 'status = dead by 365d'."""
         label = self.facts.event_label
         event = "" if label in (None, "", "1", "True") else f" = {label}"
-        name = (
-            f"\N{LEFT DOUBLE QUOTATION MARK}{self.facts.outcome_column}{event}\N{RIGHT DOUBLE QUOTATION MARK}"
-        )
+        label = self.label(self.facts.outcome_column)
+        name = f"\N{LEFT DOUBLE QUOTATION MARK}{label}{event}\N{RIGHT DOUBLE QUOTATION MARK}"
         words = self.words.outcome.format(name=name, horizon=horizon_words(self.facts.horizon or ""))
         return words + f" (if {NET_RISK})" * (self.plan.study.competing == "censor")
 
@@ -247,8 +265,8 @@ def horizon_words(horizon: str) -> str:
 def size_words(counts: Sizes, words: Words) -> str:
     """Such as '920 rows at 4 sites, with 509 events (55.3%)'. Where patients repeat, each counts once."""
     patients, sites, events = counts.patients, counts.sites, counts.events
-    size = counted(counts.rows, "row")
-    size += (f" of {counted(patients, 'patient')}" if patients else "") + (
+    size = counted(counts.rows, "patient" if patients == counts.rows else "row")
+    size += (f" of {counted(patients, 'patient')}" if patients and patients != counts.rows else "") + (
         f" at {counted(sites, 'site')}" if sites else ""
     )
     if events is None:

@@ -72,6 +72,11 @@ def _limit(value: float, places: int) -> str:
     return number(value, 0 if abs(value) >= 100 and places > 1 else places)
 
 
+def abridged(text: str, most: int = 1_500) -> str:
+    """A formula of thousands of terms is in the plan, and need not fill the page."""
+    return text if len(text) <= most else f"{text[:most]} \N{HORIZONTAL ELLIPSIS} (plan.toml has the rest)"
+
+
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 

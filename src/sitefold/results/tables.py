@@ -23,6 +23,7 @@ Backing = Literal[
     "risk_groups",
     "subgroup_calibration",
     "effects_over_time",
+    "effect_curves",
 ]
 TableName = Literal[
     Backing,
@@ -42,9 +43,11 @@ TableName = Literal[
     "selection",
     "importance",
     "characteristics",
+    "characteristics_by_outcome",
     "imputed",
     "completeness",
     "extrapolation",
+    "effects",
     "coefficients",
     "competing_coefficients",
     "proportional_hazards",

@@ -9,6 +9,8 @@ from sitefold.deploy.disclosure import discreet, inner_ranges, without_small_sit
 from sitefold.deploy.model import Model
 from sitefold.headcount import Headcount
 from sitefold.learners.learner import Trained
+from sitefold.learners.regressions import TrainedRegression
+from sitefold.validation.description.contrasts import effect_tables
 from sitefold.validation.external import case_mix
 from sitefold.validation.external.existing import TrainedExisting
 from sitefold.validation.job import Job
@@ -31,6 +33,9 @@ def fit_final(job: Job, index: int) -> FinalFit:
     candidate = job.candidates[index]
     trained = candidate.train(job.final_frame)
     tables, settings = trained.tables(), dict(trained.settings)
+    if isinstance(trained, TrainedRegression):
+        rows = trained.frame.training.rows
+        tables |= effect_tables(trained, rows.clusters.get("patient", rows.origin), job.plan.min_cell)
     if isinstance(trained, TrainedExisting):
         model = replace(trained.model, name=candidate.name, notes=(), settings=settings, source=())
     else:
@@ -91,7 +96,9 @@ def _model(job: Job, name: str, trained: Trained, tables: dict[str, pd.DataFrame
         sites=sites,
         settings=dict(trained.settings),
         notes=trained.notes,
-        tables=without_small_sites(tables, rows, plan.min_cell),
+        tables=without_small_sites(
+            {name: each for name, each in tables.items() if name != "effect_curves"}, rows, plan.min_cell
+        ),
         versions=plan.versions,
         data_sha256=plan.data_sha256,
     ).with_own_labels()

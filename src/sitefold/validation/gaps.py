@@ -15,7 +15,7 @@ from sitefold.measures.scored import Scored
 from sitefold.options.analysis import Filling, Learning
 from sitefold.outcomes.outcome import Outcome
 from sitefold.study.rows import Predictors
-from sitefold.validation.describe import counts
+from sitefold.validation.description.study import counts
 
 MOST_IMPUTED_COLUMNS = 300
 

@@ -22,7 +22,7 @@ from sitefold.validation.batches import batches
 from sitefold.validation.refits.levels import reference_rows
 
 _ROWS_WITH_CURVES = 6_000
-_SHUFFLED_ROWS, _MOST_SHUFFLES = 50_000, 5
+_SHUFFLED_ROWS, _MOST_SHUFFLES, _REDRAWS = 50_000, 5, 20
 
 
 @dataclass(frozen=True)
@@ -131,10 +131,18 @@ class Job:
 
     @cached_property
     def donors(self) -> Ints:
-        """For each of some shuffles (down), the row whose value each row gets. Few rows need several."""
+        """For each of some shuffles (down), the row whose value each row gets. Few rows need several.
+
+        Among all sites that could come, two patients are of different ones. So are these, for a new site.
+        """
         ranks, random = self.rules.splits.rows.order.ranks, np.random.default_rng(self.rules.seed)
         count, in_order = min(max(_SHUFFLED_ROWS // len(ranks), 1), _MOST_SHUFFLES), np.argsort(ranks)
-        return np.array([random.permutation(in_order)[ranks] for _ in range(count)])
+        donors, site = np.array([random.permutation(in_order) for _ in range(count)]), self.rows.codes("site")
+        for _ in range(_REDRAWS if site is not None and self.rules.design.holds_out_sites else 0):
+            assert site is not None
+            same = site[donors] == site[in_order]
+            donors[same] = random.choice(in_order, np.count_nonzero(same))
+        return donors[:, ranks]
 
     def needs_processes(self, trainings: int) -> bool:
         """Whether there is enough work under the GIL to repay starting worker processes."""

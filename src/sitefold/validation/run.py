@@ -18,12 +18,19 @@ from sitefold.results.results import Results, Topic
 from sitefold.results.tables import by_model, known_tables, stacked_tables
 from sitefold.validation.analysis import Analysis
 from sitefold.validation.breakdown.run import period_case_mix
-from sitefold.validation.describe import characteristics, counts, flow, size_facts, study_facts
+from sitefold.validation.description.importance import importance
+from sitefold.validation.description.study import (
+    by_outcome,
+    characteristics,
+    counts,
+    flow,
+    size_facts,
+    study_facts,
+)
 from sitefold.validation.final import FinalFit, fit_final
 from sitefold.validation.folds import run_fold
 from sitefold.validation.gaps import completeness, incomplete_rows
 from sitefold.validation.held_out import HeldOut
-from sitefold.validation.importance import importance
 from sitefold.validation.job import Job
 from sitefold.validation.measuring import Measurement, curves_by_risk, further_horizons, measure
 from sitefold.validation.model_tables import Described, describe_models, stability
@@ -52,7 +59,8 @@ def run_analysis(analysis: Analysis, workers: Workers) -> Results:
     steps = flow(study, job.rules.design.untested, None if model is None else model.n)
     tables |= stacked_tables({name: each.tables for name, each in described.items()}) | {
         "flow": pd.DataFrame([(step.words, step.rows) for step in steps], columns=["step", "rows"]),
-        "characteristics": characteristics(study, analysis.predictors.described().columns()),
+        "characteristics": characteristics(study, columns := analysis.predictors.described().columns()),
+        "characteristics_by_outcome": by_outcome(study, columns),
         "readings": study.readings,
     }
     facts: dict[str, Any] = {"flow": steps, "models": _model_facts(held_out, evaluations, described)}

@@ -75,7 +75,7 @@ def _extrapolation_notes(extrapolation: pd.DataFrame) -> list[Note]:
     if flagged.empty:
         return []
     examples = (
-        f"{fold['fold']} (membership AUC {fold['membership_auc']:.2f}, most of all {fold['most_different']})"
+        f"{fold['fold']} (above all in {fold['most_different']})"
         if fold["membership_auc"] >= _HIGH_AUC
         else f"{fold['fold']} ({fold['n_outside'] / fold['n_test']:.0%} of rows outside the training range)"
         for fold in flagged.to_dict("records")

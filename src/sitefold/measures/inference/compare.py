@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
+from sitefold.arrays import Ints
 from sitefold.measures.inference.intervals import (
     Student,
     Uncertainty,
@@ -99,8 +100,12 @@ def compare_by_site(
 
 def worsening(
     scored: Scored, metric: Metric, level: float
-) -> Callable[[Sequence[Scored]], tuple[float, float, float]]:
-    """Gives how much worse some other predictions for the same rows are on average, with the interval of `compare`."""
+) -> Callable[[Sequence[Scored], Ints], tuple[float, float, float]]:
+    """Gives how much worse some shuffled predictions are on average, with the interval of `compare`.
+
+    It also takes each shuffle's donors (down), as places among the rows or -1. A row moves the mean both through its
+    outcome and through the value that it gives away, as in any U-statistic.
+    """
 
     def overall(each: Scored) -> Estimates:
         levelled = over_all(metric, each)
@@ -109,12 +114,13 @@ def worsening(
     own, sign = overall(scored), -1 if metric.direction == "higher" else 1
     noise = _fitting_noise(scored, own)
 
-    def against(others: Sequence[Scored]) -> tuple[float, float, float]:
+    def against(others: Sequence[Scored], donors: Ints) -> tuple[float, float, float]:
         paired = [_paired(overall(each), own) for each in others]
-        value, influence = (
-            sign * np.mean([getattr(each, name) for each in paired], axis=0)
-            for name in ("value", "influence")
-        )
+        both = [
+            each.influence + np.bincount(places + 1, each.influence, len(scored) + 1)[1:]
+            for each, places in zip(paired, donors, strict=True)
+        ]
+        value, influence = (sign * np.mean(each, axis=0) for each in ([each.value for each in paired], both))
         difference = _overall(metric, scored, replace(paired[0], value=value, influence=influence), noise)
         return cast(tuple[float, float, float], _test(metric, *difference, level)[:3])
 

@@ -75,4 +75,6 @@ def _quick_auc(scored: Scored) -> float:
     return float(wins) / (2 * len(others) * len(events) or np.nan)
 
 
-AUC = Metric("auc", "AUC", "higher", (0, 1), _auc, LOGIT, LOGIT, compares_folds=True, quick_value=_quick_auc)
+AUC = Metric(
+    "auc", "C-statistic", "higher", (0, 1), _auc, LOGIT, LOGIT, compares_folds=True, quick_value=_quick_auc
+)

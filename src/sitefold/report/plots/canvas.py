@@ -7,7 +7,7 @@ import io
 import re
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -247,6 +247,18 @@ def legend_below(axes: Axes, entries: Sequence[tuple[Any, str]], columns: int) -
         borderpad=0,
         columnspacing=1.2,
     )
+
+
+def reworded(figure: Figure, spoken: Callable[[str], str]) -> Figure:
+    """With its titles, axis labels and legends in the user's words."""
+    for axes in figure.axes:
+        legend = axes.get_legend()
+        for text in (axes.xaxis.label, axes.yaxis.label, *(legend.texts if legend else ()), *axes.texts):
+            text.set_text(spoken(text.get_text()))
+        for side in ("left", "center"):
+            if (title := axes.get_title(side)) != spoken(title):
+                axes.set_title(spoken(title), loc=side)
+    return figure
 
 
 def as_bytes(figure: Figure, format: str, *, dpi: float = 300, salt: str = "") -> bytes:

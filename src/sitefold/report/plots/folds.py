@@ -87,7 +87,7 @@ def extrapolation_plot(extrapolation: pd.DataFrame) -> Figure:
     size, auc, flagged = (known[name].to_numpy() for name in ("n_test", "membership_auc", "flagged"))
     figure, (axes,) = panels(1, 1.9, top=0.32, right=0.3)
     scale(axes, "x", size.min() / 1.3, size.max() * 1.5, "Test rows in the fold", log=True, most=7)
-    scale(axes, "y", min(0.4, auc.min()) - 0.02, 1.04, "Membership AUC")
+    scale(axes, "y", min(0.4, auc.min()) - 0.02, 1.04, "Case-mix difference")
     axes.axhline(0.5, **IDEAL)
     dots: dict[str, Any] = {"linestyle": "", "markeredgewidth": 0, "rasterized": len(size) > MOST_VECTORS}
     (usual,) = axes.plot(

@@ -23,8 +23,10 @@ from sitefold.report.plots.canvas import (
     scale,
     shortened,
 )
+from sitefold.report.wording import number, span
 
 _ROW_HEIGHT = 0.17
+_SMALL = 6.3  # points
 _CROWD_ROWS = 18  # the height, in rows, of a forest too long to label
 _MARKS: dict[str, Any] = {"linestyle": "", "markeredgewidth": 0, "clip_on": False}
 
@@ -32,7 +34,7 @@ _MARKS: dict[str, Any] = {"linestyle": "", "markeredgewidth": 0, "clip_on": Fals
 class Panel(NamedTuple):
     """`rows` and `pooled` have the columns estimate, lower and upper. A pooled row without an estimate is a range.
 
-    Values beyond `window` are drawn as arrows at the edge.
+    Values beyond `window` are drawn as arrows at the edge. With decimal `places`, the numbers are printed beside it.
     """
 
     title: str
@@ -42,6 +44,7 @@ class Panel(NamedTuple):
     log: bool = False
     window: tuple[float, float] = (-np.inf, np.inf)
     label: str = ""
+    places: int | None = None
 
 
 def labelled_rows(
@@ -56,7 +59,9 @@ def labelled_rows(
     column = inches([heading, *texts]) + 0.12 if texts else 0.0
     places = _places(len(names), len(pooled_names))
     height = _ROW_HEIGHT * (1.3 if len(labels) < 10 else 1)
-    figure, axes = _frame(shown, places, height, inches(labels) + column + 0.2)
+    printed = [_printed(panel) for panel in shown]
+    numbers = _SMALL / 7.5 * 0.92 * inches([text for some in printed for text in some])
+    figure, axes = _frame(shown, places, height, inches(labels) + column + 0.2, numbers)
     first = axes[0]
     width = first.get_position().width * figure.get_figwidth()
     on_row = first.get_yaxis_transform()
@@ -69,18 +74,46 @@ def labelled_rows(
     first.annotate(
         heading, (-0.12 / width, 1), (0, 6), "axes fraction", "offset points", ha="right", color=SOFT
     )
-    for each, panel in zip(axes, shown, strict=True):
+    for each, panel, some in zip(axes, shown, printed, strict=True):
         _draw(each, panel, places[: len(names)], places[len(names) :], crowded=False)
+        right = each.get_yaxis_transform()
+        for place, text in zip(places.tolist(), some, strict=False):
+            each.text(
+                1 + (numbers + 0.04) / width,
+                place,
+                text,
+                transform=right,
+                va="center_baseline",
+                ha="right",
+                size=_SMALL,
+            )
     return figure
 
 
-def crowded_rows(sizes: Sequence[int], pooled_names: Sequence[str], shown: Sequence[Panel]) -> Figure:
+def _printed(panel: Panel) -> list[str]:
+    if (places := panel.places) is None:
+        return []
+    texts = []
+    for value, lower, upper in np.vstack([panel.rows, panel.pooled]).tolist():
+        limits = span(lower, upper, places).replace(" to ", ", ")
+        texts.append(
+            " ".join(
+                [
+                    *[number(value, places)] * (not np.isnan(value) or not limits),
+                    *[f"({limits})"] * bool(limits),
+                ]
+            )
+        )
+    return texts
+
+
+def crowded_rows(sizes: Sequence[str], pooled_names: Sequence[str], shown: Sequence[Panel]) -> Figure:
     """Hundreds or thousands of rows in falling order of size, with sizes in place of names."""
     places = _places(_CROWD_ROWS, len(pooled_names))
     rows = np.linspace(0, _CROWD_ROWS - 1, len(sizes))
     figure, axes = _frame(shown, places, _ROW_HEIGHT, inches(pooled_names) + 0.35)
     marked = np.linspace(0, len(sizes) - 1, 5).round().astype(int).tolist()
-    labels = [f"{sizes[row]:,} row{'s' * (sizes[row] != 1)}" for row in marked]
+    labels = [sizes[row] for row in marked]
     axes[0].set_yticks([*rows[marked], *places[_CROWD_ROWS:]], [*labels, *pooled_names])
     axes[0].tick_params(axis="y", length=0, pad=8)
     for label in axes[0].get_yticklabels()[len(marked) :]:
@@ -94,25 +127,37 @@ def _places(rows: int, pooled: int) -> Floats:
     return np.concatenate([np.arange(rows), rows + 0.6 + np.arange(pooled)])
 
 
-def _frame(shown: Sequence[Panel], places: Floats, row: float, left: float) -> tuple[Figure, list[Axes]]:
+def _frame(
+    shown: Sequence[Panel], places: Floats, row: float, left: float, numbers: float = 0.0
+) -> tuple[Figure, list[Axes]]:
     bottom = 0.45 if any(panel.label for panel in shown) else 0.28
-    figure, axes = panels(len(shown), row * (places[-1] + 1.4), left=left, gap=0.3, bottom=bottom, right=0.18)
+    figure, axes = panels(
+        len(shown),
+        row * (places[-1] + 1.4),
+        left=left,
+        gap=numbers + 0.16 if numbers else 0.3,
+        bottom=bottom,
+        right=numbers + 0.08 if numbers else 0.18,
+    )
     for each, panel in zip(axes, shown, strict=True):
         each.set_ylim(places[-1] + 0.8, -0.6)
         each.set_yticks([])
         each.spines["left"].set_visible(False)
-        each.set_title(panel.title)
+        each.set_title(panel.title, loc="left" if numbers else "center")
     return figure, axes
 
 
 def limits(panel: Panel) -> tuple[float, float]:
-    """Room for the estimates and most intervals, so that one tiny site does not squeeze the rest."""
+    """Room for every estimate and limit that is not far out among its like, so that one tiny site squeezes no other."""
     values = [*panel.pooled.ravel(), *([] if panel.reference is None else [panel.reference])]
-    many = len(panel.rows) > 8
-    tails = [0.02, 0.98] if len(panel.rows) > 50 else [0, 1]
-    for column, shares in zip(panel.rows.T, (tails, [0.1 * many], [1 - 0.1 * many]), strict=True):
+    for column in panel.rows.T:
         if len(usable := column[np.isfinite(column) & ((column > 0) | (not panel.log))]):
-            values.extend(np.quantile(usable, shares))
+            drawn = np.log(usable) if panel.log else usable
+            lower, upper = np.quantile(drawn, [0.25, 0.75])
+            # Tukey's outer fences. A few rows have no outliers.
+            fence = 3 * (upper - lower) if len(usable) > 5 and upper > lower else np.inf
+            inside = usable[(drawn >= lower - fence) & (drawn <= upper + fence)]
+            values += [inside.min(), inside.max()]
     kept = np.clip(values, *panel.window)
     if not panel.log:
         return padded(kept)

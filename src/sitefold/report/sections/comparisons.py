@@ -55,7 +55,11 @@ def model_table(view: View) -> PrintedTable:
         ]
         for model in view.models
     ]
-    header = ["Model", *(metric.label for metric in metrics), *("Within-site AUC" for _ in ranking)]
+    header = [
+        "Model",
+        *(metric.label for metric in metrics),
+        *(f"{view.metrics[name].label} within sites" for name in ranking),
+    ]
     note = "All were tested on the same rows. Judge them by the paired differences, not by whether intervals overlap."
     if view.fitted and not view.plan.choose_best:
         note += " The score of a model picked from this table is flattered; --choose-best validates the choice too."
@@ -130,7 +134,9 @@ def target_table(view: View) -> PrintedTable:
     for row in records(view.whole("targets")):
         found[row["target"], row["metric"], row["scope"]] = row
     columns = [(metric.label, metric.name, "overall") for metric in metrics]
-    columns += [("Within-site AUC", name, "within_site") for name in view.within_site_metrics]
+    columns += [
+        (f"{view.metrics[name].label} within sites", name, "within_site") for name in view.within_site_metrics
+    ]
     rows: list[list[Cell]] = [
         [
             TARGETS[target][1],

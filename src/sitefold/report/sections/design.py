@@ -26,7 +26,7 @@ _FOLD_COLUMNS = {
     "events_train": "Training events",
     "n_test": "Test rows",
     "events_test": "Test events",
-    "membership_auc": "Membership AUC",
+    "membership_auc": "Case-mix difference",
     "n_outside": "Test rows out of range",
     "left_out": "Left out",
 }
@@ -72,9 +72,9 @@ def _fold_table(folds: pd.DataFrame, extrapolation: pd.DataFrame) -> PrintedTabl
             n_outside=apart["n_outside"],
         )
         notes.append(
-            "The membership AUC says how well the predictors tell a fold's test rows from its training rows: 0.5 "
-            "if not at all, 1 if wholly. A row is out of range if it has a number or category beyond those of the "
-            "training rows."
+            "The case-mix difference is a C-statistic for telling a fold's test rows from its training rows by their "
+            "predictors: 0.5 if not at all, 1 if wholly. A row is out of range if it has a number or category "
+            "beyond those of the training rows."
         )
         if marks.any():
             notes.append("\N{DAGGER} The model is extrapolating in this fold.")

@@ -9,13 +9,12 @@ from matplotlib.figure import Figure
 
 from sitefold.errors import listed
 from sitefold.report.blocks import MOST_ROWS, Block, Cell, Heading, Paragraph, PrintedTable
-from sitefold.report.drawing import ARROWS, INTERVAL, Drawing
+from sitefold.report.drawing import ARROWS, INTERVAL, MOST_NAMED_SITES, Drawing
 from sitefold.report.plots import intervals
 from sitefold.report.view import View, records
 from sitefold.report.wording import Estimate, number, places_for
 from sitefold.results.facts import ModelFacts
 
-_MOST_NAMED = 40
 _PARAMETERS = {
     "sigma": "SD of the {cluster} effects",
     "sigma_outer": "SD of the {outer} effects",
@@ -144,7 +143,7 @@ def drawings(view: View) -> Iterator[Drawing]:
 
 
 def _forest(view: View, table: pd.DataFrame) -> Figure:
-    many = _labels(table).nunique() > _MOST_NAMED
+    many = _labels(table).nunique() > MOST_NAMED_SITES
     table, shown = table.sort_values("n", ascending=False, kind="stable") if many else table, []
     for row in records(view.table("heterogeneity")):
         own = table[table["term"] == row["term"]]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sitefold.errors import counted, listed
 from sitefold.report.blocks import MOST_ROWS, Block, Cell, Heading, Paragraph, PrintedTable
-from sitefold.report.sections import equation
+from sitefold.report.sections import equation, ratios
 from sitefold.report.view import View, records
 from sitefold.report.wording import UNDEFINED, number, percent, places_for
 from sitefold.validation.external.case_mix import LINEAR_PREDICTOR, OUTCOME
@@ -25,6 +25,7 @@ def blocks(view: View) -> Iterator[Block]:
         )
         yield Paragraph(" ".join(filter(None, [case_mix_words(own), expected_words(own)])))
         yield _patients(own)
+        yield ratios.table(own)
         if existing.equation:
             yield from equation.written(existing.words, existing.equation)
 
@@ -32,7 +33,7 @@ def blocks(view: View) -> Iterator[Block]:
 def expected_words(view: View) -> str:
     if (expected := view.own.expected_auc) is None or not (found := view.estimate("auc")).defined:
         return ""
-    words = f"If all the risks of {view.model} were right, this case mix would give an AUC of "
+    words = f"If all the risks of {view.model} were right, this case mix would give a C-statistic of "
     words += number(expected, found.places)
     if view.own.existing and (before := view.own.existing.expected_auc) is not None:
         words += f" (in development, {number(before, found.places)})"
@@ -56,7 +57,7 @@ def case_mix_words(view: View) -> str:
     apart = sorted(
         (row for row in rows if abs(row["difference"]) > _NOTABLE), key=lambda row: -abs(row["difference"])
     )
-    names = listed(dict.fromkeys(row["variable"] for row in apart), most=6)
+    names = listed(dict.fromkeys(view.label(row["variable"]) for row in apart), most=6)
     return words + (
         f"These differ by over {_NOTABLE} SD: {names}."
         if names
@@ -82,7 +83,9 @@ def _patients(view: View) -> PrintedTable:
             else f"{number(mean, places)} ({number(row[f'{side}sd'], places)})"
             for side in sides
         ]
-        name = {OUTCOME: "Outcome", LINEAR_PREDICTOR: _predicted(view)}.get(row["variable"], row["variable"])
+        name = {OUTCOME: "Outcome", LINEAR_PREDICTOR: _predicted(view)}.get(
+            row["variable"], view.label(row["variable"])
+        )
         rows.append(
             [
                 ": ".join(filter(None, [name, row["level"]])),

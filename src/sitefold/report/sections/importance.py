@@ -26,7 +26,7 @@ def blocks(view: View, charts: list[Block]) -> Iterator[Block]:
     shown, by_site = _shown(view), table["site_share"].notna().any()
     rows: list[list[Cell]] = [
         [
-            row["predictor"],
+            view.label(row["predictor"]),
             view.difference(row | {"difference": row["importance"]}),
             *[percent(row["site_share"])] * int(by_site),
         ]
@@ -54,7 +54,8 @@ def site_marker_words(view: View) -> str:
         if view.new_sites
         else "That gain may be no more than knowing the site. Check it with --compare-target new-site."
     )
-    return f"The model relies on what largely tells the sites apart: {listed(both['predictor'])}. {advice}"
+    names = listed(map(view.label, both["predictor"]))
+    return f"The model relies on what largely tells the sites apart: {names}. {advice}"
 
 
 def drawings(view: View) -> Iterator[Drawing]:
@@ -103,4 +104,4 @@ def _plot(view: View) -> Figure:
                 label="Share of variance between sites",
             )
         )
-    return labelled_rows(table["predictor"].tolist(), [], shown)
+    return labelled_rows(list(map(view.label, table["predictor"])), [], shown)

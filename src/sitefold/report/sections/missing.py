@@ -31,7 +31,10 @@ def blocks(view: View, charts: list[Block]) -> Iterator[Block]:
     yield Paragraph(imputation_words(view))
     yield _by_site(view)
     yield NoteList(
-        [_lacking_words(str(name), sites) for name, sites in lacking(view).groupby("variable", sort=False)]
+        [
+            _lacking_words(view.label(str(name)), sites)
+            for name, sites in lacking(view).groupby("variable", sort=False)
+        ]
     )
     yield _imputed(view)
     yield from charts
@@ -149,7 +152,7 @@ def _by_site(view: View) -> PrintedTable:
         notes.append(f"{_FILE} has {counted(len(variables) - len(shown), 'more predictor')} with fewer gaps.")
     return PrintedTable(
         "Missing predictor values" + " by site" * (len(sizes) > 1),
-        ["Site" * (len(sizes) > 1), "Rows", *shown],
+        ["Site" * (len(sizes) > 1), "Rows", *map(view.label, shown)],
         rows,
         " ".join(notes),
         file=_FILE,
@@ -169,7 +172,7 @@ def _imputed(view: View) -> PrintedTable:
             else f"{number(mean, places)} ({number(row[f'{side}_sd'], places)})"
             for side in ("observed", "imputed")
         ]
-        name = ": ".join(filter(None, [row["variable"], row["level"]]))
+        name = ": ".join(filter(None, [view.label(row["variable"]), row["level"]]))
         rows.append([name, number(row["observed"], 0), cells[0], number(row["missing"], 0), cells[1]])
     note = (
         "Mean (SD), or percent, over all imputations of the final model. The two differ where the rows with gaps "

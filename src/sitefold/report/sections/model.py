@@ -7,9 +7,9 @@ import pandas as pd
 from sitefold.errors import counted, listed
 from sitefold.outcomes.methods import Penalised, Unpenalised
 from sitefold.report.blocks import MOST_ROWS, Block, Cell, Code, Heading, NoteList, Paragraph, PrintedTable
-from sitefold.report.sections import effects, equation, follow_up, importance, stability
+from sitefold.report.sections import effects, equation, follow_up, importance, ratios, stability
 from sitefold.report.view import UPDATES, View, records
-from sitefold.report.wording import Estimate, number, p_equals, p_value, percent, significant
+from sitefold.report.wording import Estimate, abridged, number, p_equals, p_value, percent, significant
 
 _ASSUMPTIONS = {
     "cluster_size": ("A {cluster}'s effect is unrelated to its size", "its size", "--add-size"),
@@ -72,7 +72,9 @@ def blocks(view: View, charts: Callable[..., list[Block]]) -> Iterator[Block]:
         f"{counted(view.facts.rows_at('final'), 'row')} by the same procedure as in each fold, so the "
         f"validation describes that procedure.{chosen} To use it: sitefold predict model.json NEW_DATA --out FILE."
     )
-    yield Code("\n".join([*formulas(view), *view.plan.estimators.values()]))
+    yield Code("\n".join(map(abridged, [*formulas(view), *view.plan.estimators.values()])))
+    yield ratios.table(view)
+    yield from charts("effects")
     yield _coefficients(view)
     yield follow_up.competing_coefficients(view)
     yield effects.parameters(view)

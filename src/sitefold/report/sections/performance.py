@@ -16,7 +16,8 @@ from sitefold.report.wording import (
 
 _MOST_THRESHOLDS = 9
 _MEANINGS = {
-    "auc": "the chance that a patient with the event has a higher predicted risk than one without.",
+    "auc": "the area under the ROC curve (AUC), or the chance that a patient with the event has a higher "
+    "predicted risk than one without.",
     "brier": "the mean squared difference between the risk and the outcome, 0 or 1.",
     "brier_skill": "the share of the baseline's squared error that the model removes. It can be negative.",
     "log_loss": "a mean error that punishes confident mistakes most.",
@@ -75,7 +76,9 @@ def summary_table(view: View) -> PrintedTable:
             f"{in_sentence(view.metrics[name].label)} {view.estimate(name, 'stacked').point}"
             for name in stacked
         )
-        notes.append(f"The folds were brought to one level. Plainly stacked, they give {listed(plain)}.")
+        notes.append(
+            f"Ranking and slope allow for the folds' different intercepts; without that, {listed(plain)}."
+        )
     notes += row_notes(view, ["overall", "within_site"] if view.has_sites else ["overall"])
     return PrintedTable(f"Performance of {view.model}", header, rows, " ".join(notes), (0, 1))
 

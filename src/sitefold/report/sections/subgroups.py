@@ -19,19 +19,19 @@ _MOST_NAMED, _MOST_DRAWN, _MOST_CURVES = 3, 50, 16
 _DIFFERENCE = ["difference", "difference_lower", "difference_upper"]
 
 
-def _name(column: str, level: str) -> str:
-    return f"{level} patients" if column == "(patient)" else f"{column}: {level}"
+def _name(view: View, column: str, level: str) -> str:
+    return f"{level} patients" if column == "(patient)" else f"{view.label(column)}: {level}"
 
 
-def _groups(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+def _groups(view: View, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     groups = table.groupby(["column", "level"], sort=False) if len(table) else ()
-    return {_name(str(column), str(level)): rows for (column, level), rows in groups}
+    return {_name(view, str(column), str(level)): rows for (column, level), rows in groups}
 
 
 def _plain(view: View) -> dict[str, dict[str, Row]]:
     """By group and metric, without the thresholds' rows."""
     table = view.table("subgroups")
-    return {name: by_metric(rows[rows["threshold"].isna()]) for name, rows in _groups(table).items()}
+    return {name: by_metric(rows[rows["threshold"].isna()]) for name, rows in _groups(view, table).items()}
 
 
 def _differs(view: View, row: Row) -> bool:
@@ -42,7 +42,7 @@ def subgroup_words(view: View) -> Iterator[str]:
     """For each column and measure, the group with the clearest difference. Calibration comes first."""
     if not len(table := view.table("subgroups")):
         return
-    count = counted(len(_groups(table)), "subgroup")
+    count = counted(len(_groups(view, table)), "subgroup")
     clear = table[table["p_adjusted"] < 1 - view.plan.level].sort_values("p_adjusted", kind="stable")
     if not len(clear):
         tested = table["p_adjusted"].notna().any()
@@ -65,7 +65,7 @@ def subgroup_words(view: View) -> Iterator[str]:
             )
         else:
             words = f"sensitivity {percent(own)} against {percent(rest)} at {100 * row['threshold']:.4g}%"
-        named.append(f"{_name(row['column'], row['level'])} ({words})")
+        named.append(f"{_name(view, row['column'], row['level'])} ({words})")
     more = f"; and {len(found) - _MOST_NAMED} more" * (len(found) > _MOST_NAMED)
     yield f"Clearly unlike the rest, allowing for {count}: {'; '.join(named)}{more}."
 
@@ -86,7 +86,7 @@ def blocks(view: View, charts: list[Block]) -> Iterator[Block]:
     labels = [each.label for each in view.watched]
     note = f"Brackets hold {view.level} confidence intervals."
     if "auc" in view.metrics:
-        note += " A group with a narrow range of risks has a lower AUC, even if its risks are right."
+        note += " A group with a narrow range of risks has a lower C-statistic, even if its risks are right."
     yield PrintedTable(
         "Each subgroup", ["Group", "Events / rows" if view.has_events else "Rows", *labels], rows, note
     )
@@ -98,7 +98,7 @@ def blocks(view: View, charts: list[Block]) -> Iterator[Block]:
     yield PrintedTable("Each subgroup less the rest", ["Group", *labels], rows, note)
     for threshold, table in by_threshold(view.table("subgroups")).items():
         rows = []
-        for name, own in list(_groups(table).items())[:MOST_ROWS]:
+        for name, own in list(_groups(view, table).items())[:MOST_ROWS]:
             found = by_metric(own)
             points = found["sensitivity"] | {key: 100 * found["sensitivity"][key] for key in _DIFFERENCE}
             rows.append([name, *(in_percent(found[each]) for each in SHARES), _difference(view, points, 0)])
@@ -141,7 +141,7 @@ def drawings(view: View) -> Iterator[Drawing]:
         caption = f"With {view.level} confidence intervals. {ARROWS}"
         caption += f" The first {_MOST_DRAWN} groups are drawn." * (len(groups) == _MOST_DRAWN)
         yield Drawing("subgroups", "Performance in each subgroup", caption, forest)
-    if lines := _groups(view.table("subgroup_calibration")):
+    if lines := _groups(view, view.table("subgroup_calibration")):
         caption = f"For the groups with enough outcomes. Bands are {view.level} confidence intervals."
         caption += f" The first {_MOST_CURVES} are drawn." * (len(lines) > _MOST_CURVES)
         yield Drawing(

@@ -12,7 +12,7 @@ from sitefold.measures.evaluate import Evaluation
 from sitefold.measures.groups import Groups
 from sitefold.validation.analysis import Analysis
 from sitefold.validation.breakdown.tables import Breakdown, Periods
-from sitefold.validation.describe import summaries
+from sitefold.validation.description.study import summaries
 from sitefold.validation.held_out import HeldOut
 
 RETURNING = "(patient)"

@@ -151,7 +151,9 @@ class Existing:
         )
         here = case_mix.patients(outcome.take(rows), predictors, encoding, values, headcount.take(rows))
         own = {
-            name: table for name, table in self.model.tables.items() if name in ("coefficients", "parameters")
+            name: table
+            for name, table in self.model.tables.items()
+            if name in ("coefficients", "parameters", "effects")
         }
         return own | {"case_mix": case_mix.case_mix(self.development, here)}
 

@@ -85,6 +85,30 @@ def shared_characteristics(table: pd.DataFrame, cells: SmallCells, scored: pd.Se
     return table.assign(mean=table["mean"].mask(hidden), sd=table["sd"].mask(hidden))
 
 
+def shared_by_outcome(table: pd.DataFrame, cells: SmallCells) -> pd.DataFrame:
+    """Without any count of a few patients that have one outcome, or what would give it away."""
+    fewest = cells.headcount.fewest_rows
+    if table["n"].min() < fewest or cells.are_few(~cells.tested):
+        return table[:0]
+    for name, levels in cells.rare.items():
+        table = table[(table["variable"] != name) | ~table["level"].isin(levels)]
+
+    def few(counts: pd.Series[float]) -> pd.Series[bool]:
+        return counts.between(1, fewest - 1)
+
+    variable, line = table["variable"], table.groupby(["variable", "level"], sort=False).ngroup()
+    hidden = (few(table["count"]) | few(table["known"] - table["count"])).groupby(line).transform("any")
+    # One hidden level would come back from the others, so the next smallest is hidden with it.
+    alone = (hidden.groupby(variable).transform("sum") == 2) & ~hidden
+    sizes = table["count"].groupby(line).transform("sum")[alone]
+    hidden |= line.isin(line[sizes.groupby(variable).idxmin()])
+    gaps = few(table["n"] - table["known"]) & table["count"].notna()
+    hidden |= (
+        (gaps | few(table["known"]) | variable.isin(list(cells.rare))).groupby(variable).transform("any")
+    )
+    return table.assign(**{name: table[name].mask(hidden) for name in ("count", "mean", "sd")}, known=np.nan)
+
+
 def _together(table: pd.DataFrame, sites: frozenset[str]) -> pd.DataFrame:
     if not (small := table["site"].isin(sites)).any():
         return table

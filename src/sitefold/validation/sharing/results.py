@@ -16,6 +16,7 @@ from sitefold.validation.measuring import Measurement
 from sitefold.validation.sharing.breakdowns import shared_breakdowns
 from sitefold.validation.sharing.cells import TOGETHER, SmallCells
 from sitefold.validation.sharing.data import (
+    shared_by_outcome,
     shared_characteristics,
     shared_facts,
     shared_notes,
@@ -43,6 +44,8 @@ def shareable(results: Results, measured: Measurement) -> Results:
     tables["readings"] = shared_readings(tables["readings"], cells)
     scored = sites.drop_duplicates("site").set_index("site")["n"]
     tables["characteristics"] = shared_characteristics(tables["characteristics"], cells, scored)
+    if "characteristics_by_outcome" in tables:
+        tables["characteristics_by_outcome"] = shared_by_outcome(tables["characteristics_by_outcome"], cells)
     if analysis.job.learns:
         audit = shared_audit(analysis.audit, cells)
         folds, small = audit.folds, set(folds["fold"]) - set(audit.folds["fold"])

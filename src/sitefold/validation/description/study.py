@@ -56,6 +56,33 @@ def characteristics(study: Study, predictors: dict[str, Numbers | Categories]) -
     return pd.DataFrame(dict(zip(_COLUMNS, cells, strict=True)))
 
 
+def by_outcome(study: Study, predictors: dict[str, Numbers | Categories]) -> pd.DataFrame:
+    """Among the rows with and without the event. A level, or the 1 of a column of 0 and 1, has its `count`."""
+    if (events := study.outcome.events()) is None:
+        return pd.DataFrame()
+    groups, rows = Groups(events.astype(np.intp), 2), []
+    for name, column in predictors.items():
+        counts = isinstance(column, Categories) or bool(
+            (np.isin(column.values, (0, 1)) | column.missing).all()
+        )
+        for level, seen, mean, sd in summaries(column, groups, ["", "", ""]):
+            count = np.rint(seen * mean) if counts else mean * np.nan
+            rows += [
+                (
+                    bool(j),
+                    name,
+                    level,
+                    int(groups.sizes[j]),
+                    seen[j + 1],
+                    count[j + 1],
+                    mean[j + 1],
+                    sd[j + 1],
+                )
+                for j in (0, 1)
+            ]
+    return pd.DataFrame(rows, columns=["event", "variable", "level", "n", "known", "count", "mean", "sd"])
+
+
 def _with_total(by_site: Floats, labels: list[str]) -> Floats:
     return np.concatenate([by_site.sum(axis=0, keepdims=True), by_site])[: len(labels)]
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from sitefold.arrays import Floats, Ints
+from sitefold.arrays import Floats, Ints, places_among
 from sitefold.columns.block import in_blocks
 from sitefold.measures.inference.compare import worsening
 from sitefold.study.rows import Predictors
@@ -26,6 +26,9 @@ def importance(held_out: HeldOut) -> dict[str, pd.DataFrame]:
     )
     site = job.rows.codes("site")
     shares = {} if site is None else site_shares(job.rows.predictors, site, job.rows.codes("patient"))
+    donors = places_among(job.donors[:, held_out.rows], held_out.rows, len(job.rows))
+    # One row stands for a patient there, and which does is arbitrary.
+    donors = np.full_like(donors, -1) if job.plan.per_patient else donors
     for candidate in filter(lambda each: each.is_fitted_here, job.candidates):
         name, rows = candidate.name, []
         scored, used = (
@@ -37,7 +40,7 @@ def importance(held_out: HeldOut) -> dict[str, pd.DataFrame]:
             found = 0.0, np.nan, np.nan
             if predictor in used:
                 found = against(
-                    [replace(scored, prediction=each) for each in held_out.shuffled(name, predictor)]
+                    [replace(scored, prediction=each) for each in held_out.shuffled(name, predictor)], donors
                 )
             rows.append((predictor, metric.name, *found, max(shares.get(each, np.nan) for each in columns)))
         tables[name] = pd.DataFrame(rows, columns=_COLUMNS).sort_values(
