@@ -109,7 +109,7 @@ def ridge():
 
 def coded(rows, levels):
     frame, names = genes(rows, 10)
-    return frame.assign(code=[f"c{each}" for each in np.random.default_rng(1).permutation(rows) % levels]), [
+    return frame.assign(code=[f"c{each}" for each in np.random.default_rng(1).integers(levels, size=rows)]), [
         *names[:3],
         "code",
     ]

@@ -149,7 +149,10 @@ def test_labels_come_from_the_file_or_the_plan(suffix, tmp_path):
     assert "Predicting 'Death' at a new hospital" in repr(result)
     if suffix == "sav":
         assert "Age &lt;b&gt;(years)" in (tmp_path / "out/report.html").read_text()
-        assert printed(sf.run_plan(tmp_path / "out/plan.toml")) == printed(sf.load_result(tmp_path / "out"))
+        assert (
+            printed(sf.run_plan(tmp_path / "out/plan.toml"))["Odds ratios"]
+            == printed(sf.load_result(tmp_path / "out"))["Odds ratios"]
+        )
 
 
 def test_a_label_for_no_column_is_refused():

@@ -258,7 +258,8 @@ class Encoding:
     def _values(self, factor: Factor, term: Term, predictors: Predictors) -> list[Floats]:
         if name := self.category(factor):
             codes, levels = self.codes(name, predictors), self._coded_levels(name, factor, term)
-            return [(codes == self.level_codes[name][level]).astype(np.float64) for level in levels]
+            wanted = np.array([self.level_codes[name][level] for level in levels], np.intp)
+            return list(np.equal.outer(wanted, codes).astype(np.float64))
 
         def read(leaf: Column | IsLevel) -> Floats:
             if isinstance(leaf, Column):

@@ -112,11 +112,18 @@ class Formula:
 
     def terms_of(self, columns: Collection[str]) -> list[Term]:
         """Those that read any of these columns."""
-        return [term for term, names in self._reads.items() if not names.isdisjoint(columns)]
+        return [
+            self.terms[place]
+            for place in sorted({place for name in columns for place in self._readers.get(name, ())})
+        ]
 
     @cached_property
-    def _reads(self) -> dict[Term, set[str]]:
-        return {term: set(Formula((term,)).columns) for term in self.terms}
+    def _readers(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for place, (term, bare) in enumerate(zip(self.terms, self.bare, strict=True)):
+            for name in [bare] if bare else Formula((term,)).columns:
+                found.setdefault(name, []).append(place)
+        return found
 
     @cached_property
     def indicators(self) -> dict[str, str]:

@@ -97,8 +97,11 @@ def _on_working_sets(
     """
     terms, (intercept,) = loss.null
     pulls, coef = np.abs(loss.pulls(terms, loss.null[1])), np.zeros(len(loss.deviations))
-    last = float(pulls.max())
+    last, before = float(pulls.max()), coef.copy()
     for penalty in penalties:
+        # The path goes on as it went, but for coefficients that would change their sign.
+        ahead = 2 * coef - before
+        before, coef = coef, np.where(ahead * coef > 0, ahead, coef)
         chosen, least = coef != 0, max(2 * penalty - last, 0.9 * penalty)
         while True:
             wanted = np.flatnonzero((pulls > least) & ~chosen)

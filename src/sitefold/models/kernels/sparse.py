@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -42,9 +43,13 @@ class MostlyZeros:
         lines = csr_array((values, np.concatenate(rows), np.cumsum([0, *map(len, rows)])), (len(rare), n))
         return cls(lines, np.array([columns[j][:n] for j in dense]).reshape(-1, n), np.array(rare + dense))
 
+    @cached_property
+    def _by_row(self) -> Any:
+        return self.rare.T.tocsr()
+
     def times(self, coef: Floats) -> Floats:
         rare, dense = np.split(coef[self.places], [self.rare.shape[0]])
-        return np.asarray(self.rare.T @ rare + dense @ self.dense)
+        return np.asarray(self._by_row @ rare + dense @ self.dense)
 
     def dot(self, values: Floats) -> Floats:
         sums = np.empty(len(self.places))
@@ -55,7 +60,9 @@ class MostlyZeros:
         """X' diag(weights) X."""
         rare, dense = np.split(self.places, [self.rare.shape[0]])
         gram, weighted = np.zeros((len(self.places),) * 2), (self.dense * weights).T
-        among = (self.rare.multiply(weights).tocsr() @ self.rare.T).tocoo()
+        scaled = self.rare.copy()
+        scaled.data *= weights[scaled.indices]
+        among = (scaled @ self._by_row).tocoo()
         gram[rare[among.row], rare[among.col]] = among.data
         gram[np.ix_(rare, dense)] = across = self.rare @ weighted
         gram[np.ix_(dense, rare)], gram[np.ix_(dense, dense)] = across.T, self.dense @ weighted

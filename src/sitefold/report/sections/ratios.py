@@ -1,6 +1,7 @@
 """Each predictor's effect as a whole: odds ratios, hazard ratios or differences, and their plot."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import pandas as pd
 
@@ -45,7 +46,7 @@ def drawings(view: View) -> Iterator[Drawing]:
     if not (len(found) and view.fitted and not view.own.existing):
         return
     tables: dict[str, pd.DataFrame] = {}
-    for name, part in found.groupby("predictor", sort=False):
+    for name, part in islice(found.groupby("predictor", sort=False), 2 * MOST_PANELS):
         curve = curves[curves["predictor"] == name] if len(curves) else curves
         if part["estimate"].notna().any() and (len(curve) or part["value"].nunique() < MOST_LEVELS):
             label = view.label(str(name))

@@ -10,15 +10,16 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from sitefold.arrays import Floats, Ints
+from sitefold.columns.block import selected
 from sitefold.columns.labels import Categories
-from sitefold.deploy.disclosure import inner_range
+from sitefold.deploy.disclosure import InnerRange, inner_ranges
 from sitefold.features.encoding import Encoding
 from sitefold.features.formula import Formula
 from sitefold.learners.regressions import TrainedRegression
 from sitefold.models.fit import LEVEL, Fit
 from sitefold.study.rows import MOST_DESCRIBED, Predictors
 
-_POINTS = 41
+_POINTS, _MOST_CURVES = 41, 24
 _LIMITS = ["estimate", "lower", "upper"]
 
 
@@ -29,8 +30,14 @@ def effect_tables(trained: TrainedRegression, people: Ints, min_cell: int) -> di
     """
     encoding, fit = trained.frame.preparation.encoding, trained.reported
     predictors, rows, curves = trained.frame.training.rows.predictors, list[Any](), list[Any]()
+    if fit.covariance is None and np.count_nonzero(fit.coef) > MOST_DESCRIBED:
+        return {}
     contrasts = _Contrasts(encoding, fit, trained.predictor.outcome.family.gives_risks)
-    for name in contrasts.used():
+    used = contrasts.used()
+    shown = inner_ranges(
+        selected(predictors.numbers, [name for name in used if name in encoding.medians]), people, min_cell
+    )
+    for name in used:
         if name in encoding.levels:
             levels = _reference_first(encoding, name)
             for after, found in contrasts.between(name, Categories(np.arange(len(levels)), levels)):
@@ -38,13 +45,15 @@ def effect_tables(trained: TrainedRegression, people: Ints, min_cell: int) -> di
                     (name, level, levels[0], after, *each)
                     for level, each in zip(levels[1:], found, strict=True)
                 ]
-        elif (probe := _probe(predictors.numbers[name], people, min_cell)) is not None:
+        elif name in shown and (probe := _probe(predictors.numbers[name], shown[name])) is not None:
             (low, high), line = probe
             rows += [
                 (name, f"{high:.10g}", f"{low:.10g}", after, *found[0])
                 for after, found in contrasts.between(name, np.array([low, high]))
             ]
-            for after, found in contrasts.between(name, line) if len(line) else ():
+            for after, found in (
+                contrasts.between(name, line) if len(line) and name in used[:_MOST_CURVES] else ()
+            ):
                 curves += [
                     (name, x, line[0], after, *each) for x, each in zip(line[1:].tolist(), found, strict=True)
                 ]
@@ -129,12 +138,12 @@ def _reference_first(encoding: Encoding, name: str) -> tuple[str, ...]:
     return tuple(sorted(encoding.levels[name], key=lambda level: level not in chosen))
 
 
-def _probe(values: Floats, people: Ints, min_cell: int) -> tuple[tuple[float, float], Floats] | None:
+def _probe(values: Floats, shown: InnerRange) -> tuple[tuple[float, float], Floats] | None:
     """The two values to compare; and, unless there are no others, the median followed by the points of a curve.
 
     All are round, and lie within the range that may be shown.
     """
-    if (shown := inner_range(values, people, min_cell)) is None or shown.ends[0] >= shown.ends[1]:
+    if shown.ends[0] >= shown.ends[1]:
         return None
     seen = values[~np.isnan(values)]
     low, lower, median, upper, high = (

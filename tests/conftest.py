@@ -1,0 +1,25 @@
+"""What keeps the suite quick."""
+
+import gc
+import os
+
+import pytest
+
+# The workers of pytest-xdist already fill the cores.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
+@pytest.fixture(autouse=True)
+def _figures_only_where_asked(request, monkeypatch):
+    """Drawing takes most of the time of saving a result, so a page has its figures only in tests marked `draws`."""
+    if not request.node.get_closest_marker("draws"):
+        from sitefold.report.blocks import Chart
+        from sitefold.report.drawing import Drawing
+
+        monkeypatch.setattr(Drawing, "chart", lambda self: Chart(self.title, self.caption, "<svg></svg>"))
