@@ -19,6 +19,11 @@ RESULT_FILES = (
     "results.json",
     "private.json",
 )
+WORD_FILE = "report.docx"
+
+
+def result_files(*, word: bool) -> list[str]:
+    return [*RESULT_FILES, *[WORD_FILE] * word]
 
 
 def plan_bytes(plan: Plan, folder: Path) -> bytes:

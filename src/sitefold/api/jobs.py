@@ -6,7 +6,7 @@ from itertools import takewhile, zip_longest
 from pathlib import Path
 from typing import Any
 
-from sitefold.api.folder import inputs_of, plan_bytes, read_plan, record_plan, saving
+from sitefold.api.folder import inputs_of, plan_bytes, read_plan, record_plan, result_files, saving
 from sitefold.api.result import Result
 from sitefold.api.split import Split
 from sitefold.deploy.model import Model
@@ -326,9 +326,11 @@ def _finish(analysis: Analysis, workers: Workers, options: Reporting, inputs: Se
     if options.out is None:
         if options.figures:
             raise InputError(f"{option('figures')} needs {option('out')}, the folder to save them in.")
+        if options.word:
+            raise InputError(f"{option('word')} needs {option('out')}, the folder to save the file in.")
         return Result(with_verdicts(run_analysis(analysis, workers)))
-    plan_digest = record_plan(analysis.plan, options.out, inputs)
+    plan_digest = record_plan(analysis.plan, options.out, inputs, result_files(word=options.word))
     result = Result(with_verdicts(run_analysis(analysis, workers)))
     with saving(options.out, inputs, plan_digest) as kept:
-        result.save(options.out, figures=options.figures, inputs=kept)
+        result.save(options.out, figures=options.figures, word=options.word, inputs=kept)
     return result

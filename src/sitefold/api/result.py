@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from sitefold.api.folder import (
-    RESULT_FILES,
+    WORD_FILE,
     check_output,
     earlier_primaries,
     holds_plan,
     inputs_of,
     plan_bytes,
     read_plan,
+    result_files,
 )
 from sitefold.api.saved_tables import SavedTables
 from sitefold.deploy.model import Model, load_model
@@ -151,12 +152,20 @@ class Result:
         with blaming(self._source):
             return figure(self._results, name, model)
 
-    def save(self, folder: str | Path, *, figures: Iterable[str] = (), inputs: Iterable[Path] = ()) -> None:
+    def save(
+        self,
+        folder: str | Path,
+        *,
+        figures: Iterable[str] = (),
+        word: bool = False,
+        inputs: Iterable[Path] = (),
+    ) -> None:
         """Write the report, tables, plan and model. Either all are written, or the folder stays as it was.
 
         report.html, results.json and model.json may be sent around. The other files stay with the data.
 
         `figures` lists formats (svg, pdf, png) in which to save each figure, with each table as CSV, for a journal.
+        `word` adds report.docx, which holds what report.html does and may be sent around too.
         None of `inputs` is ever written over.
         """
         from sitefold.report.export import journal_files
@@ -164,7 +173,7 @@ class Result:
 
         results, plan = self._results, self.plan
         folder, inputs = Path(folder), inputs_of(plan, inputs)
-        check_output(folder, [*RESULT_FILES, *["model.json"] * bool(self.model)], inputs)
+        check_output(folder, [*result_files(word=word), *["model.json"] * bool(self.model)], inputs)
         contents: dict[str, Content] = {}
         unsaved = []
         try:
@@ -192,6 +201,10 @@ class Result:
             if results.shared is not None:
                 contents["private.json"] = complete.private_json(shown, content)
             contents["report.html"] = report_html(shown).encode()
+            if word:
+                from sitefold.report.paper.word import report_docx
+
+                contents[WORD_FILE] = report_docx(shown)
             contents |= journal_files(
                 complete, shown, [figures] if isinstance(figures, str) else list(figures)
             )

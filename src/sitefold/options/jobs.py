@@ -84,6 +84,7 @@ class Saving:
 @dataclass(kw_only=True)
 class Reporting(Saving):
     figures: Many[str, str] = Option("FORMAT", "Also save each figure as svg, pdf or png.")
+    word: Flag = Option("", "Also save the report as report.docx, for Word.")
 
 
 @dataclass(kw_only=True)
