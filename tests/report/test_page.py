@@ -124,8 +124,8 @@ def test_the_methods_say_what_was_run(pages):
     assert "For LogisticRegression, oversampling moved the O:E ratio" in pages("estimator")
 
 
-def test_the_checklist_has_all_19_items(pages):
-    checklist = pages("binary").partition('id="checklist"')[2]
+def test_tripod_cluster_has_all_19_items(pages):
+    checklist = pages("binary").partition("TRIPOD-Cluster checklist</b>")[2]
     assert {int(item) for item in re.findall(r'<tr><td class="word">(\d+)', checklist)} == set(range(1, 20))
 
 

@@ -63,7 +63,7 @@ def designs(view: View) -> Iterator[str]:
     for target in dict.fromkeys(row["target"] for row in rows if row["target"] != view.target):
         found = {row["metric"]: view.read(row["metric"], row) for row in rows if row["target"] == target}
         if words := values_of(view, found):
-            yield f"{capital(TARGETS[target][0])}, {words}."
+            yield f"When performance was instead estimated {TARGETS[target][0]}, {words}."
     for row in records(view.table("optimism")):
         if row["metric"] in names and (corrected := view.read(row["metric"], row)).defined:
             yield (
@@ -75,17 +75,18 @@ def designs(view: View) -> Iterator[str]:
 
 def _updating(view: View) -> Iterator[str]:
     """Every method is given, so that none is picked by its result."""
-    name, ways = view.primary.name, dict[str, list[str]]()
+    name, ways = view.primary.name, dict[str, dict[int, str]]()
     for row in records(view.whole("local_updates")):
         if (row["metric"], row["scope"]) == (name, "overall"):
-            local = f" with {row['patients']:,}" * (row["method"] != "none")
-            ways.setdefault(row["method"], []).append(view.read(name, row).point + local)
-    if before := ways.pop("none", None):
-        after = (
-            f"{listed(found, most=12)} local patients for the {UPDATES[way].lower()}"
-            for way, found in ways.items()
-        )
-        yield f"Local updating changed {measure(view, name)} from {before[0]} to {all_of(after)}."
+            ways.setdefault(row["method"], {})[row["patients"]] = view.read(name, row).point
+    for way, found in ways.items():
+        if way == "none":
+            yield f"Before local updating, {measure(view, name)} was {all_of(found.values())}."
+        else:
+            yield (
+                f"After updating the {UPDATES[way].lower()} on {all_of(found)} local patients, it was "
+                f"{all_of(found.values())}{', respectively' * (len(found) > 1)}."
+            )
 
 
 def subgroups(view: View) -> Iterator[str]:
@@ -94,7 +95,7 @@ def subgroups(view: View) -> Iterator[str]:
     count = counted(len(table.drop_duplicates(["column", "level"])), "subgroup")
     clear = records(table[table["p_adjusted"] < 1 - view.plan.level].sort_values("p_adjusted", kind="stable"))
     if table["p_adjusted"].isna().all():
-        yield f"The {count} held too little information to be compared."
+        yield "There were too few data to compare the subgroups."
     elif not clear:
         yield (
             f"After correction for multiplicity, there was no clear evidence that performance differed between the "

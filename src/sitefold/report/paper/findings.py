@@ -1,6 +1,7 @@
 """Results: the participants, the final model, and its performance."""
 
 import math
+import re
 from collections.abc import Iterator
 
 from sitefold.errors import counted, listed
@@ -14,8 +15,9 @@ from sitefold.report.view import View, records, size_words
 from sitefold.report.wording import Estimate, capital, number, p_equals, percent, significant
 
 _MOST_NAMED, _DOUBTFUL = 6, 0.05
+_LONG_DECIMAL = re.compile(r"\d+\.\d{7,}")
 _PARAMETERS = {
-    "sigma": "the standard deviation (SD) of the {inner} effects",
+    "sigma": "the SD of the {inner} effects{where}",
     "sigma_outer": "the SD of the {outer} effects",
     "icc": "the intraclass correlation",
     "frailty_variance": "the variance of the frailty",
@@ -28,8 +30,14 @@ def participants(view: View) -> Iterator[str]:
     if left_out := [f"{step.reason}: {step.rows:,}" for step in facts.flow if step.stage == "left_out"]:
         why = left_out[0].rpartition(": ")[0] if len(left_out) == 1 else "; ".join(left_out)
         yield f"Of {counted(facts.rows_at('input'), 'row')}, we excluded {facts.rows_at('left_out'):,} ({why})."
-    yield f"We analysed {size_words(facts, view.words)}."
-    if view.own.rows != facts.rows:
+    # Format 1 counted the rows without a prediction as both left out and analysed.
+    analysed = (
+        view.own
+        if facts.rows_at("input") - facts.rows_at("left_out") == view.own.rows != facts.rows
+        else facts
+    )
+    yield f"We analysed {size_words(analysed, view.words)}."
+    if view.own.rows != analysed.rows:
         yield f"Performance was assessed in {size_words(view.own, view.words)}."
     if untested := [f"{step.reason}: {step.rows:,}" for step in facts.flow if step.stage == "untested"]:
         yield f"The others were never tested ({'; '.join(untested)})."
@@ -73,9 +81,16 @@ def final_model(view: View) -> Iterator[str]:
     if factor := settings.pop("shrinkage", None):
         yield f"The shrinkage factor was {factor}."
     if settings:
-        yield f"The final model had {listed((f'{key} = {value}' for key, value in settings.items()), most=12)}."
+        rounded = (
+            f"{key} = {_LONG_DECIMAL.sub(lambda x: f'{float(x[0]):.4g}', value)}"
+            for key, value in settings.items()
+        )
+        yield f"The final model had {listed(rounded, most=12)}."
+    where = f" at a value of 0 for {listed(named(view, each) for each in view.own.slopes)}" * bool(
+        view.own.slopes
+    )
     spreads = [
-        f"{_PARAMETERS[row['name']].format(outer=level, inner=view.levels[-1])} was "
+        f"{_PARAMETERS[row['name']].format(outer=level, inner=view.levels[-1], where=where)} was "
         + _at_95(sized(row["estimate"], row["lower"], row["upper"]))
         for row in records(view.table("parameters"))
         if row["name"] in _PARAMETERS

@@ -3,12 +3,18 @@
 from collections.abc import Iterator
 
 from sitefold.errors import listed
+from sitefold.notes.design import Unused
 from sitefold.outcomes.methods import Ensemble
 from sitefold.report.paper.phrases import ask, quoted
 from sitefold.report.paper.references import Citations
 from sitefold.report.sections.missing import gaps
 from sitefold.report.view import View
 
+_EXCLUSIONS: dict[str, str] = {
+    Unused.NO_OUTCOME: "Rows with a missing outcome were excluded.",
+    Unused.TOO_RECENT: "Rows that were too recent for all their outcomes to be known were excluded.",
+    Unused.NO_PREDICTION: "Rows without a prediction were excluded.",
+}
 _CHAINED = "a single value from chained regressions on the other predictors"
 
 
@@ -22,8 +28,7 @@ def incomplete_predictors(view: View) -> int:
 def handling(view: View, cite: Citations) -> Iterator[str]:
     models = view.facts.models
     given = not view.fitted and not all(each.existing for each in models.values())
-    if view.facts.rows_at("left_out"):
-        yield f"Rows without a known outcome{' or a prediction' * given} were excluded, and were not imputed."
+    yield from (_EXCLUSIONS[step.reason] for step in view.facts.flow if step.reason in _EXCLUSIONS)
     if not incomplete_predictors(view):
         yield (
             ask("say how missing predictor values were handled when the predictions were made")

@@ -63,7 +63,8 @@ def measures(view: View, cite: Citations) -> Iterator[str]:
         )
     if len(view.table("decision_curve")):
         yield f"Clinical utility was assessed as net benefit, by decision curve analysis{cite('decision-curve')}."
-    if thresholds := [f"{100 * each:.4g}%" for each in view.plan.threshold]:
+    thresholds = [f"{100 * each:.4g}%" for each in view.plan.threshold]
+    if thresholds and len(view.table("thresholds")):
         which = "risk thresholds" if len(thresholds) > 1 else "a risk threshold"
         yield f"We estimated sensitivity, specificity and predictive values at {which} of {all_of(thresholds)}."
         yield ask("justify each threshold")

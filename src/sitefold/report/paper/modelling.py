@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sitefold.errors import counted, listed
+from sitefold.notes.fits import FitNote
 from sitefold.outcomes.methods import Ensemble, Penalised, Unpenalised
 from sitefold.report.paper.phrases import all_of, ask, measure, quoted
 from sitefold.report.paper.references import REFERENCES, Citations
@@ -46,8 +47,12 @@ def models(view: View, cite: Citations) -> Iterator[str]:
             "To oversample, we copied training rows with the rarer outcome at random until the two outcomes were "
             "equally common; test rows were never copied, and the risks were not recalibrated."
         )
+    if any(note.code == FitNote.SEPARATION.code for note in view.notes("fits")):
+        yield "Where predictors separated the outcomes, their coefficients had a weakly informative normal prior."
     yield from _tuning(view)
     yield from _effects(view, cite)
+    if any(each.method == "estimator" for each in view.facts.models.values()):
+        yield ask("describe each estimator in words; plan.toml has all its settings")
     if any(each.existing for each in view.facts.models.values()):
         yield ask("cite each existing model, and say whether any of these patients were used to develop it")
 
@@ -130,12 +135,13 @@ def _grids(view: View, name: str) -> list[dict[str, list[Any]]]:
 def _tried(view: View, grids: list[dict[str, list[Any]]], tuned: list[str]) -> str:
     grids = [{_short(key): grid[key] for key in grid if _short(key) in tuned} for grid in grids]
     if len(grids) == 1:
-        return "from " + all_of(
-            f"{key} of {' or '.join(', '.join(map(str, values)).rsplit(', ', 1))}"
+        values = (
+            f"{key}: {', '.join(map(str, values))}"
             if len(values) <= _MOST_VALUES and all(isinstance(each, int | float) for each in values)
-            else f"{counted(len(values), 'value')} of {key}"
+            else f"{key}: {counted(len(values), 'value')}"
             for key, values in grids[0].items()
         )
+        return f"over a grid ({'; '.join(values)})"
     count = sum(math.prod(map(len, grid.values())) for grid in grids)
     # A plan holds drawn settings as one grid for each draw.
     drawn = ", drawn at random" * bool(view.plan.draws or count == len(grids) == _USUAL_DRAWS)

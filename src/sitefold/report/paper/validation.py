@@ -73,29 +73,33 @@ def _held_out(view: View, folds: int) -> Iterator[str]:
         yield "This split ignored the clustering of the data, and so may overstate performance."
 
 
+def _length(time: str) -> str:
+    return time_words(time) + " units of time" * time.replace(".", "").isdigit()
+
+
 def _in_time(view: View) -> Iterator[str]:
     plan, folds = view.plan, view.results.folds
     cuts = [str(each) for each in folds["cut"].dropna().unique()] if "cut" in folds else []
     when = listed(cuts) if len(cuts) <= 6 else f"{cuts[0]} to {cuts[-1]}"
     others = " from the other sites" * view.new_sites
-    past = f"the most recent {time_words(plan.window)} of" if plan.window and not plan.retraining else "all"
-    past = (
-        past if not (plan.window or "").replace(".", "").isdigit() else past.replace(" of", " time units of")
-    )
+    past = f"the most recent {_length(plan.window)} of" if plan.window and not plan.retraining else "all"
     if len(cuts) == 1:
         yield f"At one cut-off time ({when}), a model was developed on {past} earlier data{others}."
-        yield "It was tested on all later data."
+        yield f"It was tested on later data{' from the held-out site' * view.new_sites}."
     else:
         yield (
             f"At each cut-off time{f' ({when})' * bool(cuts)}, a model was developed on {past} earlier data{others}, "
             "and tested on the period up to the next."
         )
+    if plan.retraining:
+        length = _length(plan.window) if plan.window else "the length of the first training period"
+        yield f"The frozen model was developed at the first cut-off only, and the sliding window was {length}."
     if view.own.horizon is None:
         yield "A row was used for training only if its outcome would have been known by the cut-off."
     else:
         yield "Follow-up in the training rows was censored at the cut-off."
     if plan.gap:
-        yield f"A gap of {time_words(plan.gap)} was left between the training rows and the cut-off."
+        yield f"A gap of {_length(plan.gap)} was left between the training rows and the cut-off."
     if view.facts.patients not in (None, view.facts.rows) and view.target in _TESTED_LATER:
         yield _TESTED_LATER[view.target]
 

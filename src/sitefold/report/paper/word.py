@@ -32,6 +32,7 @@ from sitefold.report.wording import printable
 from sitefold.results.results import Results
 
 _MOST_ROWS = 100  # of a table that a CSV file has whole
+_ON_A_NEW_PAGE = "text", "checklist"
 _TALLEST = 0.85  # of the page, which leaves room for the caption
 _FOR_AUTHORS = re.compile(rf"({re.escape(AUTHORS)}.*?\.\])")
 
@@ -47,7 +48,8 @@ def report_docx(results: Results) -> bytes:
 
     writer = WordWriter(view.title, view.subtitle, pictures)
     for part in sections(view, {name: Picture(*each) for name, each in drawings(view).items()}):
-        writer.paragraph(part.title, "Heading 1")
+        heading = writer.paragraph(part.title, "Heading 1")
+        heading.paragraph_format.page_break_before = part.name in _ON_A_NEW_PAGE or None
         for block in part.blocks:
             writer.add(block)
     return writer.content()

@@ -13,24 +13,24 @@ from docx.shared import Mm, Pt, RGBColor
 from docx.text.paragraph import Paragraph
 
 TEXT_WIDTH, TEXT_HEIGHT = Mm(170), Mm(257)
-CELL_POINTS = 8.5
+CELL_POINTS = 8
 CELL, NUMBER_CELL, NOTE, CODE, REFERENCE = "Table Text", "Table Number", "Table Note", "Code", "Reference"
-_FONT = "Calibri"
+_FONT = "Arial"
 _LONGEST_PROPERTY = 255
 # Size, space before and space after, in points; and whether it is bold.
 _STYLES = {
-    "Normal": (10.5, 0, 7, False),
+    "Normal": (10, 0, 7, False),
     "Title": (20, 0, 6, True),
-    "Subtitle": (10.5, 0, 12, False),
+    "Subtitle": (10, 0, 12, False),
     "Heading 1": (15, 20, 6, True),
     "Heading 2": (11.5, 12, 3, True),
-    "Caption": (9.5, 10, 4, False),
-    "List Bullet": (10.5, 0, 4, False),
+    "Caption": (9, 10, 4, False),
+    "List Bullet": (10, 0, 4, False),
     CELL: (CELL_POINTS, 1.5, 1.5, False),
     NUMBER_CELL: (CELL_POINTS, 1.5, 1.5, False),
-    NOTE: (8.5, 4, 10, False),
-    CODE: (8.5, 0, 8, False),
-    REFERENCE: (9.5, 0, 3, False),
+    NOTE: (8, 4, 10, False),
+    CODE: (8, 0, 8, False),
+    REFERENCE: (9, 0, 3, False),
 }
 
 
@@ -65,7 +65,7 @@ def _set_styles(document: Document) -> None:
         # The template's theme fonts would override a font's name.
         for inherited in styles[name].element.xpath("w:rPr | w:pPr/w:pBdr | w:pPr/w:contextualSpacing"):
             inherited.getparent().remove(inherited)
-        font.name, font.size, font.bold = "Consolas" if name == CODE else _FONT, Pt(size), bold
+        font.name, font.size, font.bold = "Courier New" if name == CODE else _FONT, Pt(size), bold
         font.color.rgb = RGBColor(0, 0, 0)
         layout.space_before, layout.space_after = Pt(before), Pt(after)
         layout.line_spacing = 1.1 if name in ("Normal", "List Bullet") else 1.0

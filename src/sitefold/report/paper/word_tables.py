@@ -13,8 +13,10 @@ from sitefold.report.paper.word_styles import CELL, CELL_POINTS, NUMBER_CELL, TE
 from sitefold.report.wording import Estimate, printable
 
 # In twentieths of a point.
-_LETTER, _MARGIN = 10.6 * CELL_POINTS, 70
+_LETTER, _MARGIN = 11 * CELL_POINTS, 70
 _LONGEST_WORD, _KEPT_TOGETHER = 24, 25
+_BREAK = '</w:t><w:br/><w:t xml:space="preserve">'
+_UNBROKEN = "\N{NO-BREAK SPACE}"
 _RULE = 'w:val="single" w:sz="6" w:color="000000"'
 _LOOK = (
     f'<w:tblBorders><w:top {_RULE}/><w:bottom {_RULE}/><w:insideH w:val="single" w:sz="2" w:color="D9D9D9"/>'
@@ -25,8 +27,10 @@ _LOOK = (
 
 def table_element(table: PrintedTable, rows: Sequence[Sequence[Cell]], *, has_note: bool) -> BaseOxmlElement:
     """With these of its rows. A short table stays on one page, and any keeps its last row with its note."""
-    lines = [[printable(name) for name in table.header], *([_text(cell) for cell in row] for row in rows)]
-    widths = _widths(lines)
+    lines = _lines(table, rows, " ")
+    if sum(most for _, most in _needs(lines)) > TEXT_WIDTH.twips:
+        lines = _lines(table, rows, "\n")
+    widths = _widths(_needs(lines))
     styles = [(CELL if j in table.words else NUMBER_CELL).replace(" ", "") for j in range(len(widths))]
     parts = []
     for i, (line, cells) in enumerate(zip(lines, [table.header, *rows], strict=True)):
@@ -42,7 +46,7 @@ def table_element(table: PrintedTable, rows: Sequence[Sequence[Cell]], *, has_no
                 f'<w:tc><w:tcPr><w:tcW w:w="{width}" w:type="dxa"/>{look}</w:tcPr>'
                 f'<w:p><w:pPr><w:pStyle w:val="{style}"/>{"<w:keepNext/>" * stays}</w:pPr>'
                 f"<w:r>{'<w:rPr><w:b/></w:rPr>' * (i == 0)}"
-                f'<w:t xml:space="preserve">{escape(text)}</w:t></w:r></w:p></w:tc>'
+                f'<w:t xml:space="preserve">{escape(text).replace("\n", _BREAK)}</w:t></w:r></w:p></w:tc>'
             )
         parts.append("</w:tr>")
     grid = "".join(f'<w:gridCol w:w="{width}"/>' for width in widths)
@@ -52,11 +56,16 @@ def table_element(table: PrintedTable, rows: Sequence[Sequence[Cell]], *, has_no
     )
 
 
-def _text(cell: Cell) -> str:
-    if isinstance(cell, Estimate):  # A line may break before an interval, and not within it.
-        point, space, interval = str(cell).partition(" ")
-        return point + space + interval.replace(" ", "\N{NO-BREAK SPACE}")
-    return printable(cell.text if isinstance(cell, Shaded) else cell)
+def _lines(table: PrintedTable, rows: Sequence[Sequence[Cell]], before_interval: str) -> list[list[str]]:
+    def text(cell: Cell, is_number: bool) -> str:
+        if isinstance(cell, Estimate):
+            point, space, interval = str(cell).partition(" ")
+            return point + before_interval * bool(space) + interval.replace(" ", _UNBROKEN)
+        words = printable(cell.text if isinstance(cell, Shaded) else cell)
+        return words.replace(" to ", f"{_UNBROKEN}to{_UNBROKEN}") if is_number else words
+
+    body = ([text(cell, j not in table.words) for j, cell in enumerate(row)] for row in rows)
+    return [list(map(printable, table.header)), *body]
 
 
 def _tint(cell: Cell) -> str:
@@ -66,18 +75,26 @@ def _tint(cell: Cell) -> str:
     return f'<w:shd w:val="clear" w:color="auto" w:fill="{colour}"/>'
 
 
-def _widths(lines: list[list[str]]) -> list[int]:
-    """Each column gets room for its longest word, and a share of the rest by how much more it could use."""
-    least, most = [], []
-    for column in zip(*lines, strict=False):
-        texts = set(column)
-        word = min(max(cell_len(word) for text in texts for word in text.split(" ")), _LONGEST_WORD)
-        least.append((word + 1) * _LETTER + 2 * _MARGIN)
-        most.append((max(map(cell_len, texts)) + 1) * _LETTER + 2 * _MARGIN)
+def _needs(lines: list[list[str]]) -> list[tuple[int, int]]:
+    """For each column, the room for its longest word, and for its longest cell. A header may wrap."""
+    needs = []
+    for header, *cells in zip(*lines, strict=False):
+        pieces = {piece for cell in cells for piece in cell.split("\n")}
+        word = min(
+            max(cell_len(word) for piece in (header, *pieces) for word in piece.split(" ")), _LONGEST_WORD
+        )
+        whole = max(word, cell_len(header) // 2, *map(cell_len, pieces))
+        needs.append(((word + 1) * _LETTER + 2 * _MARGIN, (whole + 1) * _LETTER + 2 * _MARGIN))
+    return needs
+
+
+def _widths(needs: list[tuple[int, int]]) -> list[int]:
+    """Each column gets the least that it needs, and a share of the rest by how much more it could use."""
+    least, most = zip(*needs, strict=True)
     room = TEXT_WIDTH.twips
     if sum(most) <= room:
         return [round(each * min(room / sum(most), 1.5)) for each in most]
     if sum(least) >= room:
         return [round(each * room / sum(least)) for each in least]
     share = (room - sum(least)) / (sum(most) - sum(least))
-    return [round(low + share * (high - low)) for low, high in zip(least, most, strict=True)]
+    return [round(low + share * (high - low)) for low, high in needs]
