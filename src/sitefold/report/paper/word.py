@@ -7,7 +7,7 @@ from collections import Counter
 from typing import assert_never
 
 from docx.enum.text import WD_ALIGN_PARAGRAPH, WD_COLOR_INDEX
-from docx.shared import Emu
+from docx.shared import Emu, Pt
 from docx.text.paragraph import Paragraph as WordParagraph
 
 from sitefold.report.blocks import Block, Chart, Code, Heading, Headline, NoteList, Paragraph, PrintedTable
@@ -132,6 +132,7 @@ class WordWriter:
         caption = self._caption("Figure", f"{chart.title}.")
         caption.add_run(printable(f" {chart.caption}"))
         caption.paragraph_format.keep_together = True
+        caption.paragraph_format.space_before, caption.paragraph_format.space_after = Pt(0), Pt(12)
 
     def content(self) -> bytes:
         """Packed again without the time of writing, so that the same results give the same bytes."""

@@ -1,5 +1,6 @@
 """A table for Word. It is written as XML in one piece, as the library takes seconds to fill thousands of cells."""
 
+import re
 from collections.abc import Sequence
 from xml.sax.saxutils import escape
 
@@ -17,6 +18,7 @@ _LETTER, _MARGIN = 11 * CELL_POINTS, 70
 _LONGEST_WORD, _KEPT_TOGETHER = 24, 25
 _BREAK = '</w:t><w:br/><w:t xml:space="preserve">'
 _UNBROKEN = "\N{NO-BREAK SPACE}"
+_BREAKS_AT = re.compile(r" |(?<=[a-z]-)(?=[a-z])")
 _RULE = 'w:val="single" w:sz="6" w:color="000000"'
 _LOOK = (
     f'<w:tblBorders><w:top {_RULE}/><w:bottom {_RULE}/><w:insideH w:val="single" w:sz="2" w:color="D9D9D9"/>'
@@ -81,7 +83,8 @@ def _needs(lines: list[list[str]]) -> list[tuple[int, int]]:
     for header, *cells in zip(*lines, strict=False):
         pieces = {piece for cell in cells for piece in cell.split("\n")}
         word = min(
-            max(cell_len(word) for piece in (header, *pieces) for word in piece.split(" ")), _LONGEST_WORD
+            max(cell_len(word) for piece in (header, *pieces) for word in _BREAKS_AT.split(piece)),
+            _LONGEST_WORD,
         )
         whole = max(word, cell_len(header) // 2, *map(cell_len, pieces))
         needs.append(((word + 1) * _LETTER + 2 * _MARGIN, (whole + 1) * _LETTER + 2 * _MARGIN))
