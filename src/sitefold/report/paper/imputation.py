@@ -95,5 +95,5 @@ def _multiple(view: View, cite: Citations) -> Iterator[str]:
     yield f"Estimates were combined by Rubin's rules{cite('rubin')}."
     yield (
         "For a test row with missing values, the prediction was averaged over the distribution of those values "
-        "given its other predictors; its outcome was not used."
+        "given the other predictors; the outcome was not used."
     )

@@ -125,7 +125,7 @@ def uncertainty(view: View, cite: Citations) -> Iterator[str]:
         )
     if view.has_sites:
         yield (
-            "Performance within sites was summarised by a random-effects mean that retained small sites, with the "
+            "Performance within sites was summarised by a random-effects mean over all of them, with the "
             "between-site variance estimated by restricted maximum likelihood and a modified Hartung-Knapp "
             f"interval{cite('hartung-knapp')}."
         )

@@ -85,7 +85,12 @@ def supplies(view: View) -> dict[str, Supply]:
         "code": _found("Record", left="Where the plan and any other code can be had"),
         "flow": _found(_DATA, left="Exclusions before this file was made"),
         "characteristics": _found(_DATA, left="Any that are not in the model, such as treatments"),
-        "case mix": _found(_DESIGN * fitted, _EXISTING * compared_mix, otherwise="The comparison"),
+        "case mix": _found(
+            _DESIGN * fitted,
+            _EXISTING * compared_mix,
+            left="The distributions side by side" * (not compared_mix),
+            otherwise="The comparison",
+        ),
         "counts": _found(_DATA, _DESIGN * fitted),
         "model": _found("Model", left="Where the model's files can be had, and on what terms")
         if developed
