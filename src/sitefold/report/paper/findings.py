@@ -7,7 +7,16 @@ from collections.abc import Iterator
 from sitefold.errors import counted, listed
 from sitefold.report.paper.imputation import incomplete_predictors
 from sitefold.report.paper.measuring import baseline_words, measured
-from sitefold.report.paper.phrases import all_of, by_horizon, measure, named, quoted, values_of, with_interval
+from sitefold.report.paper.phrases import (
+    all_of,
+    ask,
+    by_horizon,
+    measure,
+    named,
+    quoted,
+    values_of,
+    with_interval,
+)
 from sitefold.report.sections.alerts import by_metric, by_threshold, in_percent
 from sitefold.report.sections.effects import sized
 from sitefold.report.sections.missing import gaps, lacking
@@ -123,6 +132,8 @@ def final_model(view: View) -> Iterator[str]:
         )
         yield f"Development on another sample of this size would change a prediction by {size} on average."
     yield from _importance(view)
+    if len(view.table("effects")):
+        yield ask(f"refer to the table of {view.words.effect}s, and give the full equation in a supplement")
 
 
 def _at_95(estimate: Estimate) -> str:

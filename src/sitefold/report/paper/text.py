@@ -5,7 +5,7 @@ from itertools import chain
 from pathlib import Path
 
 from sitefold.errors import listed
-from sitefold.report.blocks import Block, Code, Heading, NoteList, Paragraph
+from sitefold.report.blocks import REFERENCES, Block, Code, Heading, NoteList, Paragraph
 from sitefold.report.paper import (
     contrasts,
     findings,
@@ -18,9 +18,8 @@ from sitefold.report.paper import (
 )
 from sitefold.report.paper.references import Citations
 from sitefold.report.view import View
+from sitefold.report.wording import abridged
 
-REFERENCE_LIST = "References"
-_LONGEST_LINE = 1_000
 # Under each heading, what writes the sentences of each paragraph.
 _METHODS = {
     "participants and outcome": (participants.source, participants.outcome, participants.sample_size),
@@ -55,7 +54,7 @@ def blocks(view: View) -> Iterator[Block]:
         contrasts.periods(view),
         contrasts.designs(view),
     )
-    yield NoteList(cite.entries, REFERENCE_LIST)
+    yield NoteList(cite.entries, REFERENCES)
 
 
 def _part(title: str, *paragraphs: Iterable[str]) -> Iterator[Block]:
@@ -73,11 +72,4 @@ def record(view: View) -> Iterator[Block]:
         "--plan plan.toml --out DIR."
     )
     lines = view.plan.with_paths(lambda path: Path(path).name).toml().decode().strip().split("\n")
-    yield Code("\n".join(map(_shortened, lines)))
-
-
-def _shortened(line: str) -> str:
-    """The formula of wide data would run over many pages."""
-    if len(line) <= _LONGEST_LINE:
-        return line
-    return f"{line[: _LONGEST_LINE // 4]}\N{HORIZONTAL ELLIPSIS} (plan.toml has the rest)"
+    yield Code("\n".join(map(abridged, lines)))

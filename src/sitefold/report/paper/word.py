@@ -10,12 +10,21 @@ from docx.enum.text import WD_ALIGN_PARAGRAPH, WD_COLOR_INDEX
 from docx.shared import Emu, Pt
 from docx.text.paragraph import Paragraph as WordParagraph
 
-from sitefold.report.blocks import Block, Chart, Code, Heading, Headline, NoteList, Paragraph, PrintedTable
+from sitefold.report.blocks import (
+    REFERENCES,
+    Block,
+    Chart,
+    Code,
+    Heading,
+    Headline,
+    NoteList,
+    Paragraph,
+    PrintedTable,
+)
 from sitefold.report.drawing import Drawing
 from sitefold.report.figures import drawings
 from sitefold.report.page import sections
 from sitefold.report.paper.phrases import AUTHORS
-from sitefold.report.paper.text import REFERENCE_LIST
 from sitefold.report.paper.word_styles import (
     CODE,
     NOTE,
@@ -46,7 +55,7 @@ def report_docx(results: Results) -> bytes:
             pictures.append(as_bytes(self.figure(), "png"))
             return Chart(self.title, self.caption, str(len(pictures) - 1))
 
-    writer = WordWriter(view.title, view.subtitle, pictures)
+    writer = WordWriter(view.spoken(view.title), view.spoken(view.subtitle), pictures)
     for part in sections(view, {name: Picture(*each) for name, each in drawings(view).items()}):
         heading = writer.paragraph(part.title, "Heading 1")
         heading.paragraph_format.page_break_before = part.name in _ON_A_NEW_PAGE or None
@@ -79,7 +88,7 @@ class WordWriter:
                 if block.title:
                     self.paragraph(block.title, "Heading 2")
                 for item in block.items:
-                    self.paragraph(item, REFERENCE if block.title == REFERENCE_LIST else "List Bullet")
+                    self.paragraph(item, REFERENCE if block.title == REFERENCES else "List Bullet")
             case PrintedTable():
                 self._table(block)
             case Chart():
