@@ -17,8 +17,8 @@ def pytest_collection_finish():
 
 @pytest.fixture(autouse=True)
 def _figures_only_where_asked(request, monkeypatch):
-    """Drawing takes most of the time of saving a result, so a page has its figures only in tests marked `draws`."""
-    if not request.node.get_closest_marker("draws"):
+    """Drawing takes most of the time of saving a result, so pages have figures only in report/ and under `draws`."""
+    if not (request.path.parent.name == "report" or request.node.get_closest_marker("draws")):
         from sitefold.report.blocks import Chart
         from sitefold.report.drawing import Drawing
 

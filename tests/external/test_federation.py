@@ -12,6 +12,8 @@ from shared_data import shared_path
 
 import sitefold as sf
 
+pytestmark = pytest.mark.draws
+
 OUTCOMES = {
     "binary": {"outcome": "y"},
     "continuous": {"outcome": "value"},

@@ -16,6 +16,8 @@ import sitefold as sf
 from sitefold.measures.scored import Scored
 from sitefold.models.prediction import response_input
 
+pytestmark = pytest.mark.draws
+
 PLAIN, LATE = ("time", "status"), ("entry", "time", "status")
 EVERYTHING = "x + z + x:after(4) + strata(ward)"
 

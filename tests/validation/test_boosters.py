@@ -215,3 +215,16 @@ def test_a_library_that_is_not_installed_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "lightgbm", None)
     with pytest.raises(sf.InputError, match="pip install lightgbm"):
         sf.fit(study(records()), COLUMNS, model="lightgbm")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model": HistGradientBoostingClassifier(early_stopping=True), "tune": {"max_depth": [1, 2]}},
+        {"model": "lasso", "shrink": True},
+        {"model": ["ridge", "logistic"], "choose_best": True},
+    ],
+)
+def test_too_few_sites_for_folds_within_inner_folds_are_refused_before_any_fit(options):
+    with pytest.raises(sf.InputError, match="only 1 site"):
+        sf.validate(study(records()), "age", preview=pytest.fail, **options)

@@ -13,6 +13,8 @@ from sklearn.metrics import average_precision_score, brier_score_loss, recall_sc
 import sitefold as sf
 from sitefold.validation import folds
 
+pytestmark = pytest.mark.draws
+
 
 def extract(rows=6_000, seed=0, falls=np.inf):
     """Two years at six sites, with two rows a patient. From the day `falls`, events are 0.6 times as common."""

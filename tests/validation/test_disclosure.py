@@ -12,6 +12,8 @@ from pandas.testing import assert_frame_equal
 
 import sitefold as sf
 
+pytestmark = pytest.mark.draws
+
 SHARED = ("report.html", "results.json", "model.json")
 PLANTED = {
     "site": "Atoll Outpost",

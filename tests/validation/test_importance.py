@@ -8,6 +8,8 @@ from scipy.stats import f_oneway
 
 import sitefold as sf
 
+pytestmark = pytest.mark.draws
+
 
 def cohort(rows=3_000):
     """The scanner tells the site, and nothing else of the patient."""

@@ -12,6 +12,8 @@ from several_effects import visits
 
 import sitefold as sf
 
+pytestmark = pytest.mark.draws
+
 FRAME = visits()
 NESTED, SLOPE, COUNTRIES = (
     "x + z + (1 | site/patient)",

@@ -58,7 +58,7 @@ class Design:
         self._travellers = np.empty(0, np.intp)
         if self.holds_out_sites and rows.patient is not None and rows.site is not None:
             self._travellers = np.flatnonzero(spanning(rows.patient, rows.site)[rows.patient])
-        self._inner_checked = False
+        self._inner_checked = 0
         self._latest_period: tuple[int, Period] | None = None
         self._keys = list(np.ndindex(rule.repeats, n_periods, n_parts))
         if self.temporal or len(self._travellers) or rows.evidence:
@@ -140,17 +140,17 @@ class Design:
             raise self._too_few_for_inner(f"every inner fold has {' or '.join(lacks)}")
         return design
 
-    def check_inner(self) -> None:
-        """Refuse now if the training rows of some fold cannot be split again."""
+    def check_inner(self, depth: int = 1) -> None:
+        """Refuse now if the training rows of some fold cannot be split again, so many times in a row."""
         # Each learner and each candidate asks, and the answer takes a pass over the rows for every fold.
-        if self._inner_checked:
+        if depth <= self._inner_checked:
             return
         for fold in self:
             try:
-                self.inner(np.flatnonzero(fold.train), fold.cut)
+                self.inner(np.flatnonzero(fold.train), fold.cut).check_inner(depth - 1)
             except InputError as error:
                 raise InputError(f"Fold {fold.name}: {error}") from None
-        self._inner_checked = True
+        self._inner_checked = depth
 
     def _too_few_for_inner(self, cause: str) -> InputError:
         if self.temporal:

@@ -33,7 +33,7 @@ class PenalisedRegression(Learner):
     method: Penalised
 
     def check(self, rules: Rules) -> list[Note]:
-        rules.splits.check_inner()
+        rules.split_again()
         return []
 
     def check_columns(self, encoder: Encoder, specification: Specification) -> None:

@@ -45,8 +45,7 @@ class Shrunk(Learner):
         return [self.learner]
 
     def check(self, rules: Rules) -> list[Note]:
-        rules.splits.check_inner()
-        return self.learner.check(rules)
+        return self.learner.check(rules.split_again())
 
     def train(self, frame: ModelFrame) -> Trained:
         plain, factor = self._plain(frame), self._factor(frame)

@@ -24,6 +24,12 @@ class Rules:
     impute: str | None = None
     imputations: int | None = None
     copies_rows: bool = False  # by oversampling or the bootstrap
+    depth: int = 0  # of the inner folds in which a learner will be trained, for its checks
+
+    def split_again(self) -> Self:
+        """Refuse a design that has no inner folds at this depth. Returns the rules within those."""
+        self.splits.check_inner(self.depth + 1)
+        return replace(self, depth=self.depth + 1)
 
     @property
     def splits(self) -> Design:

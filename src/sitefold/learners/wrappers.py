@@ -41,7 +41,7 @@ class Best(Learner):
     candidates: Sequence[Contender]
 
     def check(self, rules: Rules) -> list[Note]:
-        rules.splits.check_inner()
+        rules = rules.split_again()
         return [note for candidate in self.candidates for note in candidate.learner.check(rules)]
 
     def check_columns(self, encoder: Encoder, specification: Specification) -> None:

@@ -155,11 +155,13 @@ def _of_sites(view: View) -> Iterator[Drawing]:
         if many
         else "Performance at each site"
     )
-    yield Drawing("forest", title, key + f" The summaries are over all {len(sites):,} sites." * many, forest)
+    yield Drawing(
+        "forest", title, key + f" The summaries are over all {view.tested_sites:,} sites." * many, forest
+    )
     if many:
         yield Drawing(
             "forest_all",
-            f"Performance at all {len(sites):,} sites",
+            f"Performance at all {view.tested_sites:,} sites",
             "A line for each site, from the largest down. Smaller sites scatter more by chance, and the smallest "
             f"often have no estimate. {ARROWS}",
             lambda: intervals.crowded_rows(
@@ -192,7 +194,7 @@ def _of_site_curves(view: View, by_size: pd.Series[str]) -> Iterator[Drawing]:
         count = table["site"].nunique()
         words = f"Bands are {view.level} confidence intervals."
         if count < len(by_size):
-            words += f" Of the {len(by_size):,} sites, {count:,} had enough data for a curve."
+            words += f" Of the {view.tested_sites:,} sites, {count:,} had enough data for a curve."
         if count > _MOST_SITE_PANELS:
             words += f" The {_MOST_SITE_PANELS // 2} largest come first, then the others most clearly miscalibrated."
         return words

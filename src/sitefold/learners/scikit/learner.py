@@ -105,9 +105,11 @@ class EstimatorLearner(Learner):
         return 0 if self._boosts else 1 + self.tunes * _INNER_FOLDS * len(self.variants)
 
     def check(self, rules: Rules) -> list[Note]:
-        if self.tunes:
-            rules.splits.check_inner()
-        checks = (check_nestable(one, rules.splits, copies=rules.copies_rows) for one in self.variants)
+        rules = rules.split_again() if self.tunes else rules
+        checks = (
+            check_nestable(one, rules.splits, copies=rules.copies_rows, depth=rules.depth)
+            for one in self.variants
+        )
         return [note for notes in checks for note in notes]
 
     def check_columns(self, encoder: Encoder, specification: Specification) -> None:

@@ -58,15 +58,16 @@ def with_inner_folds(estimator: Any, design: Design, rows: Ints, cut: float | No
     return _Nester(design, len(rows), inner).visit(fresh(estimator), _Place(copies or design.is_structured))
 
 
-def check_nestable(estimator: Any, design: Design, *, copies: bool = False) -> list[Note]:
+def check_nestable(estimator: Any, design: Design, *, copies: bool = False, depth: int = 0) -> list[Note]:
     """Refuse, before any fit, what `with_inner_folds` would refuse later; return notes on what it changes.
 
-    `copies` says that training rows will repeat, as they do when oversampled or bootstrapped.
+    `copies` says that training rows will repeat, as they do when oversampled or bootstrapped. `depth` is that
+    of the inner folds in which it will be fitted.
     """
     nester = _Nester(design, len(design.rows), None)
     nester.visit(fresh(estimator), _Place(copies or design.is_structured))
     if nester.needs_folds:
-        design.check_inner()
+        design.check_inner(depth + 1)
     return list(dict.fromkeys(nester.notes))
 
 

@@ -163,7 +163,7 @@ def _by_site(view: View, lines: Sequence[_Characteristic]) -> Iterator[PrintedTa
         columns.append(
             ["Range over sites", f"{min(sizes.values()):,} to {max(sizes.values()):,}", *map(_range, lines)]
         )
-        note += f" The {len(shown)} largest sites are shown; {_FILE} has all {len(sizes):,}."
+        note += f" The {len(shown)} largest sites are shown; {_FILE} has them all."
     tables = -(-len(columns) // _SITES_A_TABLE)
     for index, some in enumerate(
         batched(columns, -(-len(columns) // tables), strict=False) if len(sizes) > 1 else ()

@@ -83,9 +83,10 @@ def _patients(view: View) -> PrintedTable:
             else f"{number(mean, places)} ({number(row[f'{side}sd'], places)})"
             for side in sides
         ]
-        name = {OUTCOME: "Outcome", LINEAR_PREDICTOR: _predicted(view)}.get(
-            row["variable"], view.label(row["variable"])
-        )
+        name = {
+            OUTCOME: "Outcome" + ", allowing for censoring" * (view.own.horizon is not None),
+            LINEAR_PREDICTOR: _predicted(view),
+        }.get(row["variable"], view.label(row["variable"]))
         rows.append(
             [
                 ": ".join(filter(None, [name, row["level"]])),

@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 
 from sitefold.errors import listed
 from sitefold.models.survival.proportionality import ALL_TERMS
-from sitefold.outcomes.reading import outcome_columns
 from sitefold.report.blocks import MOST_ROWS, Block, Cell, Heading, Paragraph, PrintedTable
 from sitefold.report.drawing import INTERVAL, Drawing
 from sitefold.report.plots import survival, trends
@@ -20,10 +19,6 @@ from sitefold.report.wording import number, p_equals, p_value, percent
 
 _MOST_PANELS = 9
 _DOUBTFUL, _MATTERS = 0.05, 0.05  # a p-value, and a share of the mean risk or of its complement
-_COMPETING = {
-    "censor": "A competing event was treated as censoring, so risks are those that would hold without it.",
-    "composite": "A competing event was counted as an event.",
-}
 
 
 def _clock(view: View) -> str:
@@ -35,38 +30,6 @@ def median_words(view: View) -> str:
     if view.facts.pooled or (median := view.own.median_follow_up) is None or math.isnan(median):
         return ""
     return f"Median follow-up was about {median:,g}{' days' * (_clock(view) == 'Days')}, by reverse Kaplan-Meier."
-
-
-def methods_words(view: View) -> Iterator[str]:
-    if view.own.horizon is None:
-        return
-    study, late = view.plan.study, len(outcome_columns(view.plan.study.outcome)) > 2
-    given = ["the site"] * view.has_sites + ["the predictions, by a Cox model"] * (
-        view.plan.censoring != "km" and not late
-    )
-    depend = f", which depend on {' and '.join(given)}" * bool(given)
-    yield (
-        "Measures refer to the horizon, with inverse-probability weights for "
-        f"censoring{' and late entry' * late}{depend}."
-    )
-    if len(study.horizons) > 1:
-        yield (
-            f"The primary horizon was {study.horizons[0]}; the same fits also gave risks by "
-            f"{listed(study.horizons[1:], most=12)}."
-        )
-    if study.competing:
-        yield _COMPETING[study.competing]
-    if causes := view.facts.competing_events:
-        yield (
-            f"Risks were cumulative incidences, with {listed(map(repr, causes))} as competing, and observed ones "
-            "Aalen-Johansen's."
-        )
-        yield (
-            "Each cause had its own hazard model. " * bool(len(view.table("competing_coefficients")))
-            + "Patients with a competing event counted as controls."
-        )
-    if len(view.table("proportional_hazards")):
-        yield "Proportional hazards were checked for each term by Grambsch and Therneau's test."
 
 
 def _departures(view: View) -> list[dict[str, Any]]:

@@ -70,7 +70,6 @@ def _lacking_words(name: str, sites: pd.DataFrame) -> str:
 
 
 def imputation_words(view: View) -> str:
-    """For the Methods too."""
     plan = view.plan
     native = [name for name, each in view.facts.models.items() if each.keeps_gaps]
     left = (

@@ -64,14 +64,6 @@ def retraining_words(view: View) -> Iterator[str]:
         yield f"{what} {answer}: {in_sentence(view.primary.label)} {own.point}, against {other.point} {rival}."
 
 
-def methods_words(view: View) -> Iterator[str]:
-    if len(view.table("drift")):
-        yield (
-            "We measured performance by period, and tested for a change after each period in turn, with a correction "
-            "for all change points and looks."
-        )
-
-
 def blocks(view: View, charts: list[Block]) -> Iterator[Block]:
     if not len(table := view.table("periods")) or table["period"].nunique() < 2:
         return

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from sitefold.errors import counted, listed
+from sitefold.errors import counted
 from sitefold.measures.metrics.alerts import ALERT_LABELS
 from sitefold.report.blocks import MOST_ROWS, Block, Cell, Paragraph, PrintedTable
 from sitefold.report.drawing import ARROWS, INTERVAL, Drawing, metric_panel
@@ -110,17 +110,6 @@ def blocks(view: View, charts: list[Block]) -> Iterator[Block]:
 def _difference(view: View, row: Row, places: int) -> Cell:
     found = Estimate.of((row[name] for name in _DIFFERENCE), places)
     return UNDEFINED if not found.defined else f"* {found}" if _differs(view, row) else found
-
-
-def methods_words(view: View) -> Iterator[str]:
-    if len(table := view.table("subgroups")):
-        columns = [
-            "new or returning patient" if name == "(patient)" else name for name in table["column"].unique()
-        ]
-        yield (
-            f"We measured performance by {listed(columns, most=12)}, and compared each group with the others' mean, "
-            "with cluster-robust errors and Bonferroni's correction."
-        )
 
 
 def drawings(view: View) -> Iterator[Drawing]:
