@@ -1,38 +1,43 @@
 """The manual's examples run, its commands parse, and its links lead somewhere."""
 
 import re
-import shlex
-from pathlib import Path
 
 import pytest
 import typer
 from command_line import succeeds
 from made_up import clinics
+from manual import FENCE, ROOT, blocks, commands, text_of
 
 import sitefold as sf
 from sitefold.cli.commands import app
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 COMMANDS = typer.main.get_command(app).commands
 
 
-def blocks(page, language):
-    return re.findall(
-        rf"^```(?:{language})\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
-    )
+def prose(page):
+    return FENCE.sub("", text_of(page))
 
 
-def commands(page):
-    lines = "\n".join(blocks(page, "sh|bash|console|text")).replace("\\\n", " ").splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("sitefold ")]
+def links(page):
+    """Each local link's file and anchor."""
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in found]
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def pages_with(find):
-    return pytest.mark.parametrize("page", [page for page in PAGES if find(page)], ids=lambda page: page.name)
+    pages = [page for page in PAGES if find(page)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 
-@pages_with(lambda page: blocks(page, "python"))
+@pages_with(lambda page: page.parent.name != "tutorials" and blocks(page, "python"))
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
@@ -57,14 +62,21 @@ def test_the_readmes_commands_lead_from_a_file_to_an_updated_model(tmp_path, mon
     assert sf.load_model("local.json").adaptations[0].site == "new"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+@pages_with(links)
+def test_links_lead_to_files_and_headings(page):
+    assert [path for path, _ in links(page) if not path.exists()] == []
+    assert [(path, anchor) for path, anchor in links(page) if anchor and anchor not in anchors(path)] == []
+
+
+def test_the_index_lists_every_page():
+    index = DOCS / "README.md"
+    assert {page.resolve() for page in DOCS.rglob("*.md") if page != index} == {
+        path for path, _ in links(index)
+    }
 
 
 def test_the_reference_lists_every_option_and_public_name():
-    text = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    text = text_of(DOCS / "reference/commands.md")
     flags = {
         flag
         for command in COMMANDS.values()
