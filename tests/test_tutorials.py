@@ -55,6 +55,8 @@ def test_a_multi_centre_model():
         for method in ("none", "site-effect")
     )
     quoted += [
+        f"{interval(line(names['effects'], predictor='age', value='81', reference='65'))} for an age of 81",
+        f"{interval(line(names['effects'], value='drowsy', reference='alert'))} for a drowsy patient",
         f"at least {sf.sample_size(parameters=12, prevalence=0.225, auc=0.75).rows} patients",
         f"{len(result.predictions):,} patients with {result.predictions['outcome'].sum():,.0f} deaths",
         f"{interval(lowest)} in {lowest.site} to {interval(highest)} in the {highest.site}",
