@@ -1,5 +1,7 @@
 """Each tutorial runs by its text alone in an empty folder, and quotes the numbers that it gets."""
 
+from pathlib import Path
+
 import pandas as pd
 import pytest
 from manual import ROOT, follow, text_of
@@ -71,6 +73,7 @@ def test_a_multi_centre_model():
     for country, risk in zip(names["patients"]["country"], names["risks"].itertuples(), strict=True):
         quoted.append(cells(country, f"{risk.prediction:.0%}", f"`{risk.kind}`"))
     assert not_in(page, quoted) == []
+    assert Path("paper/report.docx").exists()
 
 
 def test_an_external_validation():
