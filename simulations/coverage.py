@@ -2,7 +2,7 @@
 
     python simulations/coverage.py [CELL ...] [--runs 500] [--jobs 2] [--mode score|validate]
 
-Through `sf.score` and `sf.validate`. Prints the tables of docs/coverage.md.
+Through `sf.score` and `sf.validate`. Prints the tables behind docs/evidence.md.
 Exits with 1 if a result misses its target by more than Monte Carlo error.
 """
 

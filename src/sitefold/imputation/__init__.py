@@ -1,1 +1,4 @@
-"""Multiple imputation of predictors, and predictions for rows with gaps. docs/missing-data.md has the method."""
+"""Multiple imputation of predictors, and predictions for rows with gaps.
+
+docs/methods/missing-data.md has the method.
+"""

@@ -33,7 +33,7 @@ Tables = dict[str, pd.DataFrame]
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """docs/measures.md lists the tables and facts. None holds data of single rows."""
+    """docs/reference/tables.md lists the tables and facts. None holds data of single rows."""
 
     summary: pd.DataFrame
     sites: pd.DataFrame

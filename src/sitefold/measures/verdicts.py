@@ -1,4 +1,4 @@
-"""The three verdicts, as decisions. docs/measures.md has the rules, and docs/coverage.md their error rates.
+"""The three verdicts, as decisions. docs/methods/measures.md has the rules, and docs/evidence.md their error rates.
 
 The first two are about the sites in hand, and the third about any other.
 """

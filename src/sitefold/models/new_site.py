@@ -1,6 +1,6 @@
 """A new site's effect, allowing for how little a few training sites tell of sigma and of the intercept.
 
-docs/final-model.md derives the method.
+docs/methods/updating.md derives the method.
 """
 
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""Sampling weights in a model with cluster effects. docs/weights.md gives the reasons.
+"""Sampling weights in a model with cluster effects. docs/methods/weights.md gives the reasons.
 
 Where whole clusters were sampled, a weight multiplies its cluster's log-likelihood. Otherwise it stands inside the
 integral, and its scale matters: it says how much a cluster's rows tell of its effect.

@@ -102,7 +102,7 @@ class ExistingFacts(Record):
 class ModelFacts(Sizes):
     """The counts are of the rows that were scored.
 
-    `method` and `oversamples` are as in `Contender`. docs/measures.md describes the facts of the measures."""
+    `method` and `oversamples` are as in `Contender`. docs/reference/tables.md describes the facts of the measures."""
 
     method: str
     oversamples: str | None

@@ -95,7 +95,7 @@ class Subject:
 
 @dataclass(kw_only=True)
 class Plan(Choices, Subject):
-    """The content of plan.toml. Each key is the option of the same name; docs/formats.md lists them."""
+    """The content of plan.toml. Each key is the option of the same name; docs/reference/formats.md lists them."""
 
     study: Roles
 

@@ -21,7 +21,7 @@ Topic = Literal["data", "design", "audit", "fits"]
 
 
 class ResultsRecord(Record):
-    """results.json. docs/formats.md describes it. Rows and the final model have files of their own."""
+    """results.json. docs/reference/formats.md describes it. Rows and the final model have files of their own."""
 
     format: int = FORMAT
     plan: dict[str, Any]

@@ -1,4 +1,4 @@
-"""The part of model.json that says what a row's gaps could hold. docs/formats.md describes the fields."""
+"""The part of model.json that says what a row's gaps could hold. docs/reference/formats.md describes the fields."""
 
 from itertools import pairwise
 from typing import Annotated, Literal, Self

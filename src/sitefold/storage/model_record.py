@@ -1,4 +1,4 @@
-"""model.json. docs/formats.md describes the fields."""
+"""model.json. docs/reference/formats.md describes the fields."""
 
 import math
 from itertools import pairwise

@@ -182,7 +182,7 @@ def _fitting_noise(scored: Scored, reference: Estimates) -> float:
     """The variance that one coefficient's worth of chance fit adds to a cross-validated difference.
 
     When two models are nearly the same, the first-order variance vanishes, and what remains comes from each
-    row training the models that score the others. docs/measures.md derives that term.
+    row training the models that score the others. docs/methods/intervals.md derives that term.
     """
     if not scored.fitted:
         return 0.0

@@ -1,4 +1,7 @@
-"""A test for a change over periods that may be repeated as each period comes in. docs/monitoring.md derives it."""
+"""A test for a change over periods that may be repeated as each period comes in.
+
+docs/methods/monitoring.md derives it.
+"""
 
 from typing import NamedTuple
 

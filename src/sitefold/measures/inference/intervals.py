@@ -151,7 +151,7 @@ def training_noise(folds: Iterable[tuple[Bools, Ints]], final: Bools) -> float:
 
 
 def with_fitting(metric: Metric, uncertainty: Uncertainty, scored: Scored) -> Uncertainty:
-    """Add what cross-validation leaves unknown about the final model. docs/measures.md derives both terms.
+    """Add what cross-validation leaves unknown about the final model. docs/methods/intervals.md derives both terms.
 
     Calibration moves in step with the noise in the coefficients. A loss is at its least, and moves with the square
     of that noise, which counts when the level is learnt from few sites. Levelled metrics are free of it.

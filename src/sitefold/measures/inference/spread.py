@@ -11,7 +11,7 @@ from scipy.special import gammainc, gammaincinv, ndtr, ndtri, roots_legendre
 from sitefold.arrays import Floats
 
 _MOST_STEPS = 30
-# Weights from an estimate of 0 would hand the mean to a dominant site, and cover in only 88% (docs/measures.md).
+# Weights from an estimate of 0 would hand the mean to a dominant site, and cover in only 88% (docs/evidence.md).
 GUARD = 0.25
 _ROOTS, _ROOT_WEIGHTS = roots_legendre(24)
 # Shares of a distribution, crowded towards its tail, and the chance that each stands for.
