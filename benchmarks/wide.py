@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -39,12 +40,12 @@ def genes(rows, columns, seed=0):
     return pd.concat([roles, pd.DataFrame(X, columns=names)], axis=1), names
 
 
-def validated(frame, names, model):
-    return sf.validate(sf.Study(frame, outcome="y", site="site"), names, model=model)
+def validated(frame, names, model, **options):
+    return sf.validate(sf.Study(frame, outcome="y", site="site"), names, model=model, **options)
 
 
-def by_hand(frame, names, model):
-    X, y, site = frame[names], frame["y"], frame["site"]
+def by_hand(frame, names, model, form=lambda columns: columns):
+    X, y, site = form(frame[names]), frame["y"], frame["site"]
     for held in range(SITES):
         clone(model).fit(X[site != held], y[site != held]).predict_proba(X[site == held])
     clone(model).fit(X, y)
@@ -61,12 +62,10 @@ def on_new_data(work, make, model, runs=5):
 
 def pipeline():
     model = make_pipeline(SelectKBest(k=20), LogisticRegression())
-    print_header("Selection pipeline", "sitefold, s", "By hand, s", "1.5 times that, plus 0.2")
+    print_header("Selection pipeline", "sitefold, s", "By hand, s", "By hand on an array, s")
     for shape in (300, 2_000), (300, 20_000), (300, 50_000), (5_000, 1_500):
-        ours, theirs = (
-            on_new_data(work, lambda shape=shape: genes(*shape), model) for work in (validated, by_hand)
-        )
-        print_row([shape, f"{ours:.2f}", f"{theirs:.2f}", f"{1.5 * theirs + 0.2:.2f}"])
+        ways = validated, by_hand, partial(by_hand, form=np.array)
+        print_row([shape, *(f"{on_new_data(work, partial(genes, *shape), model):.2f}" for work in ways)])
 
 
 def penalised(model, shapes):
@@ -116,15 +115,17 @@ def coded(rows, levels):
 
 
 def categories():
-    print_header("Rows, categories", "Model", "sitefold, s")
-    for shape, model in (
-        ((5_000, 1_000), "logistic"),
-        ((50_000, 1_000), "logistic"),
-        ((50_000, 1_000), "ridge"),
+    print_header("Rows, categories", "Model", "min_cell", "sitefold, s")
+    for rows, model, least in (
+        (5_000, "logistic", 5),
+        (5_000, "logistic", 1),
+        (50_000, "logistic", 5),
+        (50_000, "ridge", 5),
     ):
-        print_row(
-            [shape, model, f"{on_new_data(validated, lambda shape=shape: coded(*shape), model, runs=1):.2f}"]
+        seconds = on_new_data(
+            partial(validated, min_cell=least), partial(coded, rows, 1_000), model, runs=1 + (rows < 10_000)
         )
+        print_row([(rows, 1_000), model, least, f"{seconds:.2f}"])
 
 
 def boosters():

@@ -15,6 +15,7 @@ from sitefold.columns import block, plain
 from sitefold.features import formula as formulas
 from sitefold.files import table as tables
 from sitefold.learners import penalised
+from sitefold.models import newton
 from sitefold.models.glm.losses import LogLoss, SquaredError
 from sitefold.models.glm.penalised import fit_penalised, penalty_grid
 from sitefold.models.kernels import sparse
@@ -231,7 +232,7 @@ def test_wide_fits_work_with_gaps_shrinkage_and_each_outcome(outcome):
     ("outcome", "model"), [("y", "logistic"), ("y", "ridge"), ("g1", "linear"), ("y", "random-intercept")]
 )
 def test_many_categories_give_the_fit_that_dense_sums_do(outcome, model, monkeypatch):
-    data = genes(900, 10)[0].assign(code=[f"c{row // 3 % 90}" for row in range(900)])
+    data = genes(900, 10)[0].assign(code=[f"c{row // 3 % 150}" for row in range(900)])
 
     def fitted():
         return sf.fit(sf.Study(data, outcome=outcome, site="site"), "g0 + code", model=model).tables[
@@ -247,6 +248,7 @@ def test_many_categories_give_the_fit_that_dense_sums_do(outcome, model, monkeyp
     quick = fitted()
     assert used
     monkeypatch.setattr(sparse, "_FEWEST_COLUMNS", 10_000)
+    monkeypatch.setattr(newton, "_PANEL", 10_000)
     pd.testing.assert_frame_equal(quick, fitted(), atol=1e-5)
 
 

@@ -23,7 +23,7 @@ from sitefold.models.rubin import pool_fits
 from sitefold.notes.note import Note
 from sitefold.outcomes.methods import Penalised
 
-_PATIENCE = 5
+_PATIENCE = 4
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,8 @@ def solve(information: Floats, right: Floats) -> Floats:
     """Solve a symmetric system. Where the matrix is not positive definite, a step still goes uphill."""
     if not len(right):
         return right.copy()
+    if len(information) > 4 * _PANEL and (found := _past_indicators(information, right)) is not None:
+        return found
     _, solution, failed = dposv(information, right)
     if not failed:
         return np.asarray(solution)
@@ -85,6 +87,24 @@ def solve(information: Floats, right: Floats) -> Floats:
     values, vectors = np.linalg.eigh(information / np.outer(scale, scale))
     vectors /= scale[:, None]
     return np.asarray(vectors / np.maximum(np.abs(values), 1e-14) @ (vectors.T @ right))
+
+
+def _past_indicators(information: Floats, right: Floats) -> Floats | None:
+    """The indicators of one category share no row, so they are solved out by a division. None if there are no such."""
+    filled = information != 0
+    alone = (np.count_nonzero(filled, axis=1) < len(filled) / 4) & (information.diagonal() > 0)
+    own, others = np.flatnonzero(alone), np.flatnonzero(~alone)
+    if len(others) > len(own) or np.count_nonzero(filled[alone] & alone) > len(own):
+        return None
+    across, diagonal = information[others][:, own], information.diagonal()[own]
+    scaled, solution = across / diagonal, np.empty_like(right)
+    rest = information[others][:, others] - scaled @ across.T
+    if len(others):
+        _, solution[others], failed = dposv(rest, right[others] - scaled @ right[own])
+        if failed:
+            return None
+    solution[own] = ((right[own] - across.T @ solution[others]).T / diagonal).T
+    return solution
 
 
 def inverse(information: Floats) -> Floats:

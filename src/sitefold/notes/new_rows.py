@@ -36,5 +36,5 @@ class NewRowsNote(Wording):
     )
     SITE_RELEARNT = "What the model knew of site {sites} is replaced by what these rows show."
     IN_UPDATE = "Update: {note}"
-    IN_UPDATE_ROWS = "Update, not saved: {note}"
+    IN_UPDATE_ROWS = "Update: {note} The model file leaves this note out."
     IN_HISTORY = "History: {note}"

@@ -57,6 +57,10 @@ def _log_loss(scored: Scored, groups: Groups) -> Estimates:
     return mean_of(log_losses(scored.y == 1, scored.prediction), groups, scored.weight)
 
 
+def _mean_log_loss(scored: Scored) -> float:
+    return float(np.average(log_losses(scored.y == 1, scored.prediction), weights=scored.weight))
+
+
 def _skill(scored: Scored, groups: Groups) -> Estimates:
     errors = (scored.y - scored.prediction) ** 2, (scored.y - scored.baseline) ** 2
     ratio, influence, below = ratio_of(scored.weighted(errors[0]), scored.weighted(errors[1]), groups)
@@ -78,7 +82,7 @@ def _observed_to_expected(scored: Scored, groups: Groups) -> Estimates:
 
 BRIER = Metric("brier", "Brier score", "lower", (0, 1), _squared_error, LOGIT)
 BRIER_SKILL = Metric("brier_skill", "Brier skill", "higher", (-np.inf, 1), _skill, SKILL)
-LOG_LOSS = Metric("log_loss", "Log loss", "lower", (0, np.inf), _log_loss, LOG)
+LOG_LOSS = Metric("log_loss", "Log loss", "lower", (0, np.inf), _log_loss, LOG, quick_value=_mean_log_loss)
 OE = Metric("oe", "O:E ratio", "ideal", (0, np.inf), _observed_to_expected, LOG, LOG, ideal=1)
 RMSE = Metric("rmse", "RMSE", "lower", (0, np.inf), _root_squared_error, LOG)
 MAE = Metric("mae", "MAE", "lower", (0, np.inf), _absolute_error, LOG)
