@@ -18,8 +18,14 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def _figures_only_where_asked(request, monkeypatch):
     """Drawing takes most of the time of saving a result, so pages have figures only in report/ and under `draws`."""
-    if not (request.path.parent.name == "report" or request.node.get_closest_marker("draws")):
-        from sitefold.report.blocks import Chart
-        from sitefold.report.drawing import Drawing
+    if request.path.parent.name == "report" or request.node.get_closest_marker("draws"):
+        return
+    from sitefold.report.blocks import Chart
+    from sitefold.report.drawing import Drawing
 
-        monkeypatch.setattr(Drawing, "chart", lambda self: Chart(self.title, self.caption, "<svg></svg>"))
+    def blank(drawing):
+        if request.node.get_closest_marker("sketches"):
+            drawing.figure()
+        return Chart(drawing.title, drawing.caption, "<svg></svg>")
+
+    monkeypatch.setattr(Drawing, "chart", blank)

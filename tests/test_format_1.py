@@ -14,7 +14,7 @@ FROZEN = Path(__file__).parent / "format_1"
 OUTCOMES = ["binary", "continuous", "time-to-event"]
 EXPECTED = pd.read_csv(FROZEN / "models/expected.csv")
 
-pytestmark = [pytest.mark.draws, pytest.mark.filterwarnings("ignore:.*outside the training range")]
+pytestmark = [pytest.mark.sketches, pytest.mark.filterwarnings("ignore:.*outside the training range")]
 
 
 def assert_predicts(found, expected):

@@ -13,7 +13,7 @@ from shared_data import shared_path
 
 import sitefold as sf
 
-pytestmark = pytest.mark.draws
+pytestmark = pytest.mark.sketches
 
 R = json.loads((Path(__file__).parents[1] / "reference/external.json").read_text())["external"]
 PUBLISHED = '-5.1 + 0.06*age + 0.8*(stage == "III") + 0.3*log(marker)'

@@ -12,7 +12,7 @@ from shared_data import shared_path
 
 import sitefold as sf
 
-pytestmark = pytest.mark.draws
+pytestmark = pytest.mark.sketches
 
 OUTCOMES = {
     "binary": {"outcome": "y"},

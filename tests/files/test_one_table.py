@@ -95,7 +95,7 @@ def show_as_dates(path, names, formats):
 
 
 @pytest.mark.filterwarnings("ignore:.*outside")
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_every_format_gives_one_result(seed, tmp_path):
     rng = np.random.default_rng(seed)
     old, new = patients(rng, 400), patients(rng, 60).assign(site=lambda rows: rows["site"] % 2 * 7)

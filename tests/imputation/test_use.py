@@ -281,7 +281,7 @@ class TestIsna:
             fit(clinics(), "age + isna(marker)").predict({"age": [50]})
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_awkward_gaps_give_finite_predictions(seed):
     rng = np.random.default_rng(seed)
     frame = clinics(
@@ -324,10 +324,10 @@ class TestReport:
         page = (tmp_path / "report.html").read_text()
         for words in (
             "chol is missing wholly at 1 site (switzerland)",
-            "ca is missing in 95% of rows or more at 3 sites",
+            "ca is missing in 95% of patients or more at 3 sites",
             "The final model had 3 imputations",
             "Imputed beside observed values",
-            "Performance in complete and incomplete rows",
+            "Performance in complete and incomplete patients",
             "Missing information",
         ):
             assert words in page

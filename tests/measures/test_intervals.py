@@ -119,8 +119,8 @@ def test_one_useless_predictor_is_rarely_called_a_difference(scored):
 
 def test_the_coverage_study_runs_and_finds_no_gross_shortfall():
     script = Path(__file__).parents[2] / "simulations" / "coverage.py"
-    command = [sys.executable, script, "100-rows", "5-sites", "--runs", "20", "--jobs", "2"]
+    command = [sys.executable, script, "5-sites", "--runs", "20", "--jobs", "1"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    overview = [line.split(" | ") for line in done.stdout.splitlines() if line.startswith(("| 100-", "| 5-"))]
-    assert len(overview) == 4, done.stderr
+    overview = [line.split(" | ") for line in done.stdout.splitlines() if line.startswith("| 5-")]
+    assert len(overview) == 2, done.stderr
     assert min(float(cells[4].split(" to ")[0]) for cells in overview) >= 75

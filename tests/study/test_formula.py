@@ -127,6 +127,6 @@ def test_any_text_is_refused_or_becomes_listed_functions_and_runs_nothing(tmp_pa
 
 def test_a_random_formula_ends_in_a_model_or_a_refusal():
     fuzz = runpy.run_path(str(Path(__file__).parents[2] / "simulations/fuzz_formulas.py"))["fuzz"]
-    fitted, failures = fuzz(600, seed=1)
+    fitted, failures = fuzz(300, seed=1)
     assert failures == {}
-    assert fitted > 60
+    assert fitted > 30

@@ -16,7 +16,7 @@ import sitefold as sf
 from sitefold.measures.scored import Scored
 from sitefold.models.prediction import response_input
 
-pytestmark = pytest.mark.draws
+pytestmark = pytest.mark.sketches
 
 PLAIN, LATE = ("time", "status"), ("entry", "time", "status")
 EVERYTHING = "x + z + x:after(4) + strata(ward)"

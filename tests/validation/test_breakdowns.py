@@ -13,7 +13,7 @@ from sklearn.metrics import average_precision_score, brier_score_loss, recall_sc
 import sitefold as sf
 from sitefold.validation import folds
 
-pytestmark = pytest.mark.draws
+pytestmark = pytest.mark.sketches
 
 
 def extract(rows=6_000, seed=0, falls=np.inf):

@@ -8,7 +8,7 @@ from scipy.stats import f_oneway
 
 import sitefold as sf
 
-pytestmark = pytest.mark.draws
+pytestmark = pytest.mark.sketches
 
 
 def cohort(rows=3_000):

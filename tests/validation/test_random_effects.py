@@ -12,7 +12,7 @@ from several_effects import visits
 
 import sitefold as sf
 
-pytestmark = pytest.mark.draws
+pytestmark = pytest.mark.sketches
 
 FRAME = visits()
 NESTED, SLOPE, COUNTRIES = (
@@ -251,6 +251,7 @@ def test_each_sites_coefficient_is_its_own_regressions():
 
 
 @pytest.mark.parametrize("site", ["site", "country"])
+@pytest.mark.draws
 def test_a_small_groups_effects_are_in_no_shared_file(site, tmp_path):
     frame = FRAME.assign(site=FRAME["site"].mask(FRAME["patient"] < 2, "tiny-clinic"))
     formulas = {"slope": SLOPE, "nested": COUNTRIES}
