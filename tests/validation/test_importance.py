@@ -39,6 +39,12 @@ def test_importance_is_the_rise_that_theory_gives():
     assert found.loc["noise", "lower"] < 0 < found.loc["noise", "upper"] < 0.01
 
 
+def test_the_figure_has_room_for_a_dominant_predictor():
+    data = cohort().join(pd.DataFrame(np.random.default_rng(1).normal(size=(3_000, 6)), columns=[*"abcdef"]))
+    result = sf.validate(sf.Study(data, outcome="y", site="site"), [*"xabcdef"], importance=True)
+    assert result.figure("importance").axes[0].get_xlim()[1] > result.tables["importance"]["upper"].max()
+
+
 def test_the_site_share_is_epsilon_squared():
     data = cohort()
     data["lab"] = data.noise.mask(data.site < 5)

@@ -249,7 +249,7 @@ def _differences(view: View, comparison: pd.DataFrame) -> Figure:
         own = overall[overall["metric"] == metric.name].set_index("model").reindex(view.models[1:])
         rows = own[["difference", "lower", "upper"]].to_numpy(float)
         label = "Difference" if metric.direction == "ideal" else f"{metric.direction.capitalize()} is better"
-        shown.append(Panel(metric.label, rows, np.empty((0, 3)), 0.0, label=label))
+        shown.append(Panel(metric.label, rows, np.empty((0, 3)), 0.0, label=label, alike=False))
     return intervals.labelled_rows(view.models[1:], [], shown)
 
 

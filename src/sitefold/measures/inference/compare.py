@@ -100,11 +100,12 @@ def compare_by_site(
 
 def worsening(
     scored: Scored, metric: Metric, level: float
-) -> Callable[[Sequence[Scored], Ints], tuple[float, float, float]]:
+) -> Callable[[Sequence[Scored], Ints, float], tuple[float, float, float]]:
     """Gives how much worse some shuffled predictions are on average, with the interval of `compare`.
 
     It also takes each shuffle's donors (down), as places among the rows or -1. A row moves the mean both through its
-    outcome and through the value that it gives away, as in any U-statistic.
+    outcome and through the value that it gives away, as in any U-statistic. And it takes the share of the predictor's
+    variance that lies between held-out sites: that part of its effect is learnt from sites, not from patients.
     """
 
     def overall(each: Scored) -> Estimates:
@@ -112,19 +113,33 @@ def worsening(
         return metric.estimate(levelled, levelled.whole)
 
     own, sign = overall(scored), -1 if metric.direction == "higher" else 1
-    noise = _fitting_noise(scored, own)
+    noise, clustering = _fitting_noise(scored, own), _design_effect(scored)
 
-    def against(others: Sequence[Scored], donors: Ints) -> tuple[float, float, float]:
+    def against(others: Sequence[Scored], donors: Ints, between: float) -> tuple[float, float, float]:
         paired = [_paired(overall(each), own) for each in others]
         both = [
             each.influence + np.bincount(places + 1, each.influence, len(scored) + 1)[1:]
             for each, places in zip(paired, donors, strict=True)
         ]
         value, influence = (sign * np.mean(each, axis=0) for each in ([each.value for each in paired], both))
-        difference = _overall(metric, scored, replace(paired[0], value=value, influence=influence), noise)
+        chance_fit = noise * (1 + between * (clustering - 1)) ** 2
+        difference = _overall(
+            metric, scored, replace(paired[0], value=value, influence=influence), chance_fit
+        )
         return cast(tuple[float, float, float], _test(metric, *difference, level)[:3])
 
     return against
+
+
+def _design_effect(scored: Scored) -> float:
+    """How many times the sites' differences enlarge the variance of the mean error."""
+    if scored.site_count < 2:
+        return 1.0
+    shift = scored.outcome.metrics[scored.outcome.key.shift].estimate(scored, scored.whole)
+    people, sites = (
+        by_people(shift.influence, shift.leverage, each).variance for each in (scored.people, scored.sites)
+    )
+    return float(sites / people) if sites > people > 0 else 1.0
 
 
 def _metrics(scored: Scored, primary: str, at: Mapping[float, Metric] | None) -> list[tuple[float, Metric]]:

@@ -30,7 +30,8 @@ def calendar_plot(starts: Floats, names: Sequence[str], tracks: Sequence[Track])
     ticks = list(range(0, len(starts), -(-len(starts) // _MOST_TICKS)))
     for axes, (panel, others, percent, change) in zip(grid, tracks, strict=True):
         lines = np.array(list(others.values())).reshape(-1, 1).repeat(3, axis=1)
-        low, high = limits(panel._replace(rows=np.vstack([panel.rows, lines])))
+        # A period that stands out is what the plot is for, so only intervals are clipped.
+        low, high = limits(panel._replace(pooled=np.vstack([panel.rows[:, :1].repeat(3, axis=1), lines])))
         scale(axes, "y", low, high, log=panel.log, percent=percent, most=3)
         axes.set_xlim(starts[0] - step / 2, starts[-1] + step / 2)
         axes.set_xticks(starts[ticks], [names[tick] * (axes is grid[-1]) for tick in ticks])

@@ -35,6 +35,7 @@ class Panel(NamedTuple):
     """`rows` and `pooled` have the columns estimate, lower and upper. A pooled row without an estimate is a range.
 
     Values beyond `window` are drawn as arrows at the edge. With decimal `places`, the numbers are printed beside it.
+    Rows that are `alike`, such as sites, can have outliers. Others, such as predictors or models, are all shown.
     """
 
     title: str
@@ -45,6 +46,7 @@ class Panel(NamedTuple):
     window: tuple[float, float] = (-np.inf, np.inf)
     label: str = ""
     places: int | None = None
+    alike: bool = True
 
 
 def labelled_rows(
@@ -155,7 +157,7 @@ def limits(panel: Panel) -> tuple[float, float]:
             drawn = np.log(usable) if panel.log else usable
             lower, upper = np.quantile(drawn, [0.25, 0.75])
             # Tukey's outer fences. A few rows have no outliers.
-            fence = 3 * (upper - lower) if len(usable) > 5 and upper > lower else np.inf
+            fence = 3 * (upper - lower) if panel.alike and len(usable) > 5 and upper > lower else np.inf
             inside = usable[(drawn >= lower - fence) & (drawn <= upper + fence)]
             values += [inside.min(), inside.max()]
     kept = np.clip(values, *panel.window)

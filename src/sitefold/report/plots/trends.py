@@ -71,7 +71,7 @@ def _funnel(axes: Axes, panel: Panel, sites: pd.DataFrame) -> None:
     sizes, values = sites["n"].to_numpy(float)[known], panel.rows[known]
     low, high = limits(panel)
     left, right = (sizes.min() / 1.4, sizes.max() * 1.4) if len(sizes) else (1, 10)
-    scale(axes, "x", left, right, "Rows at the site", log=True, most=4)
+    scale(axes, "x", left, right, "Rows at the site", log=True, most=3)
     scale(axes, "y", low, high, panel.label, log=panel.log, most=4)
     low, high = axes.get_ylim()
     centre, (_, lower, upper) = panel.pooled[0, 0], np.clip(panel.pooled[-1], low, high)

@@ -90,6 +90,7 @@ def _plot(view: View) -> Figure:
             none,
             0.0,
             label=_loss_words(view),
+            alike=False,
         )
     ]
     if table["site_share"].notna().any():
@@ -102,6 +103,7 @@ def _plot(view: View) -> Figure:
                 _MARKS_THE_SITE,
                 window=(0.0, 1.0),
                 label="Share of variance between sites",
+                alike=False,
             )
         )
     return labelled_rows(list(map(view.label, table["predictor"])), [], shown)

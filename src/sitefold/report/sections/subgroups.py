@@ -121,7 +121,7 @@ def drawings(view: View) -> Iterator[Drawing]:
                     metric,
                     [[found[metric.name][key] for key in INTERVAL] for found in groups.values()],
                     np.array(view.estimate(metric.name)[:3]),
-                )
+                )._replace(alike=False)
                 for metric in view.watched
             ]
             sizes = [f"{next(iter(found.values()))['n']:,}" for found in groups.values()]

@@ -37,12 +37,13 @@ def importance(held_out: HeldOut) -> dict[str, pd.DataFrame]:
         )
         against = worsening(scored, metric, job.plan.level)
         for predictor, columns in shuffled_together(candidate.specification.formula, job.arrays).items():
-            found = 0.0, np.nan, np.nan
+            found, share = (0.0, np.nan, np.nan), max(shares.get(each, np.nan) for each in columns)
             if predictor in used:
+                shuffled = [replace(scored, prediction=each) for each in held_out.shuffled(name, predictor)]
                 found = against(
-                    [replace(scored, prediction=each) for each in held_out.shuffled(name, predictor)], donors
+                    shuffled, donors, share if share > 0 and job.rules.design.holds_out_sites else 0
                 )
-            rows.append((predictor, metric.name, *found, max(shares.get(each, np.nan) for each in columns)))
+            rows.append((predictor, metric.name, *found, share))
         tables[name] = pd.DataFrame(rows, columns=_COLUMNS).sort_values(
             "importance", ascending=False, kind="stable"
         )
