@@ -3,6 +3,7 @@
 python benchmarks/main_job.py [hospitals] [start] [nested]
 """
 
+import subprocess
 import sys
 import tempfile
 import time
@@ -56,7 +57,8 @@ def hospitals() -> None:
 def start() -> None:
     heart = [SHARED_DATA / "heart_uci.csv", "--formula", "disease ~ age + sex + C(cp)", "--site", "site"]
     stroke = [STROKE, "--formula", f"dead14 ~ {PREDICTORS}", "--site", "HOSPNUM", "--impute", "simple"]
-    print_header("command", "seconds", "peak MB")
+    pandas = best_time(lambda: subprocess.run([sys.executable, "-c", "import pandas"], check=True), 9, 9)[0]
+    print_header("command", "seconds", f"times `import pandas` ({pandas:.2f} s)", "peak MB")
     with tempfile.TemporaryDirectory() as folder:
         mixed, cache = (
             ["--model", "random-intercept", "--out", f"{folder}/out"],
@@ -65,11 +67,12 @@ def start() -> None:
         for name, arguments, runs in (
             ("heart, first run (compiles)", ["validate", *heart, *mixed], 1),
             ("--help", ["--help"], 5),
-            ("heart, later runs", ["validate", *heart, *mixed], 3),
+            ("heart, later runs", ["validate", *heart, *mixed], 5),
+            ("heart, predict", ["predict", f"{folder}/out", heart[0], "--out", f"{folder}/risks.csv"], 5),
             ("466 hospitals", ["validate", *stroke, *mixed], 2),
         ):
             seconds, peak = min(run_command(*arguments, **cache) for _ in range(runs))
-            print_row([name, f"{seconds:.2f}", f"{peak:.0f}"])
+            print_row([name, f"{seconds:.2f}", f"{seconds / pandas:.1f}", f"{peak:.0f}"])
 
 
 def nested() -> None:

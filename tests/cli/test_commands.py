@@ -218,7 +218,9 @@ def imported_by(*arguments):
 
 def test_start_up_imports_only_what_it_needs():
     assert imported_by("--help").isdisjoint({"numpy", "pandas", "numba", "rich"})
-    assert imported_by(*VALIDATE, "--model", "random-intercept").isdisjoint({"sklearn", "scipy.stats"})
+    assert imported_by(*VALIDATE, "--model", "random-intercept").isdisjoint(
+        {"sklearn", "scipy.stats", "clevercsv"}
+    )
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")

@@ -11,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import chardet
-import clevercsv
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -105,6 +104,10 @@ def _delimiter(lines: list[str], given: str | None) -> str:
         return delimiter
     n_lines = 5 + sum(end < _DIALECT_SAMPLE_CHARACTERS for end in itertools.accumulate(map(len, lines)))
     sample = "".join(_FIRST_CELLS.sub(r"\1", line, 1) for line in lines[:n_lines]).replace("\0", "")
+    if set(sample).isdisjoint(";\t|"):
+        return ","
+    import clevercsv  # It takes a tenth of a short run.
+
     dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|")
     return (dialect and dialect.delimiter) or ","
 

@@ -42,9 +42,10 @@ def _plain_column(column: pd.Series) -> dict[str, Any]:
     column = column.infer_objects()
     name = {"f": "number", "i": "integer", "u": "integer", "b": "boolean"}.get(column.dtype.kind, "text")
     column = column.astype("str") if name == "text" else column
-    values = column.astype(object).where(column.notna(), None)
+    values = column.to_numpy(object, copy=True, na_value=None)
     if name == "number":
-        values = values.mask(column == np.inf, "inf").mask(column == -np.inf, "-inf")
+        numbers = column.to_numpy(float)
+        values[numbers == np.inf], values[numbers == -np.inf] = "inf", "-inf"
     return {"type": name, "values": values.tolist()}
 
 
