@@ -327,7 +327,7 @@ class TestReport:
             "ca is missing in 95% of patients or more at 3 sites",
             "The final model had 3 imputations",
             "Imputed beside observed values",
-            "Performance in complete and incomplete patients",
+            "Performance in patients with and without gaps",
             "Missing information",
         ):
             assert words in page

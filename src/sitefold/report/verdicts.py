@@ -156,7 +156,10 @@ def _calibration(view: View) -> Answer:
         return _undefined(view, question, metric, "overall")
     text = _SHIFT_WORDS[metric](shift)
     if (slope := view.estimate("slope")).defined:
-        text += f" The slope is {slope.point}, ideally 1; less means predictions that are too extreme."
+        meaning = "more means predictions that are too alike"
+        if slope.value <= 1:
+            meaning = "less means predictions that are too extreme"
+        text += f" The slope is {slope.point}, ideally 1; {meaning}."
     if not view.estimate("ici").defined:
         return _in_hand(view, question, text, view.metrics[metric].label, metric, "overall")
     return _in_hand(view, question, text, "Mean gap of the calibration curve (ICI)", "ici", "overall")

@@ -42,7 +42,7 @@ def _plain_column(column: pd.Series) -> dict[str, Any]:
     column = column.infer_objects()
     name = {"f": "number", "i": "integer", "u": "integer", "b": "boolean"}.get(column.dtype.kind, "text")
     column = column.astype("str") if name == "text" else column
-    values = column.to_numpy(object, copy=True, na_value=None)
+    values = np.where(column.isna(), np.array(None), column.to_numpy(object))
     if name == "number":
         numbers = column.to_numpy(float)
         values[numbers == np.inf], values[numbers == -np.inf] = "inf", "-inf"

@@ -115,7 +115,7 @@ def _site_grid(
 ) -> tuple[Figure, list[tuple[Axes, pd.DataFrame, bool, bool]]]:
     """A panel for each site, with whether it is in the last row and in the first column."""
     rows = -(-len(curves) // _SITE_COLUMNS)
-    figure, grid = panels(_SITE_COLUMNS, 1.35, rows=rows, gap=0.35, left=0.6, right=0.2, row_gap=0.52)
+    figure, grid = panels(_SITE_COLUMNS, 1.35, rows=rows, gap=0.35, left=0.6, right=0.2, row_gap=0.62)
     for unused in grid[len(curves) :]:
         unused.remove()
     cells = []

@@ -189,7 +189,7 @@ def _imputed(view: View) -> PrintedTable:
 
 
 def _completeness(view: View) -> PrintedTable:
-    table, title = view.table("completeness"), "Performance in complete and incomplete rows"
+    table, title = view.table("completeness"), "Performance in rows with and without gaps"
     if not len(table):
         return PrintedTable(title, [], [])
     if in_hand := view.own.unit == "site" and "in_hand_lower" in table:
@@ -206,4 +206,4 @@ def _completeness(view: View) -> PrintedTable:
         [each.label, *(view.read(name, part[name]) for part in parts)] for name, each in view.metrics.items()
     ]
     note = f"Brackets hold {view.level} confidence intervals{' for these sites' * in_hand}."
-    return PrintedTable(title, ["Measure", "Complete rows", "Rows with a gap"], rows, note)
+    return PrintedTable(title, ["Measure", "Rows without a gap", "Rows with a gap"], rows, note)
