@@ -107,16 +107,11 @@ def worsening(
     outcome and through the value that it gives away, as in any U-statistic. And it takes the share of the predictor's
     variance that lies between held-out sites: that part of its effect is learnt from sites, not from patients.
     """
-
-    def overall(each: Scored) -> Estimates:
-        levelled = over_all(metric, each)
-        return metric.estimate(levelled, levelled.whole)
-
-    own, sign = overall(scored), -1 if metric.direction == "higher" else 1
+    own, sign = _of_all_rows(metric, scored), -1 if metric.direction == "higher" else 1
     noise, clustering = _fitting_noise(scored, own), _design_effect(scored)
 
     def against(others: Sequence[Scored], donors: Ints, between: float) -> tuple[float, float, float]:
-        paired = [_paired(overall(each), own) for each in others]
+        paired = [_paired(_of_all_rows(metric, each), own) for each in others]
         both = [
             each.influence + np.bincount(places + 1, each.influence, len(scored) + 1)[1:]
             for each, places in zip(paired, donors, strict=True)
@@ -147,9 +142,13 @@ def _metrics(scored: Scored, primary: str, at: Mapping[float, Metric] | None) ->
     return [*((np.nan, metric) for metric in metrics), *(at or {}).items()]
 
 
+def _of_all_rows(metric: Metric, scored: Scored) -> Estimates:
+    levelled = over_all(metric, scored)
+    return metric.estimate(levelled, levelled.whole)
+
+
 def _estimates(metric: Metric, scored: Scored) -> tuple[Estimates, Estimates | None]:
-    levelled, inside = over_all(metric, scored), within_sites(metric, scored)
-    overall = metric.estimate(levelled, levelled.whole)
+    overall, inside = _of_all_rows(metric, scored), within_sites(metric, scored)
     if metric.ideal is not None or scored.site_count < 2:
         return overall, None
     return overall, linearised(scored, overall) if overall.pairs is None else metric.estimate(
