@@ -259,3 +259,14 @@ def test_the_audit_sees_a_batch_effect_among_many_columns_and_invents_none(shift
     table = sf.split(study(data), names, model="lasso").audit.extrapolation
     assert table["flagged"][0] == shifted
     assert shifted or table["membership_auc"].between(0.3, 0.7).all()
+
+
+def test_a_lassos_equation_and_example_leave_out_what_it_dropped(tmp_path):
+    genes = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 400))).add_prefix("gene")
+    study = sf.Study(genes.assign(y=3 * genes.gene0 + np.sin(np.arange(120))), outcome="y")
+    sf.validate(study, list(genes), model="lasso", folds=3, out=tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert "* gene0\n" in page
+    assert "gene0 = " in page
+    assert "+ 0 * " not in page
+    assert page.partition("Take a made-up")[2].partition("</p>")[0].count("gene") < 100

@@ -108,7 +108,7 @@ class Equation(Predictor):
         terms = [
             f"   {'-' if coefficient < 0 else '+'} {abs(coefficient):.8g} * {factor}"
             for coefficient, factor in zip(self.coefficients, factors, strict=True)
-            if coefficient or not self.preparation.encoding.strata
+            if coefficient
         ]
         words, lines = self.outcome.by_hand(self.effects, cluster, factors)
         return words, [f"LP = {self.intercept:.8g}", *terms, "", *lines]

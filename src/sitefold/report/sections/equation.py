@@ -1,5 +1,6 @@
 """The final model's equation, written so that it can be worked by hand, with an example."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from sitefold.deploy.model import Model
@@ -18,7 +19,8 @@ def written(words: str, lines: Sequence[str]) -> Iterator[Block]:
 
 
 def blocks(model: Model, equation: Equation) -> Iterator[Block]:
-    yield from written(*equation.written(model.top_level))
+    words, lines = equation.written(model.top_level)
+    yield from written(words, lines)
     if equation.uses_clusters:
         yield Paragraph(
             f"For a {model.top_level} whose outcomes are known, sitefold predict averages over what they say of its "
@@ -26,17 +28,22 @@ def blocks(model: Model, equation: Equation) -> Iterator[Block]:
             + f" If the {''.join(model.groups[1:])!r} within it is new, it is partly-conditional."
             * (len(model.groups) > 1)
         )
-    yield from _example(model, equation)
+    yield from _example(model, equation, set(re.findall(r"\w+", " ".join(lines))))
 
 
-def _example(model: Model, equation: Equation) -> Iterator[Block]:
+def _example(model: Model, equation: Equation, mentioned: set[str]) -> Iterator[Block]:
+    """Only the numbers that the written equation mentions are given: a lasso may leave out thousands."""
     encoding = model.encoding
     if not equation.coefficients:
         return
     typical, words = encoding.typical_row(), equation.outcome.words
     values, eta = encoding.matrix(typical), equation.linear_predictor(typical)
     prediction = float(equation.predict(typical).values[0])
-    given = [f"{name} = {value:.8g}" for name, value in encoding.medians.items()]
+    given = [
+        f"{name} = {value:.8g}"
+        for name, value in encoding.medians.items()
+        if mentioned.issuperset(re.findall(r"\w+", name))
+    ]
     given += [
         f"{name} = {level}" for name, level in encoding.most_common.items() if name not in encoding.medians
     ]
@@ -56,8 +63,10 @@ def _example(model: Model, equation: Equation) -> Iterator[Block]:
     rows = [["Intercept", number(equation.intercept, 4), "1", number(equation.intercept, 4)]] + [
         [name, significant(coefficient, 5), f"{value:.6g}", number(coefficient * value, 4)]
         for name, coefficient, value in zip(model.columns, equation.coefficients, values[0], strict=True)
-        if value
+        if value and coefficient
     ]
     rows = [*rows[:MOST_ROWS], ["Sum, LP", "", "", number(eta[0], 4)]]
-    note = "Terms whose value is 0 add nothing and are not listed." * (not values.all())
+    note = "Terms whose value is 0 add nothing and are not listed." * (
+        not (values.all() and all(equation.coefficients))
+    )
     yield PrintedTable("The example, term by term", ["Term", "Coefficient", "Value", "Product"], rows, note)
